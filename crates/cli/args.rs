@@ -1,0 +1,132 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::PossibleValuesParser;
+use clap::{Args, Parser, Subcommand};
+use torchup_profile::{BuildName, Name};
+
+#[derive(Parser)]
+#[command(name = "torchup", version, about, max_term_width = 100)]
+#[command(after_help = "Start with `torchup up`, or see what it would do with `torchup up --dry-run`.\n\n\
+Exit status: 0 done, 1 a check failed, 2 bad arguments or input, 3 the work could not be done.")]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// Print the result as one JSON object, on failure too
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+}
+
+#[derive(Subcommand)]
+pub(crate) enum Command {
+    /// Build or repair the environment, then prove that it trains
+    #[command(after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
+torchup up --track gh200 --offline --wheelhouse ./wheels")]
+    Up(Up),
+
+    /// Run the checks on an environment, and change nothing
+    #[command(
+        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train"
+    )]
+    Verify(Verify),
+
+    /// Show this machine, and the track that fits it
+    #[command(after_help = "Example:\n  torchup detect --json > host.json")]
+    Detect,
+
+    /// List the built-in profiles, or print one
+    #[command(after_help = "Example:\n  torchup tracks gh200 > train.toml")]
+    Tracks {
+        /// The track whose TOML to print
+        name: Option<String>,
+    },
+
+    /// Run a command inside the environment
+    #[command(after_help = "Example:\n  torchup run -- python train.py --lr 3e-4")]
+    Run(Run),
+
+    /// Start a shell inside the environment
+    #[command(after_help = "Example:\n  torchup shell --venv ./venv")]
+    Shell(Place),
+}
+
+/// Which environment, from which profile.
+#[derive(Args)]
+pub(crate) struct Place {
+    /// A built-in profile [default: what the venv was last built from, else the detected track]
+    #[arg(long, value_name = "NAME", conflicts_with = "profile")]
+    pub(crate) track: Option<String>,
+
+    /// A profile of your own
+    #[arg(long, value_name = "FILE")]
+    pub(crate) profile: Option<PathBuf>,
+
+    /// The venv's folder [default: ~/venvs/train]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) venv: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Up {
+    #[command(flatten)]
+    pub(crate) place: Place,
+
+    /// Print each step with its reason, and write nothing
+    #[arg(long)]
+    pub(crate) dry_run: bool,
+
+    /// Do not run the checks at the end
+    #[arg(long)]
+    pub(crate) no_verify: bool,
+
+    /// Hash every file, not only those that look touched
+    #[arg(long)]
+    pub(crate) deep: bool,
+
+    /// Leave out this extension; may be repeated
+    #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
+    pub(crate) skip: Vec<Name>,
+
+    /// Use this build of torch, such as cu126, in place of the one that fits
+    #[arg(long, value_name = "NAME")]
+    pub(crate) torch_build: Option<BuildName>,
+
+    /// Use no network
+    #[arg(long)]
+    pub(crate) offline: bool,
+
+    /// Also take wheels and source packages from this folder; with --offline, only from there
+    #[arg(long, value_name = "DIR")]
+    pub(crate) wheelhouse: Option<PathBuf>,
+
+    /// Plan for the machine in this file from `torchup detect --json`; implies --dry-run
+    #[arg(long, value_name = "FILE")]
+    pub(crate) host: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    #[command(flatten)]
+    pub(crate) place: Place,
+
+    /// Check this interpreter's environment, whoever made it
+    #[arg(long, value_name = "EXE", conflicts_with = "venv")]
+    pub(crate) python: Option<PathBuf>,
+
+    /// Run only these checks
+    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = PossibleValuesParser::new(torchup_verify::ids()))]
+    pub(crate) only: Vec<String>,
+}
+
+#[derive(Args)]
+pub(crate) struct Run {
+    #[command(flatten)]
+    pub(crate) place: Place,
+
+    /// The command and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub(crate) command: Vec<OsString>,
+}

@@ -1,0 +1,13 @@
+//! One file for each command.
+
+mod detect;
+mod run;
+mod tracks;
+mod up;
+mod verify;
+
+pub(crate) use detect::detect;
+pub(crate) use run::{run, shell};
+pub(crate) use tracks::tracks;
+pub(crate) use up::up;
+pub(crate) use verify::verify;

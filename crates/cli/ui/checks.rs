@@ -1,0 +1,55 @@
+//! The table of checks, and the verdict beneath it.
+
+use std::path::PathBuf;
+
+use console::style;
+use torchup_host::text::count;
+use torchup_verify::{Check, Status};
+
+use super::Ui;
+
+impl Ui {
+    pub(crate) fn check(&self, check: &Check) {
+        let word = match check.status {
+            Status::Pass => style("PASS").green().bold(),
+            Status::Warn => style("WARN").yellow().bold(),
+            Status::Fail => style("FAIL").red().bold(),
+            Status::Skip => style("SKIP").dim(),
+        };
+        self.hanging(self.report_stream(), &format!("  {word:5} {:12} ", check.id), &check.detail);
+    }
+
+    pub(crate) fn verdict(&self, checks: &[Check], log: Option<PathBuf>) {
+        let stream = self.report_stream();
+        let with = |status| checks.iter().filter(move |check| check.status == status);
+        let (passed, failed) = (with(Status::Pass).count(), with(Status::Fail).count());
+        let others = [(with(Status::Warn).count(), "warned"), (with(Status::Skip).count(), "skipped")];
+        let others: String = others
+            .iter()
+            .filter(|(number, _)| *number > 0)
+            .map(|(number, what)| format!(", {number} {what}"))
+            .collect();
+        self.write(stream, "");
+        if failed == 0 {
+            let has_trained = with(Status::Pass).any(|check| check.id == "train");
+            let proof = if has_trained { "This environment trains." } else { "Training was not checked." };
+            return self.write(stream, &format!("{} passed{others}. {}", count(passed, "check"), style(proof).bold()));
+        }
+        self.write(
+            stream,
+            &format!("{}, {passed} passed{others}.", style(format!("{} failed", count(failed, "check"))).red().bold()),
+        );
+        let failures: Vec<_> = with(Status::Fail).collect();
+        for same in failures.chunk_by(|a, b| (a.layer, &a.fix) == (b.layer, &b.fix)) {
+            let ids: Vec<_> = same.iter().map(|check| check.id).collect();
+            let text = format!(
+                "{} (layer: {}): {}",
+                ids.join(", "),
+                same[0].layer,
+                same[0].fix.as_deref().unwrap_or_default()
+            );
+            self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), &text);
+        }
+        log.iter().for_each(|log| self.write(stream, &format!("  log: {}", log.display())));
+    }
+}

@@ -1,0 +1,133 @@
+//! Everything that reaches the screen. Results go to stdout; progress and errors go to stderr.
+
+mod activity;
+mod checks;
+mod error;
+mod steps;
+
+use std::io::{IsTerminal, Write};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use activity::Activity;
+use console::{Term, measure_text_width, style};
+
+#[derive(Clone)]
+pub(crate) struct Ui {
+    /// Stdout then carries the JSON object alone, and the text for people goes to stderr.
+    is_json: bool,
+    activity: Arc<Mutex<Option<Activity>>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Stream {
+    Stdout,
+    Stderr,
+}
+
+impl Ui {
+    pub(crate) fn new(is_json: bool) -> Self {
+        let wants_colour =
+            torchup_host::dirs::env_text("NO_COLOR").is_none() && std::env::var("TERM").as_deref() != Ok("dumb");
+        // Text is always styled, and stripped again for a stream that takes no colour.
+        console::set_colors_enabled(wants_colour);
+        console::set_colors_enabled_stderr(wants_colour);
+        Self { is_json, activity: Arc::default() }
+    }
+
+    pub(crate) fn json(&self, value: &serde_json::Value) {
+        if self.is_json {
+            self.write(Stream::Stdout, &format!("{value:#}"));
+        }
+    }
+
+    /// A result that the JSON holds too, so it is left out under `--json`.
+    pub(crate) fn result_line(&self, text: &str) {
+        if !self.is_json {
+            self.write(Stream::Stdout, text);
+        }
+    }
+
+    pub(crate) fn result_paragraph(&self, text: &str) {
+        self.write(self.report_stream(), "");
+        self.hanging(self.report_stream(), "", text);
+    }
+
+    pub(crate) fn field(&self, name: &str, value: &str) {
+        if !self.is_json {
+            self.hanging(Stream::Stdout, &format!("{:8}", style(name).bold()), value);
+        }
+    }
+
+    pub(crate) fn headline(&self, text: &str) {
+        self.write(self.report_stream(), &style(text).bold().to_string());
+    }
+
+    pub(crate) fn status_line(&self, text: &str) {
+        self.write(Stream::Stderr, text);
+    }
+
+    pub(crate) fn warning(&self, text: &str) {
+        self.hanging(Stream::Stderr, &format!("{} ", style("warning:").yellow().bold()), text);
+    }
+
+    /// Where the lines of steps and checks go.
+    fn report_stream(&self) -> Stream {
+        if self.is_json { Stream::Stderr } else { Stream::Stdout }
+    }
+
+    /// On a terminal, `text` wraps under its own start. In a pipe it stays one line, for grep.
+    fn hanging(&self, stream: Stream, lead: &str, text: &str) {
+        let text = printable(text);
+        let indent = " ".repeat(measure_text_width(lead));
+        let Some(width) = stream.width() else { return self.write(stream, format!("{lead}{text}").trim_end()) };
+        let options = textwrap::Options::new(width.saturating_sub(indent.len()).max(20))
+            .break_words(false)
+            .word_splitter(textwrap::WordSplitter::NoHyphenation);
+        self.write(stream, &format!("{lead}{}", textwrap::wrap(&text, options).join(&format!("\n{indent}"))));
+    }
+
+    /// A reader that has gone away, as after a dropped SSH connection, must not stop the work.
+    fn write(&self, stream: Stream, text: &str) {
+        let text = if stream.is_terminal() { text.into() } else { console::strip_ansi_codes(text) };
+        let print = || {
+            let _ = match stream {
+                Stream::Stdout => writeln!(std::io::stdout(), "{text}"),
+                Stream::Stderr => writeln!(std::io::stderr(), "{text}"),
+            };
+        };
+        match &*self.activity() {
+            Some(activity) => activity.suspend(print),
+            None => print(),
+        }
+    }
+
+    fn activity(&self) -> MutexGuard<'_, Option<Activity>> {
+        self.activity.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Stream {
+    fn is_terminal(self) -> bool {
+        match self {
+            Self::Stdout => std::io::stdout().is_terminal(),
+            Self::Stderr => std::io::stderr().is_terminal(),
+        }
+    }
+
+    fn width(self) -> Option<usize> {
+        let term = if self == Self::Stdout { Term::stdout() } else { Term::stderr() };
+        term.size_checked().filter(|_| self.is_terminal()).map(|(_, columns)| columns.into())
+    }
+}
+
+/// A file name or a tool's output must not drive the terminal.
+fn printable(text: &str) -> String {
+    console::strip_ansi_codes(text).replace(char::is_control, " ")
+}
+
+fn duration(seconds: f64) -> String {
+    match seconds.round() as u64 {
+        whole @ 60.. => format!("{}m{:02}s", whole / 60, whole % 60),
+        _ => format!("{seconds:.1}s"),
+    }
+}

@@ -1,0 +1,131 @@
+//! NVIDIA GPUs and the state of their driver, from `nvidia-smi`.
+
+use std::path::Path;
+use std::process::Command;
+use std::time::Duration;
+
+use super::{Sysroot, pci};
+use crate::process::{self, Ending, Finished};
+use crate::{Finding, Gpu, Host, Vendor};
+
+/// Eight GPUs without persistence mode take several seconds to wake.
+const DEADLINE: Duration = Duration::from_secs(20);
+
+pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
+    let windows_copy = root.path("/usr/lib/wsl/lib/nvidia-smi");
+    let program = if host.wsl && windows_copy.exists() { Some(windows_copy) } else { which::which("nvidia-smi").ok() };
+    let answer = program.and_then(|program| query(&program));
+    if let Some(answer) = answer.as_ref().filter(|answer| answer.succeeded()) {
+        for (driver, gpu) in answer.stdout.lines().filter_map(parse_row) {
+            host.driver = Some(driver);
+            host.gpus.push(gpu);
+        }
+    }
+    if host.gpus.is_empty() {
+        let card = bus.iter().find(|device| device.vendor == Vendor::Nvidia);
+        host.findings.extend(diagnose(answer.as_ref(), card, root, host.wsl));
+    }
+}
+
+fn query(program: &Path) -> Option<Finished> {
+    let ask = |third_field: &str| {
+        // The name is last, since it alone could hold a comma.
+        let fields = format!("--query-gpu=driver_version,memory.total,{third_field},name");
+        let mut command = Command::new(program);
+        process::run(command.args([&fields, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
+    };
+    let answer = ask("compute_cap")?;
+    // Drivers before 510 lack the field. The index fills its column and does not parse as a capability.
+    if answer.mentions("not a valid field") { ask("index") } else { Some(answer) }
+}
+
+/// `None` for a line that is no GPU's, such as a warning.
+fn parse_row(row: &str) -> Option<(String, Gpu)> {
+    let fields: Vec<_> = row.splitn(4, ',').map(str::trim).collect();
+    let [driver, memory, capability, name] = fields[..] else { return None };
+    driver.split('.').next()?.parse::<u32>().ok()?;
+    let arch = capability
+        .split_once('.')
+        .and_then(|(major, minor)| Some(format!("sm_{}{}", major.parse::<u8>().ok()?, minor.parse::<u8>().ok()?)));
+    let gpu = Gpu { vendor: Some(Vendor::Nvidia), name: Some(name.into()), arch, memory_mib: memory.parse().ok() };
+    Some((driver.into(), gpu))
+}
+
+/// Why there are no usable GPUs. `None` where there is no hardware, as on a login node with the tools installed.
+fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroot, wsl: bool) -> Option<Finding> {
+    let said = answer.map(|answer| answer.tail(2).join(" ")).unwrap_or_default();
+    if let Some(ending @ Ending::TimedOut(_)) = answer.map(|answer| answer.ending) {
+        return Some(Finding::new(
+            "driver-hung",
+            format!("nvidia-smi {ending}: the NVIDIA driver or a GPU hangs"),
+            "look for Xid errors with `sudo dmesg | grep -i xid`, then reboot",
+        ));
+    }
+    if answer.is_some_and(|answer| answer.mentions("version mismatch")) {
+        return Some(Finding::new(
+            "driver-library-mismatch",
+            format!("the loaded NVIDIA kernel module and the driver's libraries differ; nvidia-smi says: {said}"),
+            "the driver was updated while it was running: `sudo reboot`",
+        ));
+    }
+    if wsl {
+        return answer.map(|_| {
+            Finding::new(
+                "wsl-libcuda",
+                format!("nvidia-smi finds no GPU under WSL2; it says: {said}"),
+                "update the NVIDIA driver in Windows, remove any Linux NVIDIA driver, then run `wsl --shutdown`",
+            )
+        });
+    }
+    let module_loaded = root.path("/proc/driver/nvidia/version").exists();
+    let gpu = match card {
+        Some(card) => format!("there is an NVIDIA GPU at PCI {}", card.address),
+        None if module_loaded || root.path("/dev/nvidia0").exists() => "there is an NVIDIA GPU".to_owned(),
+        None => return None,
+    };
+    Some(match (module_loaded, answer) {
+        (true, None) if root.is_container() => Finding::new(
+            "container-toolkit-missing",
+            format!("{gpu}, but this container was not given the driver's files"),
+            "start the container with `--gpus all`, which needs the NVIDIA Container Toolkit on its host",
+        ),
+        (true, None) => Finding::new(
+            "driver-not-loaded",
+            format!("{gpu} and a kernel module, but no nvidia-smi on PATH"),
+            "install the driver's utilities (on Ubuntu `nvidia-utils-VERSION`), or put nvidia-smi on PATH",
+        ),
+        (true, Some(_)) => Finding::new(
+            "driver-not-loaded",
+            format!("{gpu}, but the driver has not brought it up; nvidia-smi says: {said}"),
+            "in a batch job, ask for a GPU; otherwise see `sudo dmesg | grep NVRM`, then reboot",
+        ),
+        (false, _) => Finding::new(
+            "driver-not-loaded",
+            format!("{gpu}, but its driver is not loaded"),
+            "install the driver (on Ubuntu `sudo ubuntu-drivers install`) and reboot, or `sudo modprobe nvidia`",
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn reads_a_row() {
+        let (driver, gpu) = parse_row("590.1, 32607, 12.0, NVIDIA Card, Special Edition").unwrap();
+        assert_eq!(driver, "590.1");
+        assert_eq!(gpu.to_string(), "NVIDIA Card, Special Edition (sm_120, 31.8 GiB)");
+    }
+
+    #[test]
+    fn unreadable_fields_are_unknown() {
+        let (_, gpu) = parse_row("580.1, [Insufficient Permissions], [N/A], NVIDIA A30").unwrap();
+        assert_eq!((gpu.memory_mib, gpu.arch), (None, None));
+    }
+
+    #[test]
+    fn a_warning_is_no_gpu() {
+        assert!(parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual").is_none());
+    }
+}

@@ -1,0 +1,21 @@
+//! What this machine is, and the ground that every other crate stands on: errors, child processes, logs and files.
+//!
+//! Depends on no other torchup crate, and knows nothing of profiles, venvs or the terminal.
+
+mod detect;
+pub mod dirs;
+mod error;
+pub mod files;
+mod log;
+mod machine;
+pub mod process;
+mod redact;
+pub mod resources;
+pub mod signals;
+pub mod text;
+
+pub use detect::detect;
+pub use error::{Error, IoContext, Layer, Result};
+pub use log::Log;
+pub use machine::{Finding, Gpu, Host, Os, Vendor};
+pub use redact::{guard_variable, is_secret_name, redact};

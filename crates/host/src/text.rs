@@ -1,0 +1,86 @@
+//! Text in and out: files as people save them, and figures and paths as people read them.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+
+use crate::{Error, Result};
+
+/// The most that is read of a profile or a host file.
+pub const MAX_INPUT_BYTES: u64 = 1 << 20;
+
+/// Reads a user's file as UTF-8 or UTF-16, without its byte order mark and with `\n` line ends.
+/// `what` names the sort of file, as in "profile".
+pub fn read_input(path: &Path, what: &str) -> Result<String> {
+    let kind = format!("bad-{}", what.replace(' ', "-"));
+    let refuse = |problem: String, fix: &str| Error::bad_input(&kind, format!("{}{problem}", path.display()), fix);
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes))
+        .map_err(|cause| refuse(format!(": cannot read this {what}: {cause}"), "check the path"))?;
+    if bytes.len() as u64 > MAX_INPUT_BYTES {
+        return Err(refuse(format!(": a {what} may be 1 MiB at most"), "check that this is the right file"));
+    }
+    decode(&bytes).map_err(|line| refuse(format!(":{line}: this is not UTF-8 text"), "save the file as UTF-8"))
+}
+
+/// The error is the line on which decoding stopped.
+fn decode(bytes: &[u8]) -> std::result::Result<String, usize> {
+    let utf16 = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
+        let units: Vec<u16> = rest.as_chunks().0.iter().copied().map(unit).collect();
+        String::from_utf16(&units).map_err(|_| 1_usize)
+    };
+    let text = match bytes {
+        [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
+        [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
+        _ => std::str::from_utf8(bytes)
+            .map_err(|error| 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count())?
+            .to_owned(),
+    };
+    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+}
+
+/// A word as it must be typed in a POSIX shell.
+pub fn shell_word(word: impl AsRef<Path>) -> String {
+    let word = word.as_ref().to_string_lossy();
+    shlex::try_quote(&word).map_or_else(|_| word.to_string(), Into::into)
+}
+
+pub fn human_bytes(bytes: u64) -> String {
+    match bytes {
+        ..0x10_0000 => format!("{} KiB", bytes >> 10),
+        0x10_0000..0x4000_0000 => format!("{} MiB", bytes >> 20),
+        _ => format!("{:.1} GiB", bytes as f64 / f64::from(1 << 30)),
+    }
+}
+
+/// "1 package", "2 packages".
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+/// The first few items, then how many more there are.
+pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize, separator: &str) -> String {
+    let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
+    match items.len().saturating_sub(most) {
+        0 => items.join(separator),
+        more => format!("{} and {more} more", items[..most].join(separator)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn decodes_what_windows_saves() {
+        assert_eq!(decode(b"\xEF\xBB\xBFa\r\nb").unwrap(), "a\nb");
+        assert_eq!(decode(b"\xFF\xFEa\0\r\0\n\0").unwrap(), "a\n");
+        assert_eq!(decode(b"\xFE\xFF\0a").unwrap(), "a");
+    }
+
+    #[test]
+    fn names_the_line_of_a_bad_byte() {
+        assert_eq!(decode(b"a\nb\ncaf\xE9"), Err(3));
+    }
+}

@@ -1,0 +1,210 @@
+//! Follows `extends`, and merges the chain of documents into one profile.
+
+use std::path::{Path, PathBuf};
+
+use toml::Spanned;
+use torchup_host::{Error, Result, dirs, text};
+
+use crate::document::{Document, ExtensionKeys, SourceKeys, TorchKeys};
+use crate::{Extension, Origin, Profile, Source, Torch, builds, tracks};
+
+const MAX_DEPTH: usize = 16;
+const ANY_PYTHON: &str = ">=3.10";
+const PREFERRED_PYTHON: &str = "3.12";
+
+impl Profile {
+    pub fn load(origin: &Origin) -> Result<Self> {
+        Self::from_chain(&chain(open(origin)?)?)
+    }
+
+    /// Reads what [`Profile::to_toml`] wrote.
+    pub fn from_toml(origin: Origin, track: Option<String>, toml: &str) -> Result<Self> {
+        Ok(Self { track, ..Self::from_chain(&chain(Document::parse(origin, toml.to_owned())?)?)? })
+    }
+
+    fn from_chain(chain: &[Document]) -> Result<Self> {
+        let mut profile = Self {
+            origin: match &chain[0].origin {
+                Origin::File(path) => Origin::File(std::path::absolute(path).unwrap_or_else(|_| path.clone())),
+                track => track.clone(),
+            },
+            track: None,
+            python: ANY_PYTHON.parse().expect("a valid range"),
+            python_prefer: PREFERRED_PYTHON.parse().ok(),
+            packages: Vec::new(),
+            torch: None,
+            extensions: Vec::new(),
+        };
+        chain.iter().rev().try_for_each(|document| profile.overlay(document))?;
+        profile.check_python_has_torch(chain)?;
+        Ok(profile)
+    }
+
+    fn overlay(&mut self, document: &Document) -> Result<()> {
+        let keys = &document.keys;
+        if let Origin::Track(name) = &document.origin {
+            self.track = Some(name.clone());
+        }
+        if let Some(python) = &keys.python {
+            self.python = python.get_ref().clone();
+        }
+        self.python_prefer = keys.python_prefer.clone().or(self.python_prefer.take());
+        let named: std::collections::HashSet<_> = keys.packages.iter().map(|package| &package.get_ref().name).collect();
+        self.packages.retain(|inherited| !named.contains(&inherited.name));
+        self.packages.extend(keys.packages.iter().map(|package| package.get_ref().clone()));
+        if let Some(torch) = &keys.torch {
+            self.overlay_torch(document, torch)?;
+        }
+        let mut seen = std::collections::HashSet::new();
+        for extension in &keys.extension {
+            let name = &extension.get_ref().name;
+            if !seen.insert(&name.normalized) {
+                return Err(document.error(extension, &format!("extension `{name}` is listed twice"), "keep one"));
+            }
+            self.overlay_extension(document, extension)?;
+        }
+        let is_extension = |name| self.extensions.iter().any(|extension| &extension.name.normalized == name);
+        if let Some(package) = keys.packages.iter().find(|package| is_extension(&package.get_ref().name)) {
+            let problem = format!("`{}` is both a package and an extension", package.get_ref().name);
+            return Err(document.error(package, &problem, "set its version in the extension's `source`"));
+        }
+        // An extension takes the place of an inherited package of its name.
+        self.packages.retain(|package| !seen.contains(&package.name));
+        Ok(())
+    }
+
+    fn overlay_torch(&mut self, document: &Document, table: &Spanned<TorchKeys>) -> Result<()> {
+        let (keys, inherited) = (table.get_ref(), self.torch.take());
+        let version = keys.version.as_ref().or(inherited.as_ref().map(|torch| &torch.version)).cloned();
+        self.torch = Some(Torch {
+            version: version
+                .ok_or_else(|| document.error(table, "[torch] has no version", "add one: version = \"2.13.0\""))?,
+            build: keys.build.clone().or(inherited.as_ref().and_then(|torch| torch.build.clone())),
+            device: keys.device.or(inherited.and_then(|torch| torch.device)),
+        });
+        Ok(())
+    }
+
+    fn overlay_extension(&mut self, document: &Document, table: &Spanned<ExtensionKeys>) -> Result<()> {
+        let keys = table.get_ref();
+        let source = keys.source.as_ref().map(|source| source_of(document, source)).transpose()?;
+        let position = match (self.extensions.iter().position(|extension| extension.name == keys.name), source) {
+            (Some(position), None) => position,
+            (Some(position), Some(source)) => {
+                // Which torch could build the old source says nothing of the new one.
+                self.extensions[position].torch = None;
+                self.extensions[position].source = source;
+                position
+            }
+            (None, Some(source)) => {
+                let name = keys.name.clone();
+                self.extensions.push(Extension { name, source, env: Default::default(), cuda: None, torch: None });
+                self.extensions.len() - 1
+            }
+            (None, None) => {
+                let problem = format!("extension `{}` has no source", keys.name);
+                return Err(document.error(table, &problem, "add one: source = { package = \"NAME==VERSION\" }"));
+            }
+        };
+        let extension = &mut self.extensions[position];
+        for (name, value) in &keys.env {
+            if value.get_ref().contains('\0') {
+                return Err(document.error(value, "a variable cannot hold a NUL character", "remove it"));
+            }
+            extension.env.insert(name.to_string(), value.get_ref().clone());
+        }
+        extension.cuda = keys.cuda.or(extension.cuda);
+        extension.torch = keys.torch.clone().or(extension.torch.take());
+        Ok(())
+    }
+
+    fn check_python_has_torch(&self, chain: &[Document]) -> Result<()> {
+        let Some(torch) = &self.torch else { return Ok(()) };
+        let Some(release) = builds::table().release(&torch.version.version) else { return Ok(()) };
+        let shared = self.python.minors().any(|minor| release.python.minors().any(|other| other == minor));
+        match chain.iter().find_map(|document| Some((document, document.keys.python.as_ref()?))) {
+            Some((document, python)) if !shared => Err(document.error(
+                python,
+                &format!("torch {} has no wheels for Python {}", torch.version, self.python),
+                &format!("it runs on Python {}", release.python),
+            )),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn source_of(document: &Document, table: &Spanned<SourceKeys>) -> Result<Source> {
+    match table.get_ref() {
+        SourceKeys { package: Some(package), git: None, rev: None, path: None } if package.url().is_none() => {
+            Ok(Source::Package { package: package.clone() })
+        }
+        SourceKeys { package: None, git: Some(git), rev: Some(rev), path: None } => {
+            let git = git.to_string();
+            // Both `scheme://host/path` and `user@host:path` have a colon.
+            let git = if git.contains(':') { git } else { beside(document, Path::new(&git)).display().to_string() };
+            Ok(Source::Git { git, rev: rev.to_string() })
+        }
+        SourceKeys { package: None, git: None, rev: None, path: Some(path) } => {
+            Ok(Source::Path { path: beside(document, path) })
+        }
+        _ => Err(document.error(
+            table,
+            "a source is `package` (a name and a version), or `path`, or `git` with `rev`",
+            "write { package = \"NAME==VERSION\" }, { path = \"DIR\" } or { git = \"URL\", rev = \"COMMIT\" }",
+        )),
+    }
+}
+
+/// A path in a profile is relative to that profile's own folder.
+fn beside(document: &Document, path: &Path) -> PathBuf {
+    let folder = match &document.origin {
+        Origin::File(file) => file.parent().unwrap_or(Path::new("")),
+        Origin::Track(_) => Path::new(""),
+    };
+    let joined = folder.join(dirs::expand_home(path));
+    joined.canonicalize().or_else(|_| std::path::absolute(&joined)).unwrap_or(joined)
+}
+
+pub(crate) fn open(origin: &Origin) -> Result<Document> {
+    let text = match origin {
+        Origin::Track(name) => tracks::text(name)?.to_owned(),
+        Origin::File(path) => text::read_input(path, "profile")?,
+    };
+    Document::parse(origin.clone(), text)
+}
+
+/// The document, then what it extends, and so on.
+fn chain(first: Document) -> Result<Vec<Document>> {
+    let identity = |origin: &Origin| match origin {
+        Origin::File(path) => Origin::File(path.canonicalize().unwrap_or_else(|_| path.clone())),
+        track => track.clone(),
+    };
+    let mut chain = vec![first];
+    while let Some((child, extends)) = chain.last().and_then(|last| Some((last, last.keys.extends.as_ref()?))) {
+        let parent = parent_of(child, extends)?;
+        if chain.iter().any(|document| identity(&document.origin) == parent) {
+            let path: Vec<_> = chain.iter().map(|document| document.origin.to_string()).collect();
+            let problem = format!("`extends` makes a cycle: {} -> {parent}", path.join(" -> "));
+            return Err(child.error(extends, &problem, "remove one `extends`"));
+        }
+        if chain.len() == MAX_DEPTH {
+            let problem = format!("`extends` goes more than {MAX_DEPTH} levels deep");
+            return Err(child.error(extends, &problem, "merge some of these profiles"));
+        }
+        chain.push(open(&parent)?);
+    }
+    Ok(chain)
+}
+
+fn parent_of(child: &Document, extends: &Spanned<String>) -> Result<Origin> {
+    let name = extends.get_ref();
+    let file = beside(child, Path::new(name));
+    let not_found = |unknown: Error| {
+        child.error(extends, &format!("`{name}` is neither a track nor a file ({})", file.display()), &unknown.fix)
+    };
+    match tracks::text(name) {
+        Ok(_) => Ok(Origin::Track(name.clone())),
+        Err(_) if file.is_file() => Ok(Origin::File(file)),
+        Err(unknown) => Err(not_found(unknown)),
+    }
+}

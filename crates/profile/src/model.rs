@@ -1,0 +1,108 @@
+//! A profile with `extends` followed and every value checked.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+use torchup_host::{is_secret_name, redact};
+
+use crate::{BuildName, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+
+/// Serialises as a profile that extends nothing.
+#[derive(Clone, Debug, Serialize)]
+pub struct Profile {
+    #[serde(skip)]
+    pub origin: Origin,
+    /// The track that it is or extends.
+    #[serde(skip)]
+    pub track: Option<String>,
+    pub python: PythonRange,
+    pub python_prefer: Option<PythonVersion>,
+    pub packages: Vec<Requirement>,
+    pub torch: Option<Torch>,
+    #[serde(rename = "extension")]
+    pub extensions: Vec<Extension>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Torch {
+    pub version: TorchVersion,
+    pub build: Option<BuildName>,
+    /// `None` follows the machine.
+    pub device: Option<Device>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Device {
+    Cuda,
+    Cpu,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Extension {
+    pub name: Name,
+    pub source: Source,
+    pub env: BTreeMap<String, String>,
+    /// Whether it needs nvcc. `None` leaves that to whether its source has `.cu` files.
+    pub cuda: Option<bool>,
+    /// The versions of torch that can build it.
+    pub torch: Option<Specifiers>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(untagged)]
+pub enum Source {
+    Package { package: Requirement },
+    Git { git: String, rev: String },
+    Path { path: PathBuf },
+}
+
+impl Profile {
+    /// The name in reports: the track's, or the file's where it extends none.
+    pub fn name(&self) -> String {
+        match (&self.track, &self.origin) {
+            (Some(track), _) | (None, Origin::Track(track)) => track.clone(),
+            (None, Origin::File(path)) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+        }
+    }
+
+    /// The profile as one TOML document, without credentials.
+    pub fn to_toml(&self) -> String {
+        let mut public = self.clone();
+        public.extensions.iter_mut().for_each(|extension| extension.env = extension.public_env());
+        redact(&toml::to_string(&public).unwrap_or_default())
+    }
+}
+
+impl Extension {
+    /// Its variables, less those that hold credentials.
+    pub fn public_env(&self) -> BTreeMap<String, String> {
+        self.env
+            .iter()
+            .filter(|(name, _)| !is_secret_name(name))
+            .map(|(name, value)| (name.clone(), redact(value)))
+            .collect()
+    }
+}
+
+impl fmt::Display for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Cuda => "cuda",
+            Self::Cpu => "cpu",
+        })
+    }
+}
+
+/// Without credentials.
+impl fmt::Display for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&redact(&match self {
+            Self::Package { package } => package.to_string(),
+            Self::Git { git, rev } => format!("{git} at {rev}"),
+            Self::Path { path } => path.display().to_string(),
+        }))
+    }
+}

@@ -1,0 +1,97 @@
+//! Checks files against their RECORD rows, in parallel, hashing only those without a stamp.
+
+use std::fmt;
+use std::fs::File;
+use std::path::Path;
+
+use rayon::prelude::*;
+use rustix::fs::{AtFlags, FileType, statat};
+
+use super::stamps::{Stamps, State};
+use crate::digest;
+use crate::site::record::Entry;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Fault {
+    Missing,
+    Resized { found: u64, recorded: u64 },
+    Changed,
+    Unreadable,
+    NotExecutable,
+}
+
+pub(crate) struct Checked {
+    /// By index into the entries.
+    pub(crate) faults: Vec<(usize, Fault)>,
+    pub(crate) stamps: Vec<u64>,
+}
+
+enum Look {
+    Sound(Option<u64>),
+    Faulty(Fault),
+    Touched(State),
+}
+
+pub(crate) fn check(site: &Path, entries: &[&Entry], known: &Stamps) -> Checked {
+    // Relative to an open folder, the kernel walks only the last parts of each path.
+    let folder = File::open(site).ok();
+    let looks: Vec<_> = entries.par_iter().with_min_len(256).map(|entry| look(folder.as_ref(), entry, known)).collect();
+    let mut checked = Checked { faults: Vec::new(), stamps: Vec::with_capacity(entries.len()) };
+    let mut touched = Vec::new();
+    for (index, look) in looks.into_iter().enumerate() {
+        match look {
+            Look::Sound(stamp) => checked.stamps.extend(stamp),
+            Look::Faulty(fault) => checked.faults.push((index, fault)),
+            Look::Touched(state) => touched.push((index, state)),
+        }
+    }
+    // The largest first and one at a time, so that no core is left alone with a 500 MB library at the end.
+    touched.sort_by_key(|(_, state)| std::cmp::Reverse(state.size));
+    let hashed: Vec<_> =
+        touched.into_iter().par_bridge().map(|(index, state)| (index, hash(site, entries[index], state))).collect();
+    for (index, outcome) in hashed {
+        match outcome {
+            Ok(stamp) => checked.stamps.push(stamp),
+            Err(fault) => checked.faults.push((index, fault)),
+        }
+    }
+    checked.faults.sort_by_key(|&(index, _)| index);
+    checked
+}
+
+fn look(folder: Option<&File>, entry: &Entry, known: &Stamps) -> Look {
+    let found = folder.and_then(|folder| statat(folder, entry.path.as_str(), AtFlags::empty()).ok());
+    let Some(stat) = found.filter(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile) else {
+        return Look::Faulty(Fault::Missing);
+    };
+    let state = State::of(&stat);
+    match (entry.size, &entry.sha256) {
+        (Some(recorded), _) if recorded != state.size => Look::Faulty(Fault::Resized { found: state.size, recorded }),
+        _ if is_script(entry) && stat.st_mode & 0o111 == 0 => Look::Faulty(Fault::NotExecutable),
+        (_, None) => Look::Sound(None),
+        (_, Some(digest)) if known.contains(state.stamp(digest)) => Look::Sound(Some(state.stamp(digest))),
+        _ => Look::Touched(state),
+    }
+}
+
+pub(crate) fn is_script(entry: &Entry) -> bool {
+    entry.path.starts_with("../../../bin/")
+}
+
+fn hash(site: &Path, entry: &Entry, state: State) -> Result<u64, Fault> {
+    state.wait_until_settled();
+    let found = digest::of_file(&site.join(&entry.path)).map_err(|_| Fault::Unreadable)?;
+    if entry.sha256 == Some(found) { Ok(state.stamp(&found)) } else { Err(Fault::Changed) }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Missing => f.write_str("is missing"),
+            Self::Resized { found, recorded } => write!(f, "has {found} bytes, not {recorded}"),
+            Self::Changed => f.write_str("was changed"),
+            Self::Unreadable => f.write_str("cannot be read"),
+            Self::NotExecutable => f.write_str("is not executable"),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! The few files that uv does not fetch: uv itself and extensions' source packages.
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::path::Path;
+use std::time::Duration;
+
+use reqwest::blocking::{Client, Response};
+use torchup_host::{Error, IoContext, Result, dirs, text};
+use url::Url;
+
+use crate::digest;
+use crate::job::Job;
+use crate::uv::PATIENCE_SECONDS;
+
+const MAX_PAGE_BYTES: u64 = 64 << 20;
+
+/// A page's text, and its address after redirects.
+pub(crate) fn page(job: &Job, url: &Url) -> Result<(Url, String)> {
+    let response = get(job, url)?;
+    let address = response.url().clone();
+    let mut text = String::new();
+    response.take(MAX_PAGE_BYTES).read_to_string(&mut text).map_err(|cause| unreachable(url, &cause))?;
+    Ok((address, text))
+}
+
+/// Copies a `file:` or `http(s):` address to `path`, and checks it against `sha256` where there is one.
+pub(crate) fn to_file(job: &Job, url: &Url, sha256: Option<&str>, path: &Path) -> Result<()> {
+    match url.to_file_path() {
+        Ok(local) if url.scheme() == "file" => drop(std::fs::copy(&local, path).or_could_not("copy", &local)?),
+        _ => save(job, url, path)?,
+    }
+    let found = hex::encode(digest::of_file(path).or_could_not("read", path)?);
+    match sha256 {
+        Some(expected) if !expected.eq_ignore_ascii_case(&found) => Err(Error::new(
+            "checksum-mismatch",
+            format!("{url} has the checksum {found}, not {expected}"),
+            "run the command again; if it repeats, that server or a proxy alters the file",
+        )),
+        _ => Ok(()),
+    }
+}
+
+pub(crate) fn file_name(url: &Url) -> &str {
+    url.path().rsplit('/').next().unwrap_or_default()
+}
+
+fn save(job: &Job, url: &Url, path: &Path) -> Result<()> {
+    let mut response = get(job, url)?;
+    let total = response.content_length().filter(|&bytes| bytes > 0);
+    let mut file = File::create(path).or_could_not("write", path)?;
+    let (mut buffer, mut received) = (vec![0; 1 << 18], 0);
+    loop {
+        let read = response.read(&mut buffer).map_err(|cause| unreachable(url, &cause))?;
+        if read == 0 {
+            return Ok(());
+        }
+        file.write_all(&buffer[..read]).or_could_not("write", path)?;
+        received += read as u64;
+        let text = format!("downloading {}: {}", file_name(url), text::human_bytes(received));
+        job.progress(&text, total.map(|total| received as f64 / total as f64));
+    }
+}
+
+fn get(job: &Job, url: &Url) -> Result<Response> {
+    job.log.line(&format!("GET {url}"));
+    let patience =
+        dirs::env_text("UV_HTTP_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(PATIENCE_SECONDS);
+    let mut client = Client::builder()
+        .user_agent(concat!("torchup/", env!("CARGO_PKG_VERSION")))
+        .timeout(Duration::from_secs(patience));
+    if url.scheme() == "http" && !Path::new("/etc/ssl/certs").exists() {
+        // A client cannot be made from an empty store, and a bare system may have none.
+        client = client.tls_certs_only([]);
+    }
+    let client = client.build().map_err(|cause| unreachable(url, &cause))?;
+    let mut request = client.get(job.indexes().with_credentials(url)).header("Accept", "text/html, */*;q=0.1");
+    if let Some((user, password)) = job.indexes().stored_login(url) {
+        request = request.basic_auth(user, Some(password));
+    }
+    request.send().and_then(Response::error_for_status).map_err(|cause| unreachable(url, &cause.without_url()))
+}
+
+fn unreachable(url: &Url, cause: &dyn std::error::Error) -> Error {
+    let root = std::iter::successors(Some(cause), |cause| cause.source()).last().unwrap_or(cause).to_string();
+    let message = format!("could not fetch {url}: {root}");
+    if root.contains("certificate") {
+        return Error::new(
+            "tls-certificate",
+            message,
+            "install ca-certificates, or point SSL_CERT_FILE at your proxy's certificate",
+        );
+    }
+    Error::new("index-unreachable", message, crate::uv::NETWORK_FIX)
+}

@@ -1,0 +1,54 @@
+//! The Python packages that a build needs. They go beside the venv's own, so that the venv holds only the profile.
+
+use std::path::{Path, PathBuf};
+
+use toml::Value;
+use torchup_host::Result;
+use torchup_profile::Requirement;
+
+use crate::job::Job;
+use crate::site::torch_name;
+use crate::uv::install::Install;
+
+/// Installs into `folder` what the source asks for and the venv lacks.
+pub(super) fn install(job: &Job, tree: &Path, folder: &Path) -> Result<PathBuf> {
+    let python = job.python()?;
+    let mut needs = declared(tree);
+    // The whole point is to build against this torch, whichever one the source names.
+    needs.retain(|need| need.name != torch_name() && need.evaluate_markers(&python.markers, &[]));
+    needs.retain(|need| !job.site().get(&need.name).is_some_and(|dist| need.allows(&dist.version)));
+    let exact = needs.iter().map(ToString::to_string).collect();
+    if let Err(error) = into_folder(job, exact, folder) {
+        // A wheelhouse seldom has the very versions, and a build without isolation never looked at them.
+        if !matches!(error.kind.as_str(), "package-not-found" | "no-solution") {
+            return Err(error);
+        }
+        let absent = needs.iter().filter(|need| job.site().get(&need.name).is_none() && need.name.as_ref() != "wheel");
+        into_folder(job, absent.map(|need| need.name.to_string()).collect(), folder)?;
+    }
+    let has_ninja = which::which("ninja").is_ok()
+        || [folder.join("bin"), job.venv().bin()].iter().any(|bin| bin.join("ninja").exists());
+    if job.site().torch().is_some() && !has_ninja && into_folder(job, vec!["ninja".into()], folder).is_err() {
+        job.warn("ninja could not be had, so the extension's files are compiled one by one");
+    }
+    Ok(folder.to_owned())
+}
+
+pub(super) fn into_folder(job: &Job, requirements: Vec<String>, folder: &Path) -> Result<()> {
+    if requirements.is_empty() {
+        return Ok(());
+    }
+    let install = Install { requirements, excludes: vec![torch_name()], ..Install::default() };
+    install.with_flags(["--target".as_ref(), folder]).run(job, "install the build tools").map(drop)
+}
+
+fn declared(tree: &Path) -> Vec<Requirement> {
+    // From this version on, setuptools makes wheels by itself.
+    const WITHOUT_DECLARATION: &str = "setuptools>=70.1";
+    let project =
+        std::fs::read_to_string(tree.join("pyproject.toml")).ok().and_then(|text| toml::from_str::<Value>(&text).ok());
+    match project.as_ref().and_then(|project| project.get("build-system")?.get("requires")?.as_array()) {
+        Some(requires) => requires.iter().filter_map(|need| need.as_str()?.parse().ok()).collect(),
+        None => WITHOUT_DECLARATION.parse().into_iter().collect(),
+    }
+}

@@ -1,0 +1,226 @@
+//! What the steps of one run share: the request, and what is known of the disk so far.
+
+use std::cell::{OnceCell, RefCell};
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use pep440_rs::Version;
+use pep508_rs::PackageName;
+use torchup_host::{Error, Host, Log, Result, redact};
+use torchup_profile::{BuildName, Extension, Name, Profile, Requirement, Target};
+
+use crate::audit::{self, Audit, Stamps};
+use crate::python::Interpreter;
+use crate::site::{Needs, Site};
+use crate::uv::{Indexes, Uv};
+use crate::{Damage, Event, Receipt, Report, TorchReport, Venv};
+
+pub struct Request<'a> {
+    pub profile: &'a Profile,
+    pub host: &'a Host,
+    /// The host is another machine, so nothing on this one's disk counts. Implies `dry_run`.
+    pub host_is_remote: bool,
+    pub venv: &'a Venv,
+    pub torch_build: Option<BuildName>,
+    pub skip: Vec<Name>,
+    pub offline: bool,
+    /// An absolute path.
+    pub wheelhouse: Option<PathBuf>,
+    pub dry_run: bool,
+    /// Hash every file, not only those that look touched.
+    pub deep: bool,
+}
+
+impl Request<'_> {
+    pub(crate) fn has_only_a_wheelhouse(&self) -> bool {
+        self.offline && self.wheelhouse.is_some()
+    }
+}
+
+pub(crate) struct Job<'a> {
+    pub(crate) request: Request<'a>,
+    pub(crate) target: Target,
+    pub(crate) log: &'a Log,
+    pub(crate) events: &'a dyn Fn(Event),
+    pub(crate) report: RefCell<Report>,
+    /// As it was when the run began.
+    pub(crate) receipt: Option<Receipt>,
+    pub(crate) uv: Option<Uv>,
+    pub(crate) indexes: OnceCell<Indexes>,
+    /// The interpreter that the venv has or will get. `None` until one is installed.
+    pub(crate) python: Option<Interpreter>,
+    /// The packages that were in the venv when the run began.
+    pub(crate) found_at_start: BTreeSet<PackageName>,
+    /// There was a site-packages when the run began.
+    pub(crate) was_in_use: bool,
+    /// This run has put in a torch that the venv did not have.
+    pub(crate) has_installed_torch: bool,
+    /// Unmet requirements that uv itself accepts, as under a user's override.
+    pub(crate) tolerated: BTreeSet<String>,
+    /// The user's own damaged packages, of which there is no clean copy.
+    pub(crate) beyond_repair: BTreeSet<PackageName>,
+    /// What the checks said, when this is the second look after they failed.
+    pub(crate) failed_checks: Option<String>,
+    pub(crate) stamps: Stamps,
+    site: OnceCell<Site>,
+    needs: OnceCell<Needs>,
+    audit: OnceCell<Audit>,
+}
+
+impl<'a> Job<'a> {
+    pub(crate) fn new(request: Request<'a>, log: &'a Log, events: &'a dyn Fn(Event)) -> Self {
+        Self {
+            target: Target::new(request.profile, request.host, request.torch_build.as_ref()),
+            stamps: Stamps::default(),
+            request,
+            log,
+            events,
+            report: RefCell::default(),
+            receipt: None,
+            uv: None,
+            indexes: OnceCell::new(),
+            python: None,
+            found_at_start: BTreeSet::new(),
+            was_in_use: false,
+            has_installed_torch: false,
+            tolerated: BTreeSet::new(),
+            beyond_repair: BTreeSet::new(),
+            failed_checks: None,
+            site: OnceCell::new(),
+            needs: OnceCell::new(),
+            audit: OnceCell::new(),
+        }
+    }
+
+    /// Starts afresh from what earlier runs have left.
+    pub(crate) fn read_records(&mut self) {
+        self.forget_disk();
+        self.python = None;
+        if !self.request.host_is_remote {
+            self.receipt = Receipt::read(self.venv());
+            self.tolerated = self.receipt.as_ref().map(|receipt| receipt.tolerated.clone()).unwrap_or_default();
+        }
+    }
+
+    /// A deep run trusts nothing that was hashed before it.
+    pub(crate) fn read_stamps(&mut self) {
+        self.forget_disk();
+        self.stamps = if self.request.deep { Stamps::default() } else { Stamps::read(self.venv()) };
+    }
+
+    /// To be called after anything in the venv has changed.
+    pub(crate) fn forget_disk(&mut self) {
+        self.site.take();
+        self.needs.take();
+        if let Some(audit) = self.audit.take() {
+            self.stamps = audit.stamps;
+        }
+    }
+
+    pub(crate) fn venv(&self) -> &'a Venv {
+        self.request.venv
+    }
+
+    pub(crate) fn profile(&self) -> &'a Profile {
+        self.request.profile
+    }
+
+    pub(crate) fn site(&self) -> &Site {
+        let python = self.python.as_ref();
+        self.site.get_or_init(|| {
+            python.map(|python| Site::read(self.venv().site_packages(python.minor()))).unwrap_or_default()
+        })
+    }
+
+    pub(crate) fn needs(&self) -> &Needs {
+        self.needs.get_or_init(|| Needs::of(self))
+    }
+
+    pub(crate) fn audit(&self) -> &Audit {
+        self.audit.get_or_init(|| audit::run(self))
+    }
+
+    /// Keeps what the audit has learnt, so that the next run need not hash it again.
+    pub(crate) fn store_stamps(&self) {
+        self.audit.get().map_or(&self.stamps, |audit| &audit.stamps).write(self.venv());
+    }
+
+    pub(crate) fn uv(&self) -> Result<&Uv> {
+        self.uv.as_ref().ok_or_else(|| changed_meanwhile("uv"))
+    }
+
+    pub(crate) fn python(&self) -> Result<&Interpreter> {
+        self.python.as_ref().ok_or_else(|| changed_meanwhile("Python"))
+    }
+
+    pub(crate) fn indexes(&self) -> &Indexes {
+        self.indexes.get_or_init(Indexes::from_settings)
+    }
+
+    pub(crate) fn is_skipped(&self, extension: &Extension) -> bool {
+        self.request.skip.contains(&extension.name)
+    }
+
+    pub(crate) fn is_extension(&self, name: &PackageName) -> bool {
+        self.profile().extensions.iter().any(|extension| &extension.name.normalized == name)
+    }
+
+    /// The profile's packages, and what its installed extensions need besides torch.
+    pub(crate) fn requirements(&self) -> Vec<Requirement> {
+        let extensions =
+            self.profile().extensions.iter().filter_map(|extension| self.site().get(&extension.name.normalized));
+        let theirs = extensions.flat_map(|dist| dist.requirements(&[])).filter(|need| need.name.as_ref() != "torch");
+        self.profile().packages.iter().cloned().chain(theirs).filter(|need| !self.is_extension(&need.name)).collect()
+    }
+
+    /// The torch that the venv has if it will do, else the one that it will get.
+    pub(crate) fn torch(&self) -> Option<TorchReport> {
+        let wanted = self.target.torch.as_ref()?;
+        let installed = self.site().torch().filter(|torch| torch.objection(wanted).is_none());
+        let build = installed.and_then(|torch| torch.build).unwrap_or_else(|| wanted.build.name.clone());
+        Some(TorchReport { version: wanted.version.to_string(), build, device: wanted.device })
+    }
+
+    /// The versions of the last good run: the receipt's, else the freeze file's.
+    pub(crate) fn remembered_versions(&self) -> BTreeMap<PackageName, Version> {
+        match self.receipt.as_ref().filter(|receipt| receipt.complete) {
+            Some(receipt) => {
+                receipt.packages.iter().map(|(name, entry)| (name.clone(), entry.version.clone())).collect()
+            }
+            None => std::fs::read_to_string(self.venv().freeze_file())
+                .unwrap_or_default()
+                .lines()
+                .filter_map(|line| line.split_once("=="))
+                .filter_map(|(name, version)| Some((name.parse().ok()?, version.trim().parse().ok()?)))
+                .collect(),
+        }
+    }
+
+    pub(crate) fn progress(&self, text: &str, done: Option<f64>) {
+        (self.events)(Event::Progress { text: &redact(text), done });
+    }
+
+    pub(crate) fn warn(&self, text: &str) {
+        let text = redact(text);
+        if !self.report.borrow().warnings.contains(&text) {
+            (self.events)(Event::Warning(&text));
+            self.report.borrow_mut().warnings.push(text);
+        }
+    }
+
+    pub(crate) fn report_damage(&self, mut found: Vec<Damage>) {
+        let known: BTreeSet<_> =
+            self.report.borrow().damage.iter().map(|old| (old.package.clone(), old.path.clone())).collect();
+        found.retain(|new| !known.contains(&(new.package.clone(), new.path.clone())));
+        (self.events)(Event::Damage(&found));
+        self.report.borrow_mut().damage.extend(found);
+    }
+}
+
+fn changed_meanwhile(what: &str) -> Error {
+    Error::new(
+        "changed-meanwhile",
+        format!("{what} is needed after all: the venv changed during this run"),
+        "run the command again",
+    )
+}

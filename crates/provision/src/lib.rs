@@ -1,0 +1,26 @@
+//! The idempotent steps that bring a venv to what a profile asks for, from nothing or from any damage.
+//!
+//! The disk is the truth: each step inspects it, applies the difference, and inspects it again.
+//! Depends on `torchup-profile` and `torchup-host`; reports through [`Event`]s and never prints.
+
+mod archive;
+mod audit;
+mod digest;
+mod download;
+mod extension;
+mod job;
+mod provisioner;
+mod python;
+mod receipt;
+mod repair;
+mod report;
+mod site;
+mod steps;
+mod uv;
+mod venv;
+
+pub use job::Request;
+pub use provisioner::Provisioner;
+pub use receipt::Receipt;
+pub use report::{Damage, Event, Report, Status, StepReport, TorchReport};
+pub use venv::Venv;

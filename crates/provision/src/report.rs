@@ -1,0 +1,77 @@
+//! What provisioning tells its caller, as it goes and at the end.
+
+use std::path::PathBuf;
+
+use serde::Serialize;
+use torchup_profile::Device;
+
+pub enum Event<'a> {
+    /// Another process holds the venv.
+    Waiting {
+        holder: &'a str,
+    },
+    Started {
+        id: &'a str,
+        reason: &'a str,
+    },
+    /// `done` runs from 0 to 1, where the end is known.
+    Progress {
+        text: &'a str,
+        done: Option<f64>,
+    },
+    Finished(&'a StepReport),
+    Damage(&'a [Damage]),
+    Warning(&'a str),
+    Saved(&'a std::path::Path),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Unchanged,
+    Changed,
+    Planned,
+    Skipped,
+    Failed,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct StepReport {
+    pub id: String,
+    pub status: Status,
+    /// Why the step has that status.
+    pub reason: String,
+    /// What a changed step did.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub result: Option<String>,
+    pub seconds: f64,
+    /// It changed a venv that had been in use, so the reason matters as much as the result.
+    #[serde(skip)]
+    pub is_repair: bool,
+}
+
+/// One thing that the audit found wrong.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Damage {
+    pub package: Option<String>,
+    /// Relative to site-packages.
+    pub path: String,
+    pub problem: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct TorchReport {
+    pub version: String,
+    pub build: String,
+    pub device: Device,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Report {
+    pub torch: Option<TorchReport>,
+    pub steps: Vec<StepReport>,
+    pub damage: Vec<Damage>,
+    /// The folder that holds the files which this run replaced or moved aside.
+    pub saved: Option<PathBuf>,
+    pub warnings: Vec<String>,
+}

@@ -1,0 +1,80 @@
+//! One installed package, as its dist-info folder describes it.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use pep440_rs::Version;
+use pep508_rs::{ExtraName, PackageName};
+use serde_json::Value;
+use torchup_host::{files, redact};
+use torchup_profile::Requirement;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Dist {
+    pub(crate) name: PackageName,
+    pub(crate) version: Version,
+    pub(crate) folder: PathBuf,
+    /// Its line in a requirements file, where it does not come from an index: `NAME @ URL` or `-e URL`.
+    pub(crate) direct: Option<String>,
+    /// When its INSTALLER file was written, which is among the last things that an installer does.
+    pub(crate) installed_ms: Option<i64>,
+    /// `None` where METADATA is unreadable.
+    requires: Option<Vec<String>>,
+}
+
+impl Dist {
+    /// The name and version come from the folder's name, which outlasts any damage inside it.
+    pub(crate) fn read(folder: &Path) -> Option<Self> {
+        let (name, version) = files::name_of(folder).strip_suffix(".dist-info")?.rsplit_once('-')?;
+        let name: PackageName = name.parse().ok().filter(|_| folder.is_dir())?;
+        Some(Self {
+            version: version.parse().ok()?,
+            direct: direct_line(&name, folder),
+            installed_ms: folder
+                .join("INSTALLER")
+                .metadata()
+                .ok()
+                .map(|file| file.mtime() * 1000 + file.mtime_nsec() / 1_000_000),
+            requires: requires_dist(folder),
+            folder: folder.to_owned(),
+            name,
+        })
+    }
+
+    pub(crate) fn has_metadata(&self) -> bool {
+        self.requires.is_some()
+    }
+
+    /// Its requirements, markers not yet evaluated. With no `extras`, those of extras are not even parsed.
+    pub(crate) fn requirements(&self, extras: &[ExtraName]) -> Vec<Requirement> {
+        let lines = self.requires.iter().flatten().filter(|line| !extras.is_empty() || !line.contains("extra =="));
+        lines.filter_map(|line| line.parse().ok()).collect()
+    }
+}
+
+fn requires_dist(folder: &Path) -> Option<Vec<String>> {
+    let lines = BufReader::new(File::open(folder.join("METADATA")).ok()?).split(b'\n').map_while(Result::ok);
+    let (mut requires, mut has_version) = (Vec::new(), false);
+    for line in lines.take_while(|line| !line.is_empty() && line != b"\r") {
+        has_version |= line.starts_with(b"Version:");
+        requires
+            .extend(line.strip_prefix(b"Requires-Dist:").map(|value| String::from_utf8_lossy(value).trim().to_owned()));
+    }
+    has_version.then_some(requires)
+}
+
+/// From `direct_url.json` (PEP 610).
+fn direct_line(name: &PackageName, folder: &Path) -> Option<String> {
+    let json: Value = serde_json::from_slice(&std::fs::read(folder.join("direct_url.json")).ok()?).ok()?;
+    let mut url = json["url"].as_str().filter(|url| !url.contains(char::is_control))?.to_owned();
+    if let Some(vcs) = json["vcs_info"]["vcs"].as_str() {
+        let revision = json["vcs_info"]["commit_id"].as_str().or(json["vcs_info"]["requested_revision"].as_str());
+        url = format!("{vcs}+{url}{}", revision.map(|revision| format!("@{revision}")).unwrap_or_default());
+    }
+    if let Some(subdirectory) = json["subdirectory"].as_str() {
+        url = format!("{url}#subdirectory={subdirectory}");
+    }
+    Some(redact(&if json["dir_info"]["editable"] == true { format!("-e {url}") } else { format!("{name} @ {url}") }))
+}

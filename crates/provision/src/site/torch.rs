@@ -1,0 +1,56 @@
+//! The installed torch. Its build is judged from `torch/version.py`, since `2.13.0+cpu` satisfies `==2.13.0`.
+
+use pep440_rs::Version;
+use torchup_profile::TorchTarget;
+
+use super::{Site, torch_name};
+
+pub(crate) struct InstalledTorch {
+    pub(crate) version: Version,
+    /// `None` where neither the file nor the version's label tells.
+    pub(crate) build: Option<String>,
+}
+
+impl Site {
+    pub(crate) fn torch(&self) -> Option<InstalledTorch> {
+        let version = self.get(&torch_name())?.version.clone();
+        let source = std::fs::read_to_string(self.path.join("torch/version.py")).unwrap_or_default();
+        let label = version.to_string().split_once('+').map(|(_, label)| label.to_owned());
+        Some(InstalledTorch { build: build_in(&source).or(label), version })
+    }
+}
+
+impl InstalledTorch {
+    pub(crate) fn objection(&self, wanted: &TorchTarget) -> Option<String> {
+        if !wanted.version.matches(&self.version) {
+            return Some(format!("torch is {}, not {}", self.version, wanted.version));
+        }
+        let build = self.build.as_ref()?;
+        wanted.objection_to(build).map(|why| format!("torch is the {build} build, but {why}"))
+    }
+}
+
+fn build_in(source: &str) -> Option<String> {
+    let value = |name: &str| {
+        let assignments = source.lines().filter_map(|line| line.split_once('='));
+        let mut values = assignments.filter(|(left, _)| left.split(':').next().is_some_and(|left| left.trim() == name));
+        values.next().map(|(_, right)| right.trim().trim_matches(['\'', '"']))
+    };
+    let major_minor = |name| Some(value(name).filter(|&text| text != "None")?.split('.').take(2).collect::<Vec<_>>());
+    let cuda = major_minor("cuda").map(|parts| format!("cu{}", parts.concat()));
+    let rocm = || major_minor("hip").map(|parts| format!("rocm{}", parts.join(".")));
+    cuda.or_else(rocm).or_else(|| value("cuda").map(|_| "cpu".into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::build_in;
+
+    #[test]
+    fn tells_the_builds_apart() {
+        assert_eq!(build_in("cuda: Optional[str] = '12.6'\nhip: Optional[str] = None\n").unwrap(), "cu126");
+        assert_eq!(build_in("cuda = None\nhip = '7.2.26015-fc0'\n").unwrap(), "rocm7.2");
+        assert_eq!(build_in("__all__ = ['cuda']\ncuda = None\nhip = None\n").unwrap(), "cpu");
+        assert_eq!(build_in(""), None);
+    }
+}

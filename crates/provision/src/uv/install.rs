@@ -1,0 +1,112 @@
+//! One `uv pip install`: one resolution, with torch and its companions alone taken from a torch index.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use pep508_rs::PackageName;
+use torchup_host::Result;
+use torchup_host::dirs::{self, Scratch};
+use torchup_host::process::Finished;
+use torchup_profile::builds::{self, Build};
+
+use super::{failure, file_url};
+use crate::job::Job;
+
+#[derive(Clone, Default)]
+pub(crate) struct Install {
+    /// Lines of a requirements file.
+    pub(crate) requirements: Vec<String>,
+    /// Requirements to take from the index of this torch build.
+    pub(crate) from_torch_index: Option<(&'static Build, Vec<(PackageName, String)>)>,
+    pub(crate) constraints: Vec<String>,
+    /// Packages to leave out, whoever requires them.
+    pub(crate) excludes: Vec<PackageName>,
+    pub(crate) flags: Vec<std::ffi::OsString>,
+    /// The venv's where this is `None`.
+    pub(crate) python: Option<PathBuf>,
+}
+
+impl Install {
+    pub(crate) fn with_flags(mut self, flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>) -> Self {
+        self.flags.extend(flags.into_iter().map(Into::into));
+        self
+    }
+
+    /// `doing` completes "could not …".
+    pub(crate) fn run(mut self, job: &Job, doing: &str) -> Result<Finished> {
+        let scratch = Scratch::new()?;
+        job.progress("resolving", None);
+        self.fail_early_if_unreachable(job, &scratch, doing)?;
+        while self.from_torch_index.is_some() && self.redirect_companions(job, &scratch, doing)? {}
+        super::run(job, &mut self.command(job, &scratch)?, doing)
+    }
+
+    /// Asks only for the index pages of the named packages, with little patience.
+    fn fail_early_if_unreachable(&self, job: &Job, scratch: &Scratch, doing: &str) -> Result<()> {
+        let mut named = self.clone();
+        named.requirements.retain(|line| !line.contains('@') && !line.starts_with('-'));
+        named.flags.retain(|flag| flag != "--no-deps");
+        if job.request.offline || (named.requirements.is_empty() && named.from_torch_index.is_none()) {
+            return Ok(());
+        }
+        let finished =
+            super::attempt(job, super::impatient(named.command(job, scratch)?.args(["--dry-run", "--no-deps"])))?;
+        let error = (!finished.succeeded()).then(|| failure::explain(job, &finished, doing));
+        error.filter(|error| error.kind == "index-unreachable").map_or(Ok(()), Err)
+    }
+
+    /// A companion that another package pulls in would come from the default index, built for another CUDA.
+    /// Names each such one for the torch index; true if there was one.
+    fn redirect_companions(&mut self, job: &Job, scratch: &Scratch, doing: &str) -> Result<bool> {
+        let plan = super::run(job, self.command(job, scratch)?.arg("--dry-run"), doing)?;
+        let Some((_, named)) = &mut self.from_torch_index else { return Ok(false) };
+        let before = named.len();
+        for companion in &builds::table().companions {
+            let name = &companion.normalized;
+            if plan.mentions(&format!(" + {name}==")) && named.iter().all(|(other, _)| other != name) {
+                named.push((name.clone(), name.to_string()));
+            }
+        }
+        Ok(named.len() > before)
+    }
+
+    /// Requirements go in files, which keeps credentials out of the process list.
+    fn command(&self, job: &Job, scratch: &Scratch) -> Result<Command> {
+        let mut command = super::pip(job, "install", self.python.as_ref().unwrap_or(&job.venv().python()))?;
+        let mut lines = self.requirements.clone();
+        if !self.constraints.is_empty() {
+            // Inside the file, since the flag would replace the user's UV_CONSTRAINT.
+            scratch.write("constraints.txt", self.constraints.join("\n"))?;
+            lines.push("-c constraints.txt".into());
+        }
+        if !lines.is_empty() {
+            command.arg("-r").arg(scratch.write("requirements.txt", lines.join("\n"))?);
+        }
+        if let Some((build, named)) = &self.from_torch_index {
+            command.arg("-r").arg(scratch.write("pyproject.toml", project_with_index(&build.index_url(), named))?);
+        }
+        if !self.excludes.is_empty() {
+            let names: Vec<_> = self.excludes.iter().map(ToString::to_string).collect();
+            let ours = file_url(&scratch.write("excludes.txt", names.join("\n"))?);
+            command
+                .env("UV_EXCLUDE", format!("{ours} {}", dirs::env_text("UV_EXCLUDE").unwrap_or_default()).trim_end());
+        }
+        command.args(&self.flags);
+        Ok(command)
+    }
+}
+
+/// Only a project file can tie single packages to an index. `--torch-backend` does so too, but knows no mirror.
+fn project_with_index(url: &str, named: &[(PackageName, String)]) -> String {
+    let quoted = |text: &str| toml::Value::from(text).to_string();
+    let requirements: Vec<_> = named.iter().map(|(_, requirement)| quoted(requirement)).collect();
+    let sources: std::collections::BTreeSet<_> =
+        named.iter().map(|(name, _)| format!("{name} = {{ index = \"torch\" }}\n")).collect();
+    format!(
+        "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = [{}]\n\n\
+         [[tool.uv.index]]\nname = \"torch\"\nurl = {}\nexplicit = true\n\n[tool.uv.sources]\n{}",
+        requirements.join(", "),
+        quoted(url),
+        String::from_iter(sources),
+    )
+}

@@ -1,0 +1,36 @@
+"""torch.compile makes a kernel, whose output and gradient agree with eager float64."""
+
+import time
+
+import torch
+import torch.nn.functional as F
+from torch._inductor import metrics
+
+from . import Measurements, NotApplicableError, Request
+from .common import compare, exact
+
+
+def fusable(x: torch.Tensor) -> torch.Tensor:
+    return F.gelu(x) * 2 + x.sin()
+
+
+def measure(request: Request) -> Measurements:
+    if request.on_gpu and torch.cuda.get_device_capability() < (7, 0):
+        raise NotApplicableError("Triton needs sm_70 or later")
+    size = 4096 if request.on_gpu else 256
+    x = torch.randn(size, size, device=request.device, requires_grad=True)
+    upstream = torch.randn_like(x)
+    started = time.perf_counter()
+    output = torch.compile(fusable)(x)
+    output.backward(upstream)
+    seconds = time.perf_counter() - started
+
+    exact_x = exact(x)
+    reference = fusable(exact_x)
+    reference.backward(upstream.double())
+    return {
+        "dtype": "fp32",
+        "kernels": metrics.generated_kernel_count,
+        "compile_seconds": seconds,
+        "comparisons": [compare("output", output, reference), compare("gradient", x.grad, exact_x.grad)],
+    }

@@ -1,0 +1,61 @@
+"""Attention over packed documents, against plain float64 attention on each document alone."""
+
+import importlib
+import importlib.util
+import inspect
+import math
+from typing import Any
+
+import torch
+
+from . import Measurements, NotApplicableError, Request
+from .common import compare, exact, require_native_bf16
+
+BOUNDARIES = [0, 1000, 4096]
+HEADS = 9
+HEAD_SIZE = 64
+MODULE = "torch.nn.attention.varlen"
+
+
+def causal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    """One head of one document, with no fused kernel."""
+    scores = q @ k.T / math.sqrt(HEAD_SIZE)
+    future = torch.ones_like(scores, dtype=torch.bool).triu(1)
+    return scores.masked_fill(future, -math.inf).softmax(-1) @ v
+
+
+def measure(request: Request) -> Measurements:
+    require_native_bf16(request)
+    if importlib.util.find_spec(MODULE) is None and torch.__version__ < "2.10":
+        raise NotApplicableError(f"torch {torch.__version__} has no varlen_attn")
+    varlen_attn = importlib.import_module(MODULE).varlen_attn
+    # torch 2.11 replaced the flag by a window.
+    has_window = "window_size" in inspect.signature(varlen_attn).parameters
+    causal: dict[str, Any] = {"window_size": (-1, 0)} if has_window else {"is_causal": True}
+
+    tokens = BOUNDARIES[-1]
+    shape = (tokens, HEADS, HEAD_SIZE)
+    inputs = [torch.randn(shape, device="cuda", dtype=torch.bfloat16, requires_grad=True) for _ in "qkv"]
+    upstream = torch.randn_like(inputs[0])
+    offsets = torch.tensor(BOUNDARIES, device="cuda", dtype=torch.int32)
+    output = varlen_attn(*inputs, offsets, offsets, tokens, tokens, **causal)
+    output.backward(upstream)
+
+    exact_inputs = [exact(tensor) for tensor in inputs]
+    reference = torch.empty(shape, device="cuda", dtype=torch.float64)
+    for start, end in zip(BOUNDARIES, BOUNDARIES[1:]):
+        # Head by head, which keeps the score matrices small.
+        for head in range(HEADS):
+            part = causal_attention(*(tensor[start:end, head] for tensor in exact_inputs))
+            part.backward(upstream[start:end, head].double())
+            reference[start:end, head] = part.detach()
+
+    gradients = [
+        compare(f"{name} gradient", tensor.grad, twin.grad) for name, tensor, twin in zip("qkv", inputs, exact_inputs)
+    ]
+    return {
+        "dtype": "bf16",
+        "documents": len(BOUNDARIES) - 1,
+        "tokens": tokens,
+        "comparisons": [compare("output", output, reference), *gradients],
+    }

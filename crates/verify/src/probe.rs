@@ -26,6 +26,9 @@ const SUPPORT: [(&str, &str); 4] = [
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Answer {
     Measured(Value),
+    /// Measured through a link, after it had failed from the environment's own path.
+    #[serde(skip)]
+    OnlyWithoutSpaces(Value),
     NotApplicable(String),
     Error {
         stage: Stage,
@@ -52,7 +55,8 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub(crate) fn unpack() -> Result<Self> {
-        let folder = Scratch::new().or_else(|_| Scratch::under(&std::env::temp_dir()))?;
+        let in_cache = Scratch::new().ok().filter(|folder| !has_space(folder.path()));
+        let folder = in_cache.map_or_else(|| Scratch::under(&std::env::temp_dir()), Ok)?;
         files::create_dir(&folder.path().join("torchup_probes"))?;
         let probes = CHECKS.iter().map(|check| (format!("torchup_probes/{}.py", check.id), check.source));
         for (name, source) in SUPPORT.map(|(name, source)| (name.to_owned(), source)).into_iter().chain(probes) {
@@ -62,6 +66,24 @@ impl Probes {
     }
 
     pub(crate) fn run(&self, check: &Definition, subject: &Subject, log: &Log) -> Answer {
+        let answer = self.run_with(&subject.python, check, subject, log);
+        let failed_in_compiler =
+            matches!(&answer, Answer::Error { message, .. } if message.contains("CppCompileError"));
+        let second_try = failed_in_compiler.then(|| self.link_without_spaces(&subject.python)).flatten();
+        match second_try.map(|python| self.run_with(&python, check, subject, log)) {
+            Some(Answer::Measured(measurements)) => Answer::OnlyWithoutSpaces(measurements),
+            _ => answer,
+        }
+    }
+
+    /// The same interpreter by a path that has no spaces, where its own has some.
+    fn link_without_spaces(&self, python: &Path) -> Option<PathBuf> {
+        let link = self.folder.path().join("venv");
+        std::os::unix::fs::symlink(python.parent()?.parent().filter(|prefix| has_space(prefix))?, &link).ok()?;
+        Some(link.join("bin").join(python.file_name()?))
+    }
+
+    fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Log) -> Answer {
         let folder = self.folder.path();
         let answer_file = folder.join(format!("{}.json", check.id));
         let request = json!({
@@ -70,14 +92,14 @@ impl Probes {
             "alone": check.needs == Needs::TorchAlone,
             "lock_file": self.lock_file.to_string_lossy(),
         });
-        let mut command = Command::new(&subject.python);
+        let mut command = Command::new(python);
         command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(&answer_file);
-        command
-            .env_remove("PYTHONHOME")
-            .env("PATH", dirs::path_with(subject.python.parent().unwrap_or(Path::new("/"))));
+        command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(python.parent().unwrap_or(Path::new("/"))));
         // A kernel from a warm cache would pass on a machine that can no longer compile.
         command.env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor")).env("TRITON_CACHE_DIR", folder.join("triton"));
         command.env("TORCHINDUCTOR_COMPILE_THREADS", "1");
+        // Threads that spin while they wait starve the probes beside them.
+        command.env("OMP_WAIT_POLICY", "PASSIVE");
 
         let seconds = dirs::env_text("TORCHUP_CHECK_TIMEOUT")
             .and_then(|seconds| seconds.parse().ok())
@@ -104,4 +126,9 @@ impl Probes {
             ))
         })
     }
+}
+
+/// torch.compile for the CPU does not quote the paths on its compiler's command line.
+fn has_space(path: &Path) -> bool {
+    path.to_string_lossy().contains([' ', '\'', '"'])
 }

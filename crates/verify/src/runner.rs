@@ -1,11 +1,13 @@
 //! Runs the checks side by side, and reports them in order.
 
-use std::sync::{Mutex, PoisonError, mpsc};
+use std::sync::{Mutex, PoisonError, RwLock, mpsc};
 use std::time::Instant;
 
+use serde_json::Value;
 use torchup_host::{Log, Result, redact, resources};
+use torchup_profile::Device;
 
-use crate::checks::{CHECKS, Definition};
+use crate::checks::{CHECKS, Definition, Needs};
 use crate::probe::{Answer, Probes, Stage};
 use crate::verdict::Verdict;
 use crate::{Check, Status, Subject, judge};
@@ -25,11 +27,15 @@ pub fn run(subject: &Subject, only: &[String], log: &Log, report: &dyn Fn(&Check
     let (senders, receivers): (Vec<_>, Vec<_>) = wanted.iter().map(|_| mpsc::channel()).unzip();
     let queue = Mutex::new(wanted.iter().zip(senders));
     let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+    // The probes take turns on a GPU by themselves. On the CPU even another's imports would spoil a timing.
+    let processor = RwLock::new(());
     let mut checks: Vec<Check> = Vec::new();
     std::thread::scope(|scope| {
         for _ in 0..probes_at_once(subject).min(wanted.len()) {
             scope.spawn(|| {
                 while let Some((check, sender)) = next() {
+                    let is_alone = check.needs == Needs::TorchAlone && subject.device == Some(Device::Cpu);
+                    let _turn = (is_alone.then(|| processor.write()), (!is_alone).then(|| processor.read()));
                     let started = Instant::now();
                     let skipped = check.reason_to_skip(subject).map(|reason| Answer::NotApplicable(reason.into()));
                     let answer = skipped.unwrap_or_else(|| probes.run(check, subject, log));
@@ -64,7 +70,7 @@ fn conclude(definition: &Definition, answer: Answer, subject: &Subject, has_no_d
         answer => judge::answer(definition, answer, subject),
     };
     let metrics = match answer {
-        Answer::Measured(serde_json::Value::Object(metrics)) => metrics,
+        Answer::Measured(Value::Object(metrics)) | Answer::OnlyWithoutSpaces(Value::Object(metrics)) => metrics,
         _ => serde_json::Map::new(),
     };
     Check {

@@ -53,12 +53,14 @@ impl Uv {
 /// `uv ARGS`, under the job's settings.
 pub(crate) fn command(job: &Job, args: &[&str]) -> Result<Command> {
     let mut command = Command::new(&job.uv()?.path);
-    command.args(args).args(["--color", "never"]).env("UV_NO_WRAP", "1").env("GIT_TERMINAL_PROMPT", "0");
+    command
+        .arg("--color=never")
+        .args(job.request.offline.then_some("--offline"))
+        .args(args)
+        .env("UV_NO_WRAP", "1")
+        .env("GIT_TERMINAL_PROMPT", "0");
     for name in OVERRULED {
         command.env_remove(name);
-    }
-    if job.request.offline {
-        command.arg("--offline");
     }
     if let Some(url) = job.indexes().only_in_pip_settings() {
         command.env("UV_DEFAULT_INDEX", url);

@@ -58,12 +58,12 @@ impl<'a> Tracker<'a> {
         let mut largest: Vec<_> = self.pending.iter().collect();
         largest.sort_by_key(|&(_, &bytes)| std::cmp::Reverse(bytes));
         let written = if self.written_bytes > 0 {
-            format!("{} unpacked, ", human_bytes(self.written_bytes))
+            format!(", {} unpacked", human_bytes(self.written_bytes))
         } else {
             String::new()
         };
         let names = some_of(largest.iter().map(|&(name, _)| name), 1, "");
-        let text = format!("{written}downloading {}: {names}", human_bytes(self.total_bytes));
+        let text = format!("fetching {}{written}: {names}", human_bytes(self.total_bytes));
         self.job.progress(&text, Some(done as f64 / self.total_bytes as f64));
     }
 }

@@ -4,7 +4,7 @@ import time
 
 import torch
 import torch.nn.functional as F
-from torch._inductor import metrics
+from torch._inductor import config, metrics
 
 from . import Measurements, NotApplicableError, Request
 from .common import compare, exact
@@ -17,6 +17,9 @@ def fusable(x: torch.Tensor) -> torch.Tensor:
 def measure(request: Request) -> Measurements:
     if request.on_gpu and torch.cuda.get_device_capability() < (7, 0):
         raise NotApplicableError("Triton needs sm_70 or later")
+    if hasattr(config, "cpp_cache_precompile_headers"):
+        # They would go to a cache that outlives this probe, and take longer to make than its two kernels.
+        config.cpp_cache_precompile_headers = False
     size = 4096 if request.on_gpu else 256
     x = torch.randn(size, size, device=request.device, requires_grad=True)
     upstream = torch.randn_like(x)

@@ -13,10 +13,10 @@ pub(crate) use libraries::libraries;
 use torchup_host::Layer;
 pub(crate) use train::train;
 
-use crate::Subject;
 use crate::checks::Definition;
 use crate::probe::{Answer, Stage};
 use crate::verdict::Verdict;
+use crate::{Status, Subject};
 
 /// The error is for measurements of the wrong shape.
 pub(crate) type Judged = serde_json::Result<Verdict>;
@@ -29,6 +29,14 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, subject: &Subject
         Answer::Measured(measurements) => (definition.judge)(measurements, subject).unwrap_or_else(|cause| {
             Verdict::fail(format!("the probe's answer makes no sense: {cause}"), subject.repair_fix())
         }),
+        Answer::OnlyWithoutSpaces(measurements) => {
+            match self::answer(definition, &Answer::Measured(measurements.clone()), subject) {
+                verdict if verdict.status != Status::Pass => verdict,
+                _ => Verdict::warn(
+                    "torch cannot compile for the CPU from a path with spaces; through a link without any, it works",
+                ),
+            }
+        }
         Answer::NotApplicable(reason) => Verdict::skip(reason),
         Answer::Error { stage, message } => exception(*stage, message, subject),
         Answer::Died(how) if how.contains("gave no answer") => Verdict::fail(
@@ -41,15 +49,10 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, subject: &Subject
 
 fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
     const MAX_CHARS: usize = 300;
-    let first_lines: String = message
-        .lines()
-        .filter(|line| !line.trim().is_empty())
-        .take(2)
-        .collect::<Vec<_>>()
-        .join(" ")
-        .chars()
-        .take(MAX_CHARS)
-        .collect();
+    // A compiler's own error can stand far below the exception's first line.
+    let mut lines = message.lines();
+    let telling: Vec<_> = lines.next().into_iter().chain(lines.find(|line| line.contains("error: "))).collect();
+    let first_lines: String = telling.join(": ").chars().take(MAX_CHARS).collect();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let in_layer = |layer, detail: String, fix: String| Verdict { layer: Some(layer), ..Verdict::fail(detail, fix) };
     if stage == Stage::Import {

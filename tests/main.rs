@@ -1,1 +1,18 @@
+//! End-to-end tests: the real binary, real uv and real Pythons, with tiny wheels and servers on loopback.
 
+mod bootstrap;
+mod damage;
+mod detect;
+mod docs;
+mod extensions;
+mod formats;
+mod indexes;
+mod interruptions;
+mod nothing_lost;
+mod preflight;
+mod profiles;
+mod real_torch;
+mod support;
+mod toolchain;
+mod torch_builds;
+mod up;

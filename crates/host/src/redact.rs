@@ -65,7 +65,7 @@ mod tests {
 
     #[test]
     fn masks_credentials_in_urls() {
-        assert_eq!(redact("at https://ann:p@ss@a.example/simple/"), "at https://****@a.example/simple/");
+        assert_eq!(redact("at https://user:p@ss@a.example/simple/"), "at https://****@a.example/simple/");
         assert_eq!(redact("git+https://ghp_abc@a.example/r.git@v1"), "git+https://****@a.example/r.git@v1");
         assert_eq!(redact("http://a.example/x?v=1&X-Amz-Signature=f00"), "http://a.example/x?v=1&X-Amz-Signature=****");
     }

@@ -80,7 +80,8 @@ impl FromStr for Requirement {
             return Err(format!("{text:?} is not one line of text"));
         }
         // The parser panics on a name that ends in punctuation, such as `numpy-`.
-        let mut words = text.split(['@', ';']).next().unwrap_or_default().split(|c: char| " [],<>=!~(".contains(c));
+        let names = text.split(['@', ';', '<', '>', '=', '!', '~', '(']).next().unwrap_or_default();
+        let mut words = names.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
         if let Some(word) =
             words.find(|word| word.starts_with(char::is_alphanumeric) && word.ends_with(['-', '_', '.']))
         {

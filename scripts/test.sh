@@ -1,0 +1,90 @@
+#!/usr/bin/env bash
+# Installs what the tests need, then runs the linters and every test that needs no GPU.
+#
+# usage: scripts/test.sh [--quick]
+# --quick leaves out what needs real torch: 3 GB of downloads, and the compiling of extensions.
+set -euo pipefail
+
+root=$(cd "$(dirname "$0")/.." && pwd)
+cd "$root"
+# shellcheck source=scripts/rust.sh
+. scripts/rust.sh
+case "${1:-}" in
+"" | --quick) ;;
+*) die "unknown argument $1" "usage: scripts/test.sh [--quick]" ;;
+esac
+
+stage() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+
+# install_system_programs PROGRAM:DEBIAN_PACKAGE...
+install_system_programs() {
+    local pair packages=() as_root=()
+    for pair in "$@"; do
+        command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
+    done
+    [ ${#packages[@]} -gt 0 ] || return 0
+    [ "$(id -u)" = 0 ] || as_root=(sudo -n)
+    if ! { command -v apt-get >/dev/null && "${as_root[@]}" apt-get update -qq &&
+        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >/dev/null; }; then
+        die "the tests need these packages: ${packages[*]}" "install them, as in \`sudo apt install ${packages[*]}\`"
+    fi
+}
+
+# The tests move a venv from one version of Python to another.
+ensure_two_pythons() {
+    local minor python found=0
+    for minor in 10 11 12 13 14; do
+        for python in "python3.$minor" {"$HOME/.pyenv/versions",target/pythons}/*/bin/"python3.$minor"; do
+            if "$python" -c 'import sysconfig; open(sysconfig.get_paths()["include"] + "/Python.h")' 2>/dev/null; then
+                found=$((found + 1))
+                break
+            fi
+        done
+    done
+    [ "$found" -lt 2 ] || return 0
+    target/tools/bin/uv python install --no-bin --install-dir target/pythons 3.12 3.13 && return
+    for minor in 12 13; do
+        conda_create "$root/target/pythons/conda-3.$minor" "python=3.$minor" ||
+            die "the tests need two Pythons from 3.10 to 3.14, with headers" "install them with pyenv or conda"
+    done
+}
+
+work=$(mktemp -d "${TMPDIR:-/var/tmp}/torchup-test.XXXXXX")
+trap 'rm -rf "$work"' EXIT
+
+stage "Tools"
+install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck
+ensure_rust "$root"
+if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
+    rustup component add clippy rustfmt || die "there is no clippy or no rustfmt" "install them with your Rust"
+fi
+export CARGO_TARGET_DIR=$root/target TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
+scripts/bootstrap.sh --profile scripts/tools.toml --venv target/tools
+ensure_two_pythons
+
+stage "Linters"
+cargo fmt --all --check
+cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
+target/tools/bin/ruff format --check --quiet
+target/tools/bin/ruff check --quiet
+shellcheck --external-sources scripts/*.sh .ci/run
+
+stage "Tests with tiny wheels"
+cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
+[ "${1:-}" != --quick ] || exit 0
+
+stage "The README's first command, with real torch"
+export TORCHUP_TEST_VENV=$work/venv
+# On a machine with a GPU too, these tests are of the cpu track.
+mkdir "$work/no-gpu"
+printf '#!/bin/sh\nexit 9\n' >"$work/no-gpu/nvidia-smi"
+chmod +x "$work/no-gpu/nvidia-smi"
+PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json >"$work/venv.json"
+
+stage "Types of the Python source, against real torch"
+target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
+
+stage "Tests with real torch"
+cargo test --locked --release --workspace --test e2e -- --ignored
+
+stage "All passed"

@@ -1,0 +1,34 @@
+//! Files of each released format still open. The fixtures never change.
+
+use crate::support::{Wheel, World, fixture};
+
+#[test]
+fn profile_1_and_host_1() {
+    let (profile, host) = (fixture("formats/profile-1.toml"), fixture("formats/host-1.json"));
+    let args = ["up", "--json", "--profile", profile.to_str().unwrap(), "--host", host.to_str().unwrap()];
+    let plan = World::new().torchup(&args).succeeds().says("NVIDIA GH200 480GB (sm_90").says("rich>=13");
+    assert_eq!(plan.json()["torch"], serde_json::json!({"version": "2.12.0", "build": "cu126", "device": "cuda"}));
+    assert_eq!(plan.ids("steps", "planned").iter().filter(|id| id.starts_with("extension:")).count(), 3);
+}
+
+#[test]
+fn receipt_1_gives_back_its_profile_and_its_versions() {
+    let world = World::with_app();
+    world.add(Wheel::lib("2.0"));
+    world.pip(&["uninstall", "lib"]);
+    std::fs::remove_file(world.path("venv.freeze.txt")).unwrap();
+    world.write("venv/.torchup/receipt.json", std::fs::read(fixture("formats/receipt-1.json")).unwrap());
+    world
+        .torchup(&["up", "--venv", "venv", "--offline", "--wheelhouse", "wheels"])
+        .succeeds()
+        .says("/home/user/train.toml is gone");
+    assert!(world.app_works());
+}
+
+#[test]
+fn a_receipt_from_a_later_release_is_not_overwritten() {
+    let world = World::with_app();
+    let receipt = world.write("venv/.torchup/receipt.json", "{\"format\": 2}");
+    world.up().fails(3, "newer-receipt");
+    assert_eq!(std::fs::read_to_string(receipt).unwrap(), "{\"format\": 2}");
+}

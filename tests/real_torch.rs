@@ -1,0 +1,116 @@
+//! Tests with real torch. `scripts/test.sh` builds their venv with the README's first command, then runs them.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::{Output, TORCHUP, World, fixture};
+
+fn venv() -> PathBuf {
+    torchup_host::dirs::env_path("TORCHUP_TEST_VENV").expect("run scripts/test.sh")
+}
+
+/// In the caller's own environment, since these tests use the real index and the cache that is warm already.
+fn torchup(world: &World, args: &[&str]) -> Command {
+    if !world.path("bin/nvidia-smi").exists() {
+        world.script("bin/nvidia-smi", "exit 9");
+    }
+    let mut command = Command::new(TORCHUP);
+    command.args(args).current_dir(&world.root).env("TORCHUP_SYSROOT", world.path("sysroot"));
+    command.env("PATH", torchup_host::dirs::path_with(&world.path("bin")));
+    command
+}
+
+fn verify(only: &str, variables: &[(&str, &str)]) -> Output {
+    let world = World::new();
+    let mut command = torchup(&world, &["verify", "--json", "--only", only, "--venv", venv().to_str().unwrap()]);
+    if variables.iter().any(|(name, _)| *name == "FAULT") {
+        command.env("PYTHONPATH", fixture("faults"));
+    }
+    Output::of(command.envs(variables.iter().copied()))
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn the_first_command_ended_in_a_venv_that_trains() {
+    let first = Output {
+        status: Some(0),
+        stdout: std::fs::read_to_string(venv().with_extension("json")).unwrap(),
+        stderr: String::new(),
+    };
+    assert_eq!((&first.json()["track"], &first.json()["torch"]["version"]), (&"cpu".into(), &"2.13.0".into()));
+    assert_eq!(first.ids("checks", "pass"), ["device", "matmul", "compile", "grouped_mm", "train", "libraries"]);
+    assert_eq!(first.ids("checks", "skip"), ["bf16", "varlen_attn", "grouped_gemm"]);
+    // It has been imported and has compiled since.
+    let again = Output::of(&mut torchup(
+        &World::new(),
+        &["up", "--json", "--no-verify", "--deep", "--venv", venv().to_str().unwrap()],
+    ));
+    assert_eq!(again.changes_nothing().json()["warnings"], serde_json::json!([]));
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn each_check_fails_when_its_subject_is_broken() {
+    for (check, fault, words) in [
+        ("train", "nan_loss", "not finite"),
+        ("train", "idle_optimiser", "does not learn"),
+        ("matmul", "wrong_matmul", "the product is wrong"),
+        ("grouped_mm", "wrong_gradient", "the weight gradient is wrong"),
+    ] {
+        verify(check, &[("FAULT", fault)]).exits(1).says(words);
+    }
+    verify("compile", &[("TORCHDYNAMO_DISABLE", "1")]).exits(1).says("made no kernel");
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn a_crash_a_hang_or_chatter_touches_only_its_own_check() {
+    let crashed = verify("device,train", &[("FAULT", "segfault")]).exits(1).says("SIGSEGV");
+    assert_eq!(crashed.ids("checks", "pass"), ["device"]);
+    verify("train", &[("FAULT", "hang"), ("TORCHUP_CHECK_TIMEOUT", "5")]).exits(1).says("gave no answer in 5 s");
+    verify("device", &[("FAULT", "chatter")]).succeeds();
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn a_gpu_track_does_not_pass_on_the_cpu() {
+    let (world, python) = (World::new(), venv().join("bin/python"));
+    let mut command = torchup(&world, &["verify", "--json", "--track", "nvidia", "--only", "device,train", "--python"]);
+    let output = Output::of(command.arg(python).env("CUDA_VISIBLE_DEVICES", "")).exits(1);
+    assert_eq!(output.ids("checks", "pass"), [""; 0]);
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
+    let mut world = World::new();
+    world.profile(&format!(
+        "extends = \"cpu\"\n[[extension]]\nname = \"doubler\"\nsource = {{ path = {:?} }}",
+        fixture("torch_extension")
+    ));
+    for (name, words) in [("my venv é", "compiled for torch 2.13.0"), ("second", "cached wheel")] {
+        world.venv = venv().with_file_name(name);
+        let args = ["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
+        Output::of(&mut torchup(&world, &args)).succeeds().says(words);
+        assert_eq!(
+            world.python("import torch, doubler; print(torch.ops.doubler.twice(torch.tensor(21)).item())").unwrap(),
+            "42"
+        );
+    }
+}
+
+#[test]
+#[ignore = "needs real torch"]
+#[cfg(target_os = "linux")]
+fn grouped_gemm_compiles_with_nvcc_from_wheels() {
+    let mut world = World::new();
+    world.gpu("NVIDIA GH200 480GB", "9.0", "580.65");
+    world.profile("extends = \"gh200\"\npython = \">=3.10\"");
+    world.venv = venv().with_file_name("gh200");
+    let mut command =
+        torchup(&world, &["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()]);
+    // Hides any toolkit on this machine.
+    command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env("PATH", &world.env["PATH"]);
+    Output::of(&mut command).succeeds().says("on sm_90 with nvcc 13.0 from wheels");
+    assert!(world.python("import grouped_gemm; grouped_gemm.ops.gmm").is_some());
+}

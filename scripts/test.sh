@@ -59,6 +59,8 @@ if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
     rustup component add clippy rustfmt || die "there is no clippy or no rustfmt" "install them with your Rust"
 fi
 export CARGO_TARGET_DIR=$root/target TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
+# Without bytecode, each import of torch takes several times as long.
+unset PYTHONDONTWRITEBYTECODE
 scripts/bootstrap.sh --profile scripts/tools.toml --venv target/tools
 ensure_two_pythons
 

@@ -1,9 +1,10 @@
 #!/usr/bin/env bash
 # The tests that need an NVIDIA GPU: a new venv passes every check, a second run changes nothing,
-# a second venv compiles nothing, and each check fails when its subject is broken.
+# a second venv compiles nothing, each check fails when its subject is broken, and none fails falsely:
+# not in RUNS (20) runs at different seeds, and not on a card whose memory is nearly full.
 #
 # usage: scripts/gpu-test.sh WORK_DIR [ARGUMENTS OF `torchup up`...]
-# The profile must be or extend gh200. TORCHUP names the binary. The venvs are left in WORK_DIR.
+# The profile must be or extend gh200. TORCHUP names the binary. WORK_DIR must be new; the venvs are left in it.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -11,10 +12,11 @@ torchup=${TORCHUP:-$root/target/release/torchup}
 work=${1:?usage: scripts/gpu-test.sh WORK_DIR [ARGUMENTS OF torchup up...]}
 shift
 [ $# -gt 0 ] || set -- --track gh200
-mkdir -p "$work"
+mkdir "$work"
 work=$(cd "$work" && pwd)
 export XDG_CACHE_HOME=$work/cache
 failures=0
+extra=()
 
 # expect DESCRIPTION COMMAND...
 expect() {
@@ -33,12 +35,12 @@ step_seconds() {
 # fails CHECK VARIABLE=VALUE...
 fails() {
     local status=0
-    env "${@:2}" "$torchup" verify --venv "$work/first" --only "$1" >"$work/fault.log" 2>&1 || status=$?
+    env "${@:2}" "$torchup" verify --venv "$work/first" --only "$1" "${extra[@]}" >"$work/fault.log" 2>&1 || status=$?
     grep "^  FAIL  $1 " "$work/fault.log" && [ "$status" = 1 ]
 }
 
 "$torchup" up --venv "$work/first" --json "$@" >"$work/first.json"
-expect "every check passes" holds "$work/first.json" 'len(checks) >= 8 and all(c["status"] == "pass" for c in checks)'
+expect "every check passes" holds "$work/first.json" 'all(c["status"] == "pass" for c in checks if c["id"] not in ("finetune", "native"))'
 
 "$torchup" up --venv "$work/first" --json "$@" >"$work/again.json"
 expect "a second run changes nothing" holds "$work/again.json" 'all(s["status"] == "unchanged" for s in steps)'
@@ -54,9 +56,37 @@ expect "a hidden GPU fails" fails device CUDA_VISIBLE_DEVICES=
 expect "train does not fall back to the CPU" fails train CUDA_VISIBLE_DEVICES=
 expect "disabled compilation fails" fails compile TORCHDYNAMO_DISABLE=1
 for pair in bf16:wrong_matmul matmul:wrong_matmul varlen_attn:leaking_attention grouped_mm:wrong_gradient \
-    grouped_gemm:wrong_extension grouped_gemm:broken_extension train:nan_loss train:idle_optimiser; do
+    matmul:slow_matmul bandwidth:lossy_copy compile:wrong_compiled_gradient grouped_gemm:wrong_extension \
+    grouped_gemm:broken_extension train:nan_loss train:idle_optimiser train:segfault; do
     expect "${pair#*:} fails ${pair%:*}" fails "${pair%:*}" "$faults" "FAULT=${pair#*:}"
 done
+
+expect "a hang fails" fails train "$faults" FAULT=hang TORCHUP_CHECK_TIMEOUT=10
+extra=(--burn 2)
+expect "one wrong product under load fails" fails matmul "$faults" FAULT=flaky_matmul
+expect "a healthy GPU passes a burn" "$torchup" verify --venv "$work/first" --only matmul --burn 10
+
+# is_clean SEED: neither a failure nor a warning
+is_clean() {
+    "$torchup" verify --venv "$work/first" --seed "$1" >"$work/healthy.log" 2>&1 && ! grep '^  WARN' "$work/healthy.log"
+}
+for seed in $(seq "${RUNS:-20}"); do
+    expect "healthy run $seed" is_clean "$seed"
+    grep -E '^  (FAIL|PASS  (matmul|bandwidth))' "$work/healthy.log" | awk '{ printf "  %s %s %s", $1, $2, $3 } END { print "" }'
+done
+
+# Leaves 1.5 GiB, of which each probe's CUDA context takes a third.
+"$work/first/bin/python" -c 'import sys, time, torch
+held = torch.empty(torch.cuda.mem_get_info()[0] - (1536 << 20), dtype=torch.uint8, device="cuda")
+open(sys.argv[1], "w").close()
+time.sleep(600)' "$work/held" &
+holder=$!
+trap 'kill "$holder" 2>/dev/null || true' EXIT
+until [ -e "$work/held" ]; do
+    kill -0 "$holder"
+    sleep 0.2
+done
+expect "a nearly full card passes" "$torchup" verify --venv "$work/first"
 
 echo "$failures failed"
 [ "$failures" = 0 ]

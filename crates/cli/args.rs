@@ -3,9 +3,9 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::PossibleValuesParser;
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, Parser, Subcommand, value_parser};
 use torchup_profile::{BuildName, Name};
+use torchup_verify::TrainOptions;
 
 #[derive(Parser)]
 #[command(name = "torchup", version, about, max_term_width = 100)]
@@ -29,7 +29,7 @@ torchup up --track gh200 --offline --wheelhouse ./wheels")]
 
     /// Run the checks on an environment, and change nothing
     #[command(
-        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train"
+        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train\n  torchup verify --burn 60 --record notebook.md"
     )]
     Verify(Verify),
 
@@ -117,8 +117,57 @@ pub(crate) struct Verify {
     pub(crate) python: Option<PathBuf>,
 
     /// Run only these checks
-    #[arg(long, value_name = "ID,..", value_delimiter = ',', value_parser = PossibleValuesParser::new(torchup_verify::ids()))]
+    #[arg(long, value_name = "ID,..", value_delimiter = ',')]
     pub(crate) only: Vec<String>,
+
+    /// Also check libtorch without Python, building that probe the first time
+    #[arg(long)]
+    pub(crate) native: bool,
+
+    /// Hold the matmul's load for this long, and check every result
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
+    pub(crate) burn: Option<u32>,
+
+    /// Append a lab-notebook entry to this Markdown file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) record: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) train: Train,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The train check")]
+pub(crate) struct Train {
+    /// Optimiser steps
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    steps: u32,
+
+    /// The width of each layer [default: 2048 on a GPU, 512 on the CPU]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=1 << 18))]
+    size: Option<u32>,
+
+    /// Hidden layers
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().layers, value_parser = value_parser!(u32).range(1..=1024))]
+    layers: u32,
+
+    /// Samples in the one batch
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().batch_size, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    batch_size: u32,
+
+    /// auto is bf16 where that is native, else fp32
+    #[arg(long, default_value = "auto", value_parser = ["auto", "bf16", "fp16", "fp32"])]
+    precision: String,
+
+    /// The seed of the weights and the inputs
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().seed)]
+    seed: u64,
+}
+
+impl From<Train> for TrainOptions {
+    fn from(Train { steps, size, layers, batch_size, precision, seed }: Train) -> Self {
+        Self { steps, size, layers, batch_size, precision: (precision != "auto").then_some(precision), seed }
+    }
 }
 
 #[derive(Args)]

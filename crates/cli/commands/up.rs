@@ -6,7 +6,7 @@ use torchup_host::text::{count, shell_word};
 use torchup_host::{Error, Host, Log, Result, dirs};
 use torchup_profile::{Name, Profile};
 use torchup_provision::{Event, Provisioner, Receipt, Report, Request, Status, Venv};
-use torchup_verify::{Check, Subject};
+use torchup_verify::{Check, Options, Subject};
 
 use super::verify;
 use crate::args::Up;
@@ -16,6 +16,7 @@ use crate::ui::Ui;
 
 pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
+    let options = Options::from_env()?;
     let wheelhouse = args.wheelhouse.as_deref().map(existing_folder).transpose()?;
     let host = args.host.as_deref().map_or_else(|| Ok(torchup_host::detect()), Host::from_file)?;
     let receipt = Receipt::read(&venv).filter(|_| args.host.is_none());
@@ -43,8 +44,13 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     let mut checks = Vec::new();
     let mut result = provisioner.bring_up();
     if result.is_ok() && !dry_run && !args.no_verify {
-        result =
-            verify_and_mend(&verify::subject(&venv, Some(&selection), &host), &mut provisioner, &mut checks, &log, ui);
+        result = verify_and_mend(
+            &verify::subject(&venv, Some(&selection), &host, options),
+            &mut provisioner,
+            &mut checks,
+            &log,
+            ui,
+        );
     }
 
     let report = provisioner.report();
@@ -79,7 +85,7 @@ fn verify_and_mend(
     log: &Log,
     ui: &Ui,
 ) -> Result<()> {
-    *checks = verify::run_checks(subject, &[], log, ui)?;
+    *checks = verify::run_checks(subject, log, ui)?;
     let failed = checks.iter().filter(|check| check.status == torchup_verify::Status::Fail);
     let failures: String = failed.map(|check| format!("{}: {}\n", check.id, check.detail)).collect();
     if failures.is_empty() {
@@ -87,7 +93,7 @@ fn verify_and_mend(
     }
     ui.status_line("\nA check failed: hashing every file.");
     if provisioner.look_deeper(failures)? {
-        *checks = verify::run_checks(subject, &[], log, ui)?;
+        *checks = verify::run_checks(subject, log, ui)?;
     } else {
         ui.status_line("Every file is intact, so the cause lies elsewhere.");
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use torchup_host::{Error, Host, Log, Result, dirs};
 use torchup_profile::Device;
 use torchup_provision::{Receipt, Venv};
-use torchup_verify::{Check, Status, Subject};
+use torchup_verify::{Check, Notebook, Options, Status, Subject};
 
 use crate::args::Verify;
 use crate::outcome::Outcome;
@@ -15,53 +15,72 @@ use crate::ui::Ui;
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
     let python = args.python.as_deref().map(find_python).transpose()?;
-    if python.is_none() {
+    let options = Options {
+        only: args.only,
+        native: args.native,
+        burn_seconds: args.burn,
+        train: args.train.into(),
+        ..Options::from_env()?
+    };
+    // The native check needs no Python, and is most useful when that is broken.
+    if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
         venv.require_usable()?;
     }
+    // Before detection, which can take seconds.
+    ui.status_line(&format!("Verifying {}", python.as_deref().unwrap_or(venv.path()).display()));
     let host = torchup_host::detect();
     let selection = match (&python, named) {
         (Some(_), None) => None,
         (_, named) => Some(Selection::new(named, Receipt::read(&venv).filter(|_| python.is_none()), &host, ui)?),
     };
-    let mut subject = subject(&venv, selection.as_ref(), &host);
+    let wishes = selection.as_ref().map(|selection| selection.profile.verify.clone()).unwrap_or_default();
+    if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
+        return Err(Error::bad_input("bad-arguments", problem, fix));
+    }
+    let notebook = args.record.as_deref().map(Notebook::open).transpose()?;
+    let may_build = options.native
+        || options.only.iter().chain(wishes.checks.iter().flatten()).chain(&wishes.require).any(|id| id == "native");
+    let mut subject = subject(&venv, selection.as_ref(), &host, Options { may_build, ..options });
     if let Some(python) = python {
         subject = Subject { python, repair_command: None, ..subject };
     }
     ui.headline(&match (&selection, subject.device) {
         (Some(selection), _) => selection.headline(&host),
         (None, Some(Device::Cpu)) => "This machine has no GPU, so the checks run on the CPU".into(),
-        (None, _) => format!("Checking {} on the GPU", subject.python.display()),
+        (None, _) => "This machine has a GPU, so the checks must run on it".into(),
     });
+
     let log = Log::new("verify");
-    let checks = run_checks(&subject, &args.only, &log, ui)?;
+    let checks = run_checks(&subject, &log, ui)?;
     ui.verdict(&checks, log.path());
-    let outcome = Outcome::default()
-        .with("python", &subject.python)
-        .with("track", selection.as_ref().map(|selection| selection.profile.name()));
-    Ok(with_checks(outcome, &checks, &log))
+    let track = selection.as_ref().map(|selection| selection.profile.name());
+    let mut outcome =
+        with_checks(Outcome::default().with("python", &subject.python).with("track", track), &checks, &log);
+    outcome.error = notebook.and_then(|notebook| notebook.append(&subject, &checks).err());
+    Ok(outcome)
 }
 
-pub(super) fn subject<'a>(venv: &Venv, selection: Option<&'a Selection>, host: &Host) -> Subject<'a> {
-    let device = selection.map_or(Some(Device::of_host(host)), |selection| selection.device(host));
+pub(super) fn subject<'a>(
+    venv: &Venv,
+    selection: Option<&'a Selection>,
+    host: &'a Host,
+    options: Options,
+) -> Subject<'a> {
     Subject {
         python: venv.python(),
         profile: selection.map(|selection| &selection.profile),
         skipped: selection.map_or(&[], |selection| &selection.skipped),
-        device,
-        gpu_memory_mib: host
-            .gpus
-            .iter()
-            .filter_map(|gpu| gpu.memory_mib)
-            .min()
-            .filter(|_| device == Some(Device::Cuda)),
+        device: selection.map_or(Some(Device::of_host(host)), |selection| selection.device(host)),
+        host,
+        options,
         repair_command: Some(command_for("up", venv)),
     }
 }
 
-pub(super) fn run_checks(subject: &Subject, only: &[String], log: &Log, ui: &Ui) -> Result<Vec<Check>> {
+pub(super) fn run_checks(subject: &Subject, log: &Log, ui: &Ui) -> Result<Vec<Check>> {
     ui.status_line("");
     ui.begin_activity("checks", "running");
-    let checks = torchup_verify::run(subject, only, log, &|check| ui.check(check));
+    let checks = torchup_verify::run(subject, log, &|event| ui.verify_event(&event));
     ui.end_activity();
     checks
 }

@@ -4,17 +4,24 @@ use std::path::PathBuf;
 
 use console::style;
 use torchup_host::text::count;
-use torchup_verify::{Check, Status};
+use torchup_verify::{Check, Event, Status};
 
 use super::Ui;
 
 impl Ui {
-    pub(crate) fn check(&self, check: &Check) {
+    pub(crate) fn verify_event(&self, event: &Event) {
+        match *event {
+            Event::Progress(text) => self.status_line(&format!("  ... {text}")),
+            Event::Judged(check) => self.check(check),
+        }
+    }
+
+    fn check(&self, check: &Check) {
         let word = match check.status {
-            Status::Pass => style("PASS").green().bold(),
-            Status::Warn => style("WARN").yellow().bold(),
-            Status::Fail => style("FAIL").red().bold(),
-            Status::Skip => style("SKIP").dim(),
+            Status::Pass => style(check.status).green().bold(),
+            Status::Warn => style(check.status).yellow().bold(),
+            Status::Fail => style(check.status).red().bold(),
+            Status::Skip => style(check.status).dim(),
         };
         self.hanging(self.report_stream(), &format!("  {word:5} {:12} ", check.id), &check.detail);
     }
@@ -41,7 +48,7 @@ impl Ui {
         );
         let failures: Vec<_> = with(Status::Fail).collect();
         for same in failures.chunk_by(|a, b| (a.layer, &a.fix) == (b.layer, &b.fix)) {
-            let ids: Vec<_> = same.iter().map(|check| check.id).collect();
+            let ids: Vec<_> = same.iter().map(|check| check.id.as_str()).collect();
             let text = format!(
                 "{} (layer: {}): {}",
                 ids.join(", "),
@@ -49,6 +56,14 @@ impl Ui {
                 same[0].fix.as_deref().unwrap_or_default()
             );
             self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), &text);
+        }
+        let has = |status, id: &str| with(status).any(|check| check.id == id);
+        if has(Status::Pass, "native") && ["device", "matmul", "train"].iter().any(|id| has(Status::Fail, id)) {
+            self.hanging(
+                stream,
+                "  ",
+                "libtorch trains without Python, so look at Python and its packages before the driver.",
+            );
         }
         log.iter().for_each(|log| self.write(stream, &format!("  log: {}", log.display())));
     }

@@ -3,9 +3,11 @@
 //! Depends on no other torchup crate, and knows nothing of profiles, venvs or the terminal.
 
 mod detect;
+pub mod digest;
 pub mod dirs;
 mod error;
 pub mod files;
+mod gpu_state;
 mod log;
 mod machine;
 pub mod process;
@@ -14,8 +16,9 @@ pub mod resources;
 pub mod signals;
 pub mod text;
 
-pub use detect::detect;
+pub use detect::{detect, is_container};
 pub use error::{Error, IoContext, Layer, Result};
+pub use gpu_state::{GpuProcess, GpuState};
 pub use log::Log;
 pub use machine::{Finding, Gpu, Host, Os, Vendor};
 pub use redact::{guard_variable, is_secret_name, redact};

@@ -10,6 +10,7 @@ use toml::Spanned;
 use torchup_host::{Error, Result, Vendor};
 
 use crate::values::{Argument, VariableName};
+use crate::verification::VerifyKeys;
 use crate::{BuildName, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
 
 const FORMAT: u32 = 1;
@@ -44,6 +45,7 @@ pub(crate) struct Keys {
     pub(crate) torch: Option<Spanned<TorchKeys>>,
     #[serde(default)]
     pub(crate) extension: Vec<Spanned<ExtensionKeys>>,
+    pub(crate) verify: Option<VerifyKeys>,
     pub(crate) detect: Option<DetectKeys>,
 }
 

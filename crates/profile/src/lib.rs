@@ -9,8 +9,10 @@ mod model;
 mod target;
 pub mod tracks;
 mod values;
+mod verification;
 
 pub use document::Origin;
 pub use model::{Device, Extension, Profile, Source, Torch};
 pub use target::{Target, TorchTarget};
 pub use values::{BuildName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+pub use verification::{CHECK_IDS, CheckCommand, Verification};

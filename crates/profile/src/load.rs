@@ -34,6 +34,7 @@ impl Profile {
             packages: Vec::new(),
             torch: None,
             extensions: Vec::new(),
+            verify: Default::default(),
         };
         chain.iter().rev().try_for_each(|document| profile.overlay(document))?;
         profile.check_python_has_torch(chain)?;
@@ -55,6 +56,7 @@ impl Profile {
         if let Some(torch) = &keys.torch {
             self.overlay_torch(document, torch)?;
         }
+        keys.verify.iter().try_for_each(|verify| self.verify.overlay(document, verify))?;
         let mut seen = std::collections::HashSet::new();
         for extension in &keys.extension {
             let name = &extension.get_ref().name;
@@ -156,7 +158,7 @@ fn source_of(document: &Document, table: &Spanned<SourceKeys>) -> Result<Source>
 }
 
 /// A path in a profile is relative to that profile's own folder.
-fn beside(document: &Document, path: &Path) -> PathBuf {
+pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
     let folder = match &document.origin {
         Origin::File(file) => file.parent().unwrap_or(Path::new("")),
         Origin::Track(_) => Path::new(""),

@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use torchup_host::{is_secret_name, redact};
 
-use crate::{BuildName, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+use crate::{BuildName, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion, Verification};
 
 /// Serialises as a profile that extends nothing.
 #[derive(Clone, Debug, Serialize)]
@@ -23,6 +23,8 @@ pub struct Profile {
     pub torch: Option<Torch>,
     #[serde(rename = "extension")]
     pub extensions: Vec<Extension>,
+    #[serde(skip_serializing_if = "Verification::is_default")]
+    pub verify: Verification,
 }
 
 #[derive(Clone, Debug, Serialize)]

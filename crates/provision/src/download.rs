@@ -6,10 +6,9 @@ use std::path::Path;
 use std::time::Duration;
 
 use reqwest::blocking::{Client, Response};
-use torchup_host::{Error, IoContext, Result, dirs, text};
+use torchup_host::{Error, IoContext, Result, digest, dirs, text};
 use url::Url;
 
-use crate::digest;
 use crate::job::Job;
 use crate::uv::PATIENCE_SECONDS;
 

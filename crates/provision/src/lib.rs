@@ -5,7 +5,6 @@
 
 mod archive;
 mod audit;
-mod digest;
 mod download;
 mod extension;
 mod job;

@@ -6,6 +6,7 @@ A probe measures and never judges. The answer has one key: `measured`, `not_appl
 """
 
 import faulthandler
+import gc
 import importlib
 import json
 import math
@@ -33,7 +34,10 @@ def answer(name: str, request: Request) -> dict[str, Any]:
         probe = importlib.import_module(f"torchup_probes.{name}")
         if request.device is not None:
             stage = "device"
-            importlib.import_module("torchup_probes.common").claim_device(request)
+            resources = importlib.import_module("torchup_probes.resources")
+            resources.claim_device(request)
+            stage = "measure"
+            return {"measured": finite(resources.measure_within_memory(probe.measure, request))}
         stage = "measure"
         return {"measured": finite(probe.measure(request))}
     except NotApplicableError as reason:
@@ -45,6 +49,8 @@ def answer(name: str, request: Request) -> dict[str, Any]:
 
 def main() -> None:
     faulthandler.enable()
+    # Collecting while torch is imported takes a tenth of the time, and this process is short-lived.
+    gc.disable()
     name, request, answer_file = sys.argv[1:]
     Path(answer_file).write_text(json.dumps(answer(name, Request(**json.loads(request)))), encoding="utf-8")
     sys.stdout.flush()

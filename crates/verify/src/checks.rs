@@ -1,16 +1,18 @@
-//! The checks, in the order in which they are reported. Each has a probe of its name in `python/torchup_probes/`.
+//! The built-in checks, and which of them a run consists of.
 
 use serde_json::Value;
 use torchup_host::Layer;
+use torchup_profile::CheckCommand;
 
 use crate::Subject;
-use crate::judge::{self, Judged};
+use crate::judge::{self, Case, Judged};
 
 pub(crate) struct Definition {
     pub(crate) id: &'static str,
     pub(crate) layer: Layer,
-    pub(crate) source: &'static str,
-    pub(crate) judge: fn(&Value, &Subject) -> Judged,
+    /// Its probe in `python/torchup_probes/`. The native check has none.
+    pub(crate) source: Option<&'static str>,
+    pub(crate) judge: fn(&Value, &Case) -> Judged,
     pub(crate) needs: Needs,
 }
 
@@ -19,8 +21,8 @@ pub(crate) enum Needs {
     Torch,
     /// It times the device.
     TorchAlone,
-    /// Torch and this distribution.
-    Library(&'static str),
+    /// Torch and these distributions.
+    Libraries(&'static [&'static str]),
     AnyLibrary,
 }
 
@@ -29,44 +31,93 @@ macro_rules! check {
         Definition {
             id: $id,
             layer: Layer::$layer,
-            source: include_str!(concat!("../python/torchup_probes/", $id, ".py")),
+            source: Some(include_str!(concat!("../python/torchup_probes/", $id, ".py"))),
             judge: $judge,
             needs: $needs,
         }
     };
 }
 
+/// In the order in which they start. The rest wait for the timed ones, so those come early; then the slowest.
 pub(crate) const CHECKS: &[Definition] = &[
     check!("device", Driver, judge::device, Needs::Torch),
-    check!("bf16", TorchBuild, judge::bf16, Needs::Torch),
     check!("matmul", TorchBuild, judge::matmul, Needs::TorchAlone),
+    check!("bandwidth", Driver, judge::bandwidth, Needs::TorchAlone),
     check!("compile", TorchBuild, judge::compile, Needs::Torch),
-    check!("varlen_attn", TorchBuild, judge::varlen_attn, Needs::Torch),
-    check!("grouped_mm", TorchBuild, judge::experts, Needs::Torch),
-    check!("grouped_gemm", Libraries, judge::experts, Needs::Library("grouped-gemm")),
+    check!("finetune", Libraries, judge::finetune, Needs::Libraries(&["trl", "peft"])),
     check!("train", TrainingStep, judge::train, Needs::Torch),
     check!("libraries", Libraries, judge::libraries, Needs::AnyLibrary),
+    check!("varlen_attn", TorchBuild, judge::varlen_attn, Needs::Torch),
+    check!("grouped_mm", TorchBuild, judge::experts, Needs::Torch),
+    check!("grouped_gemm", Libraries, judge::experts, Needs::Libraries(&["grouped-gemm"])),
+    check!("bf16", TorchBuild, judge::bf16, Needs::Torch),
+    Definition { id: "native", layer: Layer::TorchBuild, source: None, judge: judge::native, needs: Needs::Torch },
 ];
 
-pub fn ids() -> impl Iterator<Item = &'static str> {
-    CHECKS.iter().map(|check| check.id)
+#[derive(Clone, Copy)]
+pub(crate) enum Task<'a> {
+    BuiltIn(&'static Definition),
+    Command(&'a CheckCommand),
+}
+
+impl<'a> Task<'a> {
+    /// Those of `--only`; else the profile's choice; else all that apply.
+    pub(crate) fn all_for(subject: &Subject<'a>) -> Vec<Self> {
+        let (options, wishes) = (&subject.options, subject.profile.map(|profile| &profile.verify));
+        let chosen =
+            Some(&options.only).filter(|only| !only.is_empty()).or(wishes.and_then(|wishes| wishes.checks.as_ref()));
+        let is_wanted = |task: &Self| {
+            let is_flagged =
+                (task.id() == "native" && options.native) || (task.id() == "matmul" && options.burn_seconds.is_some());
+            let is_due = options.only.is_empty() && (subject.requires(task.id()) || matches!(task, Self::Command(_)));
+            let by_default = || match task {
+                // Without torch, a screen of skips would say nothing.
+                Self::BuiltIn(check) => subject.device.is_some() || check.reason_to_skip(subject).is_none(),
+                Self::Command(_) => true,
+            };
+            is_flagged || is_due || chosen.map_or_else(by_default, |ids| ids.iter().any(|id| id == task.id()))
+        };
+        let commands = wishes.into_iter().flat_map(|wishes| &wishes.commands).map(Self::Command);
+        CHECKS.iter().map(Self::BuiltIn).chain(commands).filter(is_wanted).collect()
+    }
+
+    pub(crate) fn id(&self) -> &'a str {
+        match self {
+            Self::BuiltIn(check) => check.id,
+            Self::Command(command) => &command.id,
+        }
+    }
+
+    pub(crate) fn is_timed(&self) -> bool {
+        matches!(self, Self::BuiltIn(check) if check.needs == Needs::TorchAlone)
+    }
 }
 
 impl Definition {
     /// Why this check does not apply, where that is known without running it.
     pub(crate) fn reason_to_skip(&self, subject: &Subject) -> Option<&'static str> {
+        let is_skipped = |name: &&str| subject.skipped.iter().any(|skipped| skipped.normalized.as_ref() == *name);
+        let is_listed = |name: &&str| subject.libraries().iter().any(|library| library == name);
         match self.needs {
             Needs::AnyLibrary => subject.libraries().is_empty().then_some("no profile names any library"),
             _ if subject.device.is_none() => Some("the profile has no [torch]"),
-            Needs::Library(name) if subject.skipped.iter().any(|skipped| skipped.normalized.as_ref() == name) => {
-                Some("left out by --skip")
-            }
-            Needs::Library(name)
-                if subject.profile.is_some() && !subject.libraries().iter().any(|library| library == name) =>
-            {
+            Needs::Libraries(names) if names.iter().any(is_skipped) => Some("left out by --skip"),
+            Needs::Libraries(names) if subject.profile.is_some() && !names.iter().all(is_listed) => {
                 Some("not in this profile")
             }
             _ => None,
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn profiles_know_exactly_these_checks() {
+        let (mut ours, mut theirs) =
+            (Vec::from_iter(super::CHECKS.iter().map(|check| check.id)), torchup_profile::CHECK_IDS);
+        ours.sort_unstable();
+        theirs.sort_unstable();
+        assert_eq!(ours, theirs);
     }
 }

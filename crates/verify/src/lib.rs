@@ -1,16 +1,24 @@
 //! Runs probes in an environment and judges what they measure.
 //!
-//! A probe is a Python file that measures. A judge is a pure function that turns measurements into a verdict.
+//! A probe is a program that measures. A judge is a pure function that turns measurements into a verdict.
 //! Depends on `torchup-profile` and `torchup-host`, and never prints.
 
 mod checks;
+mod command;
+mod figures;
+mod history;
 mod judge;
+mod native;
+mod notebook;
+mod options;
 mod probe;
 mod runner;
 mod subject;
+mod telemetry;
 mod verdict;
 
-pub use checks::ids;
-pub use runner::run;
+pub use notebook::Notebook;
+pub use options::{Options, TrainOptions};
+pub use runner::{Event, run};
 pub use subject::Subject;
 pub use verdict::{Check, Status};

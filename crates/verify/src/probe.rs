@@ -2,24 +2,21 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::{Log, Result, files, process};
+use torchup_host::dirs::Scratch;
+use torchup_host::{Error, Log, Result, files, process, resources};
 
 use crate::Subject;
 use crate::checks::{CHECKS, Definition, Needs};
 
-/// Generous: a first import of torch from a network file system can take minutes.
-const DEADLINE_SECONDS: u64 = 600;
-
-const SUPPORT: [(&str, &str); 4] = [
+const SUPPORT: [(&str, &str); 5] = [
     ("run_probe.py", include_str!("../python/run_probe.py")),
     ("torchup_probes/__init__.py", include_str!("../python/torchup_probes/__init__.py")),
     ("torchup_probes/common.py", include_str!("../python/torchup_probes/common.py")),
     ("torchup_probes/experts.py", include_str!("../python/torchup_probes/experts.py")),
+    ("torchup_probes/resources.py", include_str!("../python/torchup_probes/resources.py")),
 ];
 
 #[derive(Debug, Deserialize)]
@@ -37,6 +34,10 @@ pub(crate) enum Answer {
     /// The process ended without an answer.
     #[serde(skip)]
     Died(String),
+    #[serde(skip)]
+    NotBuiltYet,
+    #[serde(skip)]
+    BuildFailed(Error),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -50,7 +51,8 @@ pub(crate) enum Stage {
 /// The probes, written to a folder. It is also their working folder, so a `torch.py` in the user's changes nothing.
 pub(crate) struct Probes {
     folder: Scratch,
-    lock_file: PathBuf,
+    /// Whoever is not timed takes a shared lock on this before using the GPU.
+    pub(crate) gate_file: PathBuf,
 }
 
 impl Probes {
@@ -58,11 +60,15 @@ impl Probes {
         let in_cache = Scratch::new().ok().filter(|folder| !has_space(folder.path()));
         let folder = in_cache.map_or_else(|| Scratch::under(&std::env::temp_dir()), Ok)?;
         files::create_dir(&folder.path().join("torchup_probes"))?;
-        let probes = CHECKS.iter().map(|check| (format!("torchup_probes/{}.py", check.id), check.source));
+        let probes = CHECKS.iter().filter_map(|check| Some((format!("torchup_probes/{}.py", check.id), check.source?)));
         for (name, source) in SUPPORT.map(|(name, source)| (name.to_owned(), source)).into_iter().chain(probes) {
             folder.write(&name, source)?;
         }
-        Ok(Self { lock_file: folder.write("device.lock", "")?, folder })
+        Ok(Self { gate_file: folder.write("gate", "")?, folder })
+    }
+
+    pub(crate) fn folder(&self) -> &Path {
+        self.folder.path()
     }
 
     pub(crate) fn run(&self, check: &Definition, subject: &Subject, log: &Log) -> Answer {
@@ -78,54 +84,59 @@ impl Probes {
 
     /// The same interpreter by a path that has no spaces, where its own has some.
     fn link_without_spaces(&self, python: &Path) -> Option<PathBuf> {
-        let link = self.folder.path().join("venv");
+        let link = self.folder().join("venv");
         std::os::unix::fs::symlink(python.parent()?.parent().filter(|prefix| has_space(prefix))?, &link).ok()?;
         Some(link.join("bin").join(python.file_name()?))
     }
 
     fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Log) -> Answer {
-        let folder = self.folder.path();
+        let folder = self.folder();
         let answer_file = folder.join(format!("{}.json", check.id));
+        // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
+        let waits = check.needs != Needs::TorchAlone && check.id != "device";
         let request = json!({
             "device": subject.device.filter(|_| check.needs != Needs::AnyLibrary),
             "libraries": subject.libraries(),
-            "alone": check.needs == Needs::TorchAlone,
-            "lock_file": self.lock_file.to_string_lossy(),
+            "gate_file": waits.then(|| self.gate_file.to_string_lossy()),
+            "timing_file": folder.join("timing").to_string_lossy(),
+            "host_memory_bytes": resources::available_memory(),
+            "options": subject.options,
         });
         let mut command = Command::new(python);
-        command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(&answer_file);
-        command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(python.parent().unwrap_or(Path::new("/"))));
+        subject.activate(
+            command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(&answer_file),
+        );
         // A kernel from a warm cache would pass on a machine that can no longer compile.
         command.env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor")).env("TRITON_CACHE_DIR", folder.join("triton"));
         command.env("TORCHINDUCTOR_COMPILE_THREADS", "1");
         // Threads that spin while they wait starve the probes beside them.
         command.env("OMP_WAIT_POLICY", "PASSIVE");
-
-        let seconds = dirs::env_text("TORCHUP_CHECK_TIMEOUT")
-            .and_then(|seconds| seconds.parse().ok())
-            .unwrap_or(DEADLINE_SECONDS);
-        let finished = match process::run(&mut command, Some(Duration::from_secs(seconds)), &mut |_| {}) {
-            Ok(finished) => finished,
-            Err(error) => return Answer::Died(error.message.clone()),
-        };
-        let written = std::fs::read_to_string(&answer_file).unwrap_or_default();
-        log.line(&format!("--- check {}: {}\n{}\n{written}", check.id, finished.ending, finished.lines.join("\n")));
-        serde_json::from_str(&written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
-            // After a signal, Python's last words are a stack, of which the top frame says where.
-            let frame = finished
-                .lines
-                .iter()
-                .map(|line| line.trim())
-                .find(|line| line.starts_with("File \"") && !line.contains("<frozen"));
-            let said =
-                if matches!(finished.ending, process::Ending::Signal(_)) { frame } else { finished.tail(1).pop() };
-            Answer::Died(format!(
-                "Python {}{}",
-                finished.ending,
-                said.map(|line| format!(": {line}")).unwrap_or_default()
-            ))
-        })
+        // Images turn TF32 on, under which an fp32 product is not one.
+        command.env_remove("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
+        collect(&mut command, "Python", &answer_file, subject, log)
     }
+}
+
+/// Runs a probe, and reads the answer that it leaves in a file. `who` begins the sentence about its death.
+pub(crate) fn collect(command: &mut Command, who: &str, answer_file: &Path, subject: &Subject, log: &Log) -> Answer {
+    let finished = match process::run(command, Some(subject.deadline()), &mut |_| {}) {
+        Ok(finished) => finished,
+        Err(error) => return Answer::Died(error.message.clone()),
+    };
+    let written = std::fs::read_to_string(answer_file).unwrap_or_default();
+    let id = answer_file.file_stem().unwrap_or_default().display();
+    log.line(&format!("--- check {id}: {}\n{}\n{written}", finished.ending, finished.lines.join("\n")));
+    serde_json::from_str(&written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
+        let mut lines = finished.lines.iter().map(|line| line.trim());
+        let said = match finished.ending {
+            // After a signal, Python's last words are a stack, of which the top frame says where.
+            process::Ending::Signal(_) => lines.find(|line| line.starts_with("File \"") && !line.contains("<frozen")),
+            // tch panics with libtorch's message on the next line.
+            _ => lines.skip_while(|line| !line.contains("panicked at")).nth(1).or(finished.tail(1).pop()),
+        };
+        let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
+        Answer::Died(format!("{who} {}{}", finished.ending, said.unwrap_or_default()))
+    })
 }
 
 /// torch.compile for the CPU does not quote the paths on its compiler's command line.

@@ -1,10 +1,13 @@
 //! The environment to verify, and what is expected of it.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
 
+use torchup_host::{Host, dirs};
 use torchup_profile::{Device, Name, Profile, Requirement};
 
-use crate::Check;
+use crate::{Check, Options};
 
 pub struct Subject<'a> {
     pub python: PathBuf,
@@ -14,13 +17,29 @@ pub struct Subject<'a> {
     pub skipped: &'a [Name],
     /// `None` where the profile has no torch.
     pub device: Option<Device>,
-    /// The smallest GPU's, which bounds how many probes run at once.
-    pub gpu_memory_mib: Option<u64>,
+    pub host: &'a Host,
+    pub options: Options,
     /// The command that repairs this environment, if torchup made it.
     pub repair_command: Option<String>,
 }
 
 impl Subject<'_> {
+    pub(crate) fn requires(&self, id: &str) -> bool {
+        self.profile.is_some_and(|profile| profile.verify.require.iter().any(|required| required == id))
+    }
+
+    /// Generous: a first import of torch from a network file system can take minutes. Every probe may wait out a burn.
+    pub(crate) fn deadline(&self) -> Duration {
+        let seconds: u32 =
+            dirs::env_text("TORCHUP_CHECK_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(600);
+        Duration::from_secs(u64::from(seconds) + u64::from(self.options.burn_seconds.unwrap_or(0)))
+    }
+
+    /// Puts the environment's programs first on PATH.
+    pub(crate) fn activate(&self, command: &mut Command) {
+        command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))));
+    }
+
     /// The profile's distributions by their normalised names, torch first.
     pub(crate) fn libraries(&self) -> Vec<String> {
         let Some(profile) = self.profile else { return Vec::new() };

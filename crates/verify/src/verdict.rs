@@ -14,9 +14,20 @@ pub enum Status {
     Skip,
 }
 
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(match self {
+            Self::Pass => "PASS",
+            Self::Warn => "WARN",
+            Self::Fail => "FAIL",
+            Self::Skip => "SKIP",
+        })
+    }
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Check {
-    pub id: &'static str,
+    pub id: String,
     pub status: Status,
     pub detail: String,
     pub metrics: Map<String, Value>,
@@ -33,11 +44,25 @@ pub(crate) struct Verdict {
     pub(crate) fix: Option<String>,
     /// Where the fault lies, if that is not the check's own layer.
     pub(crate) layer: Option<Layer>,
+    /// What the judge knows beyond the probe's measurements.
+    pub(crate) metrics: Map<String, Value>,
 }
 
 impl Verdict {
     fn new(status: Status, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), fix: None, layer: None }
+        Self { status, detail: detail.into(), fix: None, layer: None, metrics: Map::new() }
+    }
+
+    pub(crate) fn note(&mut self, text: &str) {
+        self.detail += &format!("; {text}");
+    }
+
+    /// A note that turns a pass into a warning.
+    pub(crate) fn caution(&mut self, text: &str) {
+        self.note(text);
+        if self.status == Status::Pass {
+            self.status = Status::Warn;
+        }
     }
 
     pub(crate) fn pass(detail: impl Into<String>) -> Self {

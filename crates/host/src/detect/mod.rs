@@ -17,6 +17,17 @@ pub fn detect() -> Host {
     if cfg!(target_os = "macos") && root.is_real() { mac() } else { linux(&root) }
 }
 
+pub fn is_container() -> bool {
+    Sysroot::from_env().is_container()
+}
+
+/// Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
+pub(crate) fn nvidia_smi() -> Option<std::path::PathBuf> {
+    Some(Sysroot::from_env().path("/usr/lib/wsl/lib/nvidia-smi"))
+        .filter(|copy| copy.exists())
+        .or_else(|| which::which("nvidia-smi").ok())
+}
+
 fn linux(root: &Sysroot) -> Host {
     let arch = root.read("/proc/sys/kernel/arch");
     let mut host = Host::new(Os::Linux, arch.as_deref().unwrap_or(std::env::consts::ARCH));

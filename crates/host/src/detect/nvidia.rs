@@ -12,9 +12,7 @@ use crate::{Finding, Gpu, Host, Vendor};
 const DEADLINE: Duration = Duration::from_secs(20);
 
 pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
-    let windows_copy = root.path("/usr/lib/wsl/lib/nvidia-smi");
-    let program = if host.wsl && windows_copy.exists() { Some(windows_copy) } else { which::which("nvidia-smi").ok() };
-    let answer = program.and_then(|program| query(&program));
+    let answer = super::nvidia_smi().and_then(|program| query(&program));
     if let Some(answer) = answer.as_ref().filter(|answer| answer.succeeded()) {
         for (driver, gpu) in answer.stdout.lines().filter_map(parse_row) {
             host.driver = Some(driver);

@@ -6,9 +6,9 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, statat};
+use torchup_host::digest;
 
 use super::stamps::{Stamps, State};
-use crate::digest;
 use crate::site::record::Entry;
 
 #[derive(Clone, Copy, Debug)]

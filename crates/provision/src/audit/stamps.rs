@@ -7,9 +7,9 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::Stat;
-use torchup_host::{dirs, files};
+use torchup_host::{digest, dirs, files};
 
-use crate::{Venv, digest};
+use crate::Venv;
 
 /// Sorted.
 #[derive(Default)]

@@ -6,11 +6,10 @@
 use std::path::{Path, PathBuf};
 
 use torchup_host::dirs::{self, Scratch};
-use torchup_host::{IoContext, Result, files};
+use torchup_host::{IoContext, Result, digest, files};
 use torchup_profile::{Extension, Source};
 
 use super::{source, toolchain};
-use crate::digest;
 use crate::job::Job;
 use crate::site::Dist;
 

@@ -5,13 +5,13 @@ use std::process::Command;
 
 use toml::Value;
 use torchup_host::dirs::Scratch;
-use torchup_host::{Error, IoContext, Result, files};
+use torchup_host::{Error, IoContext, Result, digest, files};
 use torchup_profile::{Extension, Requirement, Source};
 use url::Url;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::job::Job;
-use crate::{archive, digest, download, uv};
+use crate::{archive, download, uv};
 
 pub(super) struct Located {
     /// Changes whenever the content does: a checksum or a commit.

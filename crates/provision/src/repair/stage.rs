@@ -7,15 +7,15 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_host::dirs::Scratch;
 use torchup_host::text::some_of;
-use torchup_host::{Error, IoContext, Result};
+use torchup_host::{Error, IoContext, Result, digest};
 use torchup_profile::builds::Build;
 
 use crate::audit::{Stamps, files};
 use crate::job::Job;
 use crate::site::record::{self, Entry};
 use crate::site::{Dist, Site};
+use crate::uv;
 use crate::uv::install::Install;
-use crate::{digest, uv};
 
 pub(super) struct Wanted {
     pub(super) name: PackageName,

@@ -4,11 +4,11 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
+use torchup_host::digest::{self, Digest};
 use torchup_host::{Result, files};
 
 use super::saved;
 use super::stage::{self, Stage, Wanted};
-use crate::digest::{self, Digest};
 use crate::job::Job;
 use crate::site::Dist;
 use crate::site::record::Entry;

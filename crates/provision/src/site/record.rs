@@ -4,9 +4,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use torchup_host::digest::Digest;
 use torchup_host::{Error, Result, files};
-
-use crate::digest::Digest;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -72,7 +71,7 @@ mod tests {
         let entries = parse(text.as_bytes()).unwrap();
         assert_eq!(
             entries[0],
-            Entry { path: "a,b.py".into(), sha256: Some(crate::digest::of_bytes(b"")), size: Some(0) }
+            Entry { path: "a,b.py".into(), sha256: Some(torchup_host::digest::of_bytes(b"")), size: Some(0) }
         );
         assert_eq!(entries.len(), 2);
     }

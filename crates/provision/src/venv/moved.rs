@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Result, files};
+use torchup_host::{Result, digest, files};
 
+use crate::Venv;
 use crate::job::Job;
 use crate::site::record;
-use crate::{Venv, digest};
 
 /// Anything larger in `bin` is a program, not a script.
 const MAX_SCRIPT_BYTES: u64 = 1 << 20;

@@ -18,10 +18,19 @@ class Request:
     device: str | None
     # The distributions to import.
     libraries: list[str]
-    # Whether this probe times the device, and so must have it to itself.
-    alone: bool
-    lock_file: str
+    # Locked until the timed probes are done; None for a probe that need not wait for them.
+    gate_file: str | None
+    # The timed probes take turns by this one.
+    timing_file: str
+    host_memory_bytes: int | None
+    # What the user has set, by the names of `Options` in options.rs.
+    options: dict[str, Any]
+    # How often the probe has run out of memory.
+    halvings: int = 0
 
     @property
     def on_gpu(self) -> bool:
         return self.device == "cuda"
+
+    def scaled(self, size: int) -> int:
+        return size >> self.halvings

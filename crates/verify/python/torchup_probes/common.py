@@ -1,28 +1,30 @@
 """What the torch probes share."""
 
-import fcntl
-import os
+import time
+from collections.abc import Callable
 
 import torch
 
 from . import Measurements, NotApplicableError, Request
 
 
-def claim_device(request: Request) -> None:
-    """Waits for this probe's turn, and fails if the device is not there. Nothing falls back to the CPU."""
-    # Held until the process ends.
-    lock = os.open(request.lock_file, os.O_RDWR)
-    fcntl.flock(lock, fcntl.LOCK_EX if request.alone else fcntl.LOCK_SH)
-    if request.on_gpu:
-        if not torch.backends.cuda.is_built():
-            raise RuntimeError(f"torch {torch.__version__} is a CPU-only build")
-        # Unlike is_available(), this says why.
-        torch.cuda.init()
-    torch.manual_seed(0)
+def devices(request: Request) -> list[torch.device]:
+    if not request.on_gpu:
+        return [torch.device("cpu")]
+    return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
+
+
+def identify(device: torch.device) -> Measurements:
+    if device.type != "cuda":
+        return {"name": "CPU"}
+    properties = torch.cuda.get_device_properties(device)
+    uuid = getattr(properties, "uuid", None)
+    return {"name": properties.name, "uuid": None if uuid is None else f"GPU-{uuid}"}
 
 
 def has_native_bf16(request: Request) -> bool:
-    return request.on_gpu and bool(torch.cuda.is_bf16_supported(including_emulation=False))
+    """On every visible GPU. torch's own answer would count emulation, and covers only the current one."""
+    return request.on_gpu and all(torch.cuda.get_device_capability(gpu) >= (8, 0) for gpu in devices(request))
 
 
 def require_native_bf16(request: Request) -> None:
@@ -41,9 +43,24 @@ def dtype_name(dtype: torch.dtype) -> str:
     return {torch.bfloat16: "bf16", torch.float16: "fp16", torch.float32: "fp32"}[dtype]
 
 
-def synchronize(request: Request) -> None:
-    if request.on_gpu:
-        torch.cuda.synchronize()
+def synchronize(device: torch.device) -> None:
+    if device.type == "cuda":
+        torch.cuda.synchronize(device)
+
+
+def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: int) -> float:
+    """After warm-up, and the best of three rounds, so that another probe's start-up cannot make a GPU look slow."""
+    for _ in range(3):
+        work()
+    rounds = []
+    for _ in range(3):
+        synchronize(device)
+        started = time.perf_counter()
+        for _ in range(repeats):
+            work()
+        synchronize(device)
+        rounds.append((time.perf_counter() - started) / repeats)
+    return min(rounds)
 
 
 def exact(tensor: torch.Tensor) -> torch.Tensor:

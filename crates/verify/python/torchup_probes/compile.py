@@ -4,7 +4,9 @@ import time
 
 import torch
 import torch.nn.functional as F
-from torch._inductor import config, metrics
+
+# compile_fx takes seconds to import, which this way pass while the timed probes have the GPU.
+from torch._inductor import compile_fx, config, metrics  # noqa: F401
 
 from . import Measurements, NotApplicableError, Request
 from .common import compare, exact
@@ -20,11 +22,11 @@ def measure(request: Request) -> Measurements:
     if hasattr(config, "cpp_cache_precompile_headers"):
         # They would go to a cache that outlives this probe, and take longer to make than its two kernels.
         config.cpp_cache_precompile_headers = False
-    size = 4096 if request.on_gpu else 256
+    size = request.scaled(4096 if request.on_gpu else 256)
     x = torch.randn(size, size, device=request.device, requires_grad=True)
     upstream = torch.randn_like(x)
     started = time.perf_counter()
-    output = torch.compile(fusable)(x)
+    output = torch.compile(fusable, dynamic=False)(x)
     output.backward(upstream)
     seconds = time.perf_counter() - started
 

@@ -1,8 +1,11 @@
 """Every visible device takes an allocation and runs a kernel."""
 
+import os
+
 import torch
 
 from . import Measurements, Request
+from .common import devices, identify
 
 COUNT = 1000
 
@@ -10,22 +13,19 @@ COUNT = 1000
 def describe(device: torch.device) -> Measurements:
     numbers = torch.arange(1, COUNT + 1, device=device)
     total = (numbers * numbers).sum()
-    description = {"type": total.device.type, "name": "CPU", "sum_of_squares": total.item()}
+    description = identify(device) | {"type": total.device.type, "sum_of_squares": total.item()}
     if device.type == "cuda":
-        properties = torch.cuda.get_device_properties(device)
-        description |= {
-            "name": properties.name,
-            "arch": f"sm_{properties.major}{properties.minor}",
-            "memory_mib": properties.total_memory >> 20,
-        }
+        major, minor = torch.cuda.get_device_capability(device)
+        free, capacity = torch.cuda.mem_get_info(device)
+        description |= {"arch": f"sm_{major}{minor}", "memory_mib": capacity >> 20, "free_mib": free >> 20}
     return description
 
 
 def measure(request: Request) -> Measurements:
-    gpus = [torch.device("cuda", index) for index in range(torch.cuda.device_count())] if request.on_gpu else []
     return {
-        "devices": [describe(device) for device in (gpus if request.on_gpu else [torch.device("cpu")])],
+        "devices": [describe(device) for device in devices(request)],
         "count": COUNT,
         "torch": str(torch.__version__),
         "cuda": torch.version.cuda,
+        "cuda_visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
     }

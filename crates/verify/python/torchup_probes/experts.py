@@ -19,7 +19,7 @@ GroupedProduct = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tens
 
 def measure_product(request: Request, product: GroupedProduct) -> Measurements:
     divisor, dtype = (1 if request.on_gpu else CPU_DIVISOR), fastest_dtype(request)
-    sizes = [size // divisor for size in TOKENS_PER_EXPERT]
+    sizes = [request.scaled(size // divisor) for size in TOKENS_PER_EXPERT]
     width, hidden = WIDTH // divisor, HIDDEN // divisor
     tokens = torch.randn(sum(sizes), width, device=request.device, dtype=dtype, requires_grad=True)
     weights = torch.randn(len(sizes), hidden, width, device=request.device, dtype=dtype, requires_grad=True)

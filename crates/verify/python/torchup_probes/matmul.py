@@ -1,35 +1,110 @@
-"""A large matrix product: its error against float64 on the CPU, and its speed after warm-up."""
+"""A large matrix product on each device: its error against float64 on the CPU, and its speed after warm-up."""
 
+import math
 import time
 
 import torch
 
 from . import Measurements, Request
-from .common import compare, dtype_name, fastest_dtype, synchronize
+from .common import compare, devices, dtype_name, fastest_dtype, identify, seconds_per_call
+from .resources import cap_memory, require_room, timing
 
-WARM_UPS = 3
 REPEATS = 20
 SAMPLED_LINES = 128
+# Two factors and a product. The safety factor covers workspace and the product that is being replaced.
+MATRICES = 3
+DEFAULT_SAFETY = 2.5
+
+
+class Product:
+    def __init__(self, device: torch.device, size: int, dtype: torch.dtype) -> None:
+        self.device = device
+        self.a, self.b = (torch.randn(size, size, device=device, dtype=dtype) for _ in range(2))
+        self.first = self.compute()
+        self.teraflop = 2 * size**3 / 1e12
+
+    def compute(self) -> torch.Tensor:
+        return self.a @ self.b
+
+    def compare(self, name: str) -> Measurements:
+        # An even grid crosses the kernel's tiles at a cost that the CPU can bear.
+        lines = torch.linspace(0, len(self.a) - 1, SAMPLED_LINES).long()
+        reference = self.a[lines].cpu().double() @ self.b[:, lines].cpu().double()
+        return compare(name, self.first[lines][:, lines], reference)
+
+
+def choose_size(request: Request, dtype: torch.dtype) -> int:
+    asked: int | None = request.options["matmul_size"]
+    cap = min(cap_memory(request, device, lift=True) for device in devices(request))
+    if asked is None:
+        fitting = math.sqrt(cap / (MATRICES * dtype.itemsize * (request.options["matmul_safety"] or DEFAULT_SAFETY)))
+        asked = min(max(int(fitting) // 256 * 256, 512), 8192 if request.on_gpu else 1024)
+    size = max(request.scaled(asked), SAMPLED_LINES)
+    require_room((MATRICES + 1) * dtype.itemsize * size**2, cap)
+    return size
+
+
+def burn(products: list[Product], seconds: int) -> list[Measurements]:
+    """Loads all devices at once. The same kernel on the same inputs must give the same bits every time."""
+    wrong = [torch.zeros((), device=product.device) for product in products]
+    busy_seconds = [0.0] * len(products)
+    rounds, end = 0, time.monotonic() + seconds
+    while rounds == 0 or time.monotonic() < end:
+        clocks = [Stopwatch(product.device) for product in products]
+        for _ in range(REPEATS):
+            for product, clock, count in zip(products, clocks, wrong):
+                clock.mark()
+                result = product.compute()
+                clock.mark()
+                count += (result != product.first).any()
+        busy_seconds = [total + clock.seconds() for total, clock in zip(busy_seconds, clocks)]
+        rounds += 1
+    done = rounds * REPEATS
+    return [
+        {"burn_products": done, "burn_wrong": int(count), "tflops": product.teraflop * done / busy}
+        for product, count, busy in zip(products, wrong, busy_seconds)
+    ]
+
+
+class Stopwatch:
+    """Adds up the times between pairs of marks, by the device's own clock, without waiting for it in between."""
+
+    def __init__(self, device: torch.device) -> None:
+        self.device = device
+        self.events: list[torch.cuda.Event] = []
+        self.times: list[float] = []
+
+    def mark(self) -> None:
+        if self.device.type == "cuda":
+            self.events.append(torch.cuda.Event(enable_timing=True))
+            self.events[-1].record(torch.cuda.current_stream(self.device))
+        else:
+            self.times.append(time.perf_counter())
+
+    def seconds(self) -> float:
+        if not self.events:
+            return sum(self.times[1::2]) - sum(self.times[::2])
+        self.events[-1].synchronize()
+        return float(sum(start.elapsed_time(end) for start, end in zip(self.events[::2], self.events[1::2]))) / 1e3
 
 
 def measure(request: Request) -> Measurements:
-    size, dtype = (8192 if request.on_gpu else 1024), fastest_dtype(request)
-    a, b = (torch.randn(size, size, device=request.device, dtype=dtype) for _ in range(2))
-    for _ in range(WARM_UPS):
-        product = a @ b
-    synchronize(request)
-    started = time.perf_counter()
-    for _ in range(REPEATS):
-        product = a @ b
-    synchronize(request)
-    seconds = time.perf_counter() - started
-
-    # An even grid crosses every tile of the kernel, at a cost that the CPU can bear.
-    lines = torch.linspace(0, size - 1, SAMPLED_LINES).long()
-    reference = a[lines].cpu().double() @ b[:, lines].cpu().double()
+    dtype = fastest_dtype(request)
+    size = choose_size(request, dtype)
+    products = [Product(device, size, dtype) for device in devices(request)]
+    rows = [identify(product.device) for product in products]
+    with timing(request):
+        for row, product in zip(rows, products):
+            repeats = REPEATS if request.on_gpu else 3
+            row["tflops"] = product.teraflop / seconds_per_call(product.device, product.compute, repeats)
+        if request.options["burn_seconds"]:
+            for row, sustained in zip(rows, burn(products, request.options["burn_seconds"])):
+                row |= sustained
+    names = ["product"] if len(rows) == 1 else [f"product on GPU {index}" for index in range(len(rows))]
     return {
         "dtype": dtype_name(dtype),
         "size": size,
-        "tflops": 2 * size**3 * REPEATS / seconds / 1e12,
-        "comparisons": [compare("product", product[lines][:, lines], reference)],
+        "tflops": min(row["tflops"] for row in rows),
+        "devices": rows,
+        "comparisons": [product.compare(name) for product, name in zip(products, names)],
     }

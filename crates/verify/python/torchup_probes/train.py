@@ -1,4 +1,4 @@
-"""Fifty real optimiser steps on a stack of linear layers that memorises one batch."""
+"""Real optimiser steps on a stack of linear layers that memorises one batch."""
 
 import time
 
@@ -7,37 +7,61 @@ from torch import nn
 
 from . import Measurements, Request
 from .common import has_native_bf16
+from .resources import cap_memory, require_room
 
-STEPS = 50
-LAYERS = 8
-BATCH_SIZE = 16
 # Divided by the width, this gives 1e-4 at 2048. Ten times that makes the loss spike on a healthy machine.
 LEARNING_RATE_TIMES_WIDTH = 0.2
+MAX_LEARNING_RATE = 2e-3
+# Weights, gradients and Adam's two states, in fp32.
+BYTES_PER_PARAMETER = {"weights_bytes": 4, "gradients_bytes": 4, "optimiser_bytes": 8}
+DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
+# The default of 65536 would skip the first steps of a short run.
+LOSS_SCALE = 256.0
 
 
 def measure(request: Request) -> Measurements:
-    width = 2048 if request.on_gpu else 512
-    with torch.device(str(request.device)):
-        hidden = [module for _ in range(LAYERS) for module in (nn.Linear(width, width), nn.GELU())]
-        model = nn.Sequential(*hidden, nn.Linear(width, 1))
-        inputs, targets = torch.randn(BATCH_SIZE, width), torch.randn(BATCH_SIZE, 1)
-    optimiser = torch.optim.AdamW(model.parameters(), lr=LEARNING_RATE_TIMES_WIDTH / width)
-    in_bf16 = has_native_bf16(request)
+    options, device = request.options["train"], torch.device("cuda:0" if request.on_gpu else "cpu")
+    layers, batch_size = options["layers"], options["batch_size"]
+    # A width that was asked for is tried as it is.
+    width = options["size"] or request.scaled(2048 if request.on_gpu else 512)
+    precision = options["precision"] or ("bf16" if has_native_bf16(request) else "fp32")
+    parameters = layers * (width + 1) * width + width + 1
+    memory = {name: size * parameters for name, size in BYTES_PER_PARAMETER.items()}
+    require_room(sum(memory.values()) + 8 * (layers + 1) * batch_size * width, cap_memory(request, device, lift=True))
 
-    losses = []
+    torch.manual_seed(options["seed"])
+    with device:
+        hidden = [module for _ in range(layers) for module in (nn.Linear(width, width), nn.GELU())]
+        model = nn.Sequential(*hidden, nn.Linear(width, 1))
+        inputs = torch.randn(batch_size, width)
+        # Their mean gives every seed a first step downhill; halving the loss takes telling the inputs apart.
+        targets = torch.tensor([1.5, -0.5]).repeat(batch_size)[:batch_size, None]
+    optimiser = torch.optim.AdamW(model.parameters(), lr=min(LEARNING_RATE_TIMES_WIDTH / width, MAX_LEARNING_RATE))
+    scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")
+
+    def current_loss() -> torch.Tensor:
+        with torch.autocast(
+            device.type, dtype=DTYPES[precision] if precision != "fp32" else None, enabled=precision != "fp32"
+        ):
+            return nn.functional.mse_loss(model(inputs), targets)
+
     started = time.perf_counter()
-    for _ in range(STEPS):
-        with torch.autocast(str(request.device), dtype=torch.bfloat16, enabled=in_bf16):
-            loss = nn.functional.mse_loss(model(inputs), targets)
+    loss = current_loss()
+    losses = [loss.item()]
+    for _ in range(options["steps"]):
         optimiser.zero_grad(set_to_none=True)
-        loss.backward()
-        optimiser.step()
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        loss = current_loss()
         losses.append(loss.item())
     return {
         "device": loss.device.type,
-        "dtype": "bf16" if in_bf16 else "fp32",
+        "dtype": precision,
+        "size": width,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
-        "train_seconds": time.perf_counter() - started,
+        **memory,
         "peak_memory_bytes": torch.cuda.max_memory_allocated() if request.on_gpu else None,
+        "train_seconds": time.perf_counter() - started,
         "losses": losses,
     }

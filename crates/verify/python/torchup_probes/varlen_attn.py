@@ -33,17 +33,18 @@ def measure(request: Request) -> Measurements:
     has_window = "window_size" in inspect.signature(varlen_attn).parameters
     causal: dict[str, Any] = {"window_size": (-1, 0)} if has_window else {"is_causal": True}
 
-    tokens = BOUNDARIES[-1]
+    boundaries = [request.scaled(boundary) for boundary in BOUNDARIES]
+    tokens = boundaries[-1]
     shape = (tokens, HEADS, HEAD_SIZE)
     inputs = [torch.randn(shape, device="cuda", dtype=torch.bfloat16, requires_grad=True) for _ in "qkv"]
     upstream = torch.randn_like(inputs[0])
-    offsets = torch.tensor(BOUNDARIES, device="cuda", dtype=torch.int32)
+    offsets = torch.tensor(boundaries, device="cuda", dtype=torch.int32)
     output = varlen_attn(*inputs, offsets, offsets, tokens, tokens, **causal)
     output.backward(upstream)
 
     exact_inputs = [exact(tensor) for tensor in inputs]
     reference = torch.empty(shape, device="cuda", dtype=torch.float64)
-    for start, end in zip(BOUNDARIES, BOUNDARIES[1:]):
+    for start, end in zip(boundaries, boundaries[1:]):
         # Head by head, which keeps the score matrices small.
         for head in range(HEADS):
             part = causal_attention(*(tensor[start:end, head] for tensor in exact_inputs))

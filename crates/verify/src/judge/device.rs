@@ -1,11 +1,10 @@
-//! `device`: each visible device computed a known sum.
+//! `device`: each visible device computed a known sum, and reports no errors of its memory.
 
 use serde::Deserialize;
-use serde_json::Value;
-use torchup_host::text::human_bytes;
+use serde_json::{Value, json};
+use torchup_host::text::{count, human_bytes};
 
-use super::{Judged, WRONG_NUMBERS_FIX};
-use crate::Subject;
+use super::{Case, Judged, WRONG_NUMBERS_FIX, speed};
 use crate::verdict::Verdict;
 
 #[derive(Deserialize)]
@@ -13,6 +12,8 @@ struct Measured {
     devices: Vec<Device>,
     count: i64,
     torch: String,
+    cuda: Option<String>,
+    cuda_visible_devices: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -20,14 +21,16 @@ struct Device {
     #[serde(rename = "type")]
     kind: torchup_profile::Device,
     name: String,
+    uuid: Option<String>,
     arch: Option<String>,
     memory_mib: Option<u64>,
+    free_mib: Option<u64>,
     sum_of_squares: i64,
 }
 
-pub(crate) fn device(measurements: &Value, subject: &Subject) -> Judged {
-    let Measured { devices, count: n, torch } = Measured::deserialize(measurements)?;
-    let Some(first) = devices.first().filter(|_| devices.iter().all(|device| Some(device.kind) == subject.device))
+pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
+    let Measured { devices, count: n, torch, cuda, cuda_visible_devices } = Measured::deserialize(measurements)?;
+    let Some(first) = devices.first().filter(|_| devices.iter().all(|device| Some(device.kind) == case.subject.device))
     else {
         return Ok(Verdict::fail(
             "torch does not see the intended device",
@@ -40,17 +43,42 @@ pub(crate) fn device(measurements: &Value, subject: &Subject) -> Judged {
             WRONG_NUMBERS_FIX,
         ));
     }
-    let others = if devices.len() > 1 { format!(" and {} more", devices.len() - 1) } else { String::new() };
-    let facts = first.arch.clone().into_iter().chain(first.memory_mib.map(|mib| human_bytes(mib << 20)));
-    let detail = [first.name.clone() + &others]
-        .into_iter()
-        .chain(facts)
-        .chain([format!("torch {torch}")])
-        .collect::<Vec<_>>()
-        .join(", ");
-    let wanted = subject.profile.and_then(|profile| profile.torch.as_ref()).map(|torch| &torch.version);
-    Ok(match wanted.filter(|wanted| !torch.parse().is_ok_and(|found| wanted.matches(&found))) {
-        Some(wanted) => Verdict::warn(format!("{detail}; the profile has torch {wanted}")),
-        None => Verdict::pass(detail),
-    })
+    let states: Vec<_> = devices.iter().map(|device| case.state_of(device.uuid.as_deref())).collect();
+    // The driver's figure is from before the probes took their share.
+    let free = states[0].and_then(|state| state.memory_free_mib).or(first.free_mib);
+    let driver = case.subject.host.driver.as_ref().filter(|_| first.arch.is_some());
+    let facts = [
+        Some(if devices.len() > 1 {
+            format!("{} and {} more", first.name, devices.len() - 1)
+        } else {
+            first.name.clone()
+        }),
+        first.arch.clone(),
+        free.zip(first.memory_mib).map(|(free, total)| {
+            format!("{} of {} free", human_bytes(free.min(total) << 20), human_bytes(total << 20))
+        }),
+        Some(format!("torch {torch}")),
+        cuda.filter(|_| first.arch.is_some()).map(|version| format!("CUDA {version}")),
+        driver.map(|version| format!("driver {version}")),
+        cuda_visible_devices.filter(|_| first.arch.is_some()).map(|value| format!("CUDA_VISIBLE_DEVICES={value}")),
+    ];
+    let mut verdict = Verdict::pass(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    for (index, state) in states.iter().enumerate().filter_map(|(index, state)| Some((index, (*state)?))) {
+        let errors = |number: Option<u64>, sort| {
+            number
+                .filter(|&number| number > 0)
+                .map(|number| format!("GPU {index} has had {}", count(number as usize, sort)))
+        };
+        speed::other_users(state)
+            .into_iter()
+            .for_each(|users| verdict.note(&format!("GPU {index} is shared with {users}")));
+        errors(state.ecc_corrected, "corrected ECC error").iter().for_each(|text| verdict.note(text));
+        errors(state.ecc_uncorrected, "uncorrected ECC error").iter().for_each(|text| verdict.caution(text));
+    }
+    let wanted = case.subject.profile.and_then(|profile| profile.torch.as_ref()).map(|torch| &torch.version);
+    if let Some(wanted) = wanted.filter(|wanted| !torch.parse().is_ok_and(|found| wanted.matches(&found))) {
+        verdict.caution(&format!("the profile has torch {wanted}"));
+    }
+    verdict.metrics.extend([("driver".into(), json!(driver)), ("states".into(), json!(states))]);
+    Ok(verdict)
 }

@@ -3,8 +3,7 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Judged, WRONG_NUMBERS_FIX};
-use crate::Subject;
+use super::{Case, Judged, WRONG_NUMBERS_FIX};
 use crate::verdict::Verdict;
 
 /// The largest single error may be this many times the limit on the typical one.
@@ -26,7 +25,7 @@ impl Dtype {
             Self::Bf16 => 2_f64.powi(-7),
             // Two, since cuBLAS may add up partial sums in fp16.
             Self::Fp16 => 2_f64.powi(-9),
-            // Rounding errors grow with the root of a sum's length, which is 8192 at most.
+            // Rounding errors grow with the root of a sum's length, here about 8192.
             Self::Fp32 => f64::from(f32::EPSILON) * 8192_f64.sqrt(),
         }
     }
@@ -47,7 +46,7 @@ struct Comparison {
 }
 
 /// `operations` is how many roundings in a row lie between input and result. `passed` opens a pass's detail.
-fn compare(measurements: &Value, operations: f64, passed: &str) -> Judged {
+pub(super) fn compare(measurements: &Value, operations: f64, passed: &str) -> Judged {
     let Compared { dtype, comparisons } = Compared::deserialize(measurements)?;
     let limit = dtype.tolerance() * operations.sqrt();
     let mut worst: Option<f64> = None;
@@ -69,31 +68,24 @@ fn compare(measurements: &Value, operations: f64, passed: &str) -> Judged {
     Ok(Verdict::pass(format!("{passed}; error {worst:.1e}")))
 }
 
-fn field<'a, T: Deserialize<'a>>(measurements: &'a Value, name: &str) -> serde_json::Result<T> {
+pub(super) fn field<'a, T: Deserialize<'a>>(measurements: &'a Value, name: &str) -> serde_json::Result<T> {
     T::deserialize(&measurements[name])
 }
 
-pub(crate) fn bf16(measurements: &Value, _: &Subject) -> Judged {
+pub(crate) fn bf16(measurements: &Value, case: &Case) -> Judged {
     if !field::<bool>(measurements, "native")? {
-        return Ok(Verdict::warn(format!(
-            "not native on this GPU; matmul uses {}, train fp32",
-            field::<&str>(measurements, "dtype")?
-        )));
+        let detail =
+            format!("not native on this GPU; matmul uses {}, train fp32", field::<&str>(measurements, "dtype")?);
+        return Ok(if case.subject.requires("bf16") {
+            super::inapplicable("bf16", &detail, case.subject)
+        } else {
+            Verdict::warn(detail)
+        });
     }
     compare(measurements, 1.0, "native")
 }
 
-pub(crate) fn matmul(measurements: &Value, _: &Subject) -> Judged {
-    let (tflops, size): (f64, u64) = (field(measurements, "tflops")?, field(measurements, "size")?);
-    let digits = if tflops < 10.0 { 2 } else { 0 };
-    compare(
-        measurements,
-        1.0,
-        &format!("{tflops:.digits$} TFLOPS in {} at {size} x {size}", field::<&str>(measurements, "dtype")?),
-    )
-}
-
-pub(crate) fn compile(measurements: &Value, _: &Subject) -> Judged {
+pub(crate) fn compile(measurements: &Value, _: &Case) -> Judged {
     match field::<usize>(measurements, "kernels")? {
         0 => Ok(Verdict::fail(
             "torch.compile made no kernel and ran eagerly",
@@ -108,10 +100,10 @@ pub(crate) fn compile(measurements: &Value, _: &Subject) -> Judged {
 }
 
 /// Its backward pass rounds the output, the probabilities, their gradient and the result.
-pub(crate) fn varlen_attn(measurements: &Value, _: &Subject) -> Judged {
+pub(crate) fn varlen_attn(measurements: &Value, _: &Case) -> Judged {
     compare(measurements, 4.0, &format!("{} documents, output and gradients", field::<u64>(measurements, "documents")?))
 }
 
-pub(crate) fn experts(measurements: &Value, _: &Subject) -> Judged {
+pub(crate) fn experts(measurements: &Value, _: &Case) -> Judged {
     compare(measurements, 1.0, &format!("{} experts, output and gradients", field::<u64>(measurements, "experts")?))
 }

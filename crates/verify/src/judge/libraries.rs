@@ -4,8 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 use torchup_host::text::some_of;
 
-use super::Judged;
-use crate::Subject;
+use super::{Case, Judged};
 use crate::verdict::Verdict;
 
 #[derive(Deserialize)]
@@ -17,7 +16,7 @@ struct Library {
     outside: Option<String>,
 }
 
-pub(crate) fn libraries(measurements: &Value, subject: &Subject) -> Judged {
+pub(crate) fn libraries(measurements: &Value, Case { subject, .. }: &Case) -> Judged {
     let libraries = Vec::<Library>::deserialize(&measurements["libraries"])?;
     let (mut broken, mut shadowed, mut drifted, mut imported) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for Library { name, version, error, outside } in libraries {
@@ -34,7 +33,7 @@ pub(crate) fn libraries(measurements: &Value, subject: &Subject) -> Judged {
         let is_allowed = requirements.is_empty()
             || version.parse().is_ok_and(|found| requirements.iter().any(|need| need.allows(&found)));
         drifted.extend((!is_allowed).then(|| format!("{name} is {version}, but the profile has {}", requirements[0])));
-        imported.push(name);
+        imported.push(format!("{name} {version}"));
     }
     Ok(if !broken.is_empty() {
         Verdict::fail(some_of(broken, 3, "; "), subject.repair_fix())
@@ -43,6 +42,6 @@ pub(crate) fn libraries(measurements: &Value, subject: &Subject) -> Judged {
     } else if !drifted.is_empty() {
         Verdict::warn(some_of(drifted, 3, "; "))
     } else {
-        Verdict::pass(format!("imported {}", some_of(imported, 8, ", ")))
+        Verdict::pass(some_of(imported, 12, ", "))
     })
 }

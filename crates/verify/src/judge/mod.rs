@@ -3,20 +3,22 @@
 mod device;
 mod kernels;
 mod libraries;
+mod speed;
 #[cfg(test)]
 mod tests;
 mod train;
 
 pub(crate) use device::device;
-pub(crate) use kernels::{bf16, compile, experts, matmul, varlen_attn};
+pub(crate) use kernels::{bf16, compile, experts, varlen_attn};
 pub(crate) use libraries::libraries;
-use torchup_host::Layer;
-pub(crate) use train::train;
+pub(crate) use speed::{bandwidth, figure, matmul};
+use torchup_host::{GpuState, Layer};
+pub(crate) use train::{finetune, native, train};
 
+use crate::Subject;
 use crate::checks::Definition;
 use crate::probe::{Answer, Stage};
 use crate::verdict::Verdict;
-use crate::{Status, Subject};
 
 /// The error is for measurements of the wrong shape.
 pub(crate) type Judged = serde_json::Result<Verdict>;
@@ -24,20 +26,40 @@ pub(crate) type Judged = serde_json::Result<Verdict>;
 /// Where files are intact and a number is wrong, the fault is below Python.
 const WRONG_NUMBERS_FIX: &str = "do not train here yet: look for errors in `nvidia-smi -q -d ECC` and `sudo dmesg`, and for code that patches torch (PYTHONPATH)";
 
-pub(crate) fn answer(definition: &Definition, answer: &Answer, subject: &Subject) -> Verdict {
-    match answer {
-        Answer::Measured(measurements) => (definition.judge)(measurements, subject).unwrap_or_else(|cause| {
-            Verdict::fail(format!("the probe's answer makes no sense: {cause}"), subject.repair_fix())
-        }),
-        Answer::OnlyWithoutSpaces(measurements) => {
-            match self::answer(definition, &Answer::Measured(measurements.clone()), subject) {
-                verdict if verdict.status != Status::Pass => verdict,
-                _ => Verdict::warn(
-                    "torch cannot compile for the CPU from a path with spaces; through a link without any, it works",
-                ),
-            }
+/// What a judge knows besides the measurements.
+pub(crate) struct Case<'a> {
+    pub(crate) subject: &'a Subject<'a>,
+    pub(crate) gpus: &'a [GpuState],
+}
+
+impl Case<'_> {
+    /// An old torch gives no UUID, and a MIG slice has one of its own; with a single card neither matters.
+    fn state_of(&self, uuid: Option<&str>) -> Option<&GpuState> {
+        match self.gpus {
+            [only] => Some(only),
+            several => several.iter().find(|gpu| Some(gpu.uuid.as_str()) == uuid),
         }
-        Answer::NotApplicable(reason) => Verdict::skip(reason),
+    }
+}
+
+pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> Verdict {
+    let subject = case.subject;
+    match answer {
+        Answer::Measured(measurements) | Answer::OnlyWithoutSpaces(measurements) => {
+            let mut verdict = (definition.judge)(measurements, case).unwrap_or_else(|cause| {
+                Verdict::fail(format!("the probe's answer makes no sense: {cause}"), subject.repair_fix())
+            });
+            if let Some(halvings @ 1..64) = measurements["halvings"].as_u64() {
+                verdict.note(&format!("at 1/{} of the size, for lack of memory", 1_u64 << halvings));
+            }
+            if matches!(answer, Answer::OnlyWithoutSpaces(_)) {
+                verdict.caution("but only through a link: torch cannot compile for the CPU from a path with spaces");
+            }
+            verdict
+        }
+        Answer::NotApplicable(reason) => inapplicable(definition.id, reason, subject),
+        Answer::NotBuiltYet => Verdict::skip("not built yet: `torchup verify --native` builds it"),
+        Answer::BuildFailed(error) => Verdict::fail(&error.message, &error.fix),
         Answer::Error { stage, message } => exception(*stage, message, subject),
         Answer::Died(how) if how.contains("gave no answer") => Verdict::fail(
             how,
@@ -45,6 +67,16 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, subject: &Subject
         ),
         Answer::Died(how) => Verdict::fail(how, subject.repair_fix()),
     }
+}
+
+pub(crate) fn inapplicable(id: &str, reason: &str, subject: &Subject) -> Verdict {
+    if !subject.requires(id) {
+        return Verdict::skip(reason);
+    }
+    Verdict::fail(
+        format!("the profile requires it, but it cannot run: {reason}"),
+        "use a torch and a GPU that have it, or set `require` under [verify]",
+    )
 }
 
 fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
@@ -64,7 +96,11 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
         );
         in_layer(Layer::TorchBuild, first_lines, fix)
     } else if says(&["out of memory", "ALLOC_FAILED"]) {
-        in_layer(Layer::Driver, first_lines, "see what holds the GPU's memory with `nvidia-smi`".into())
+        in_layer(
+            Layer::Driver,
+            first_lines,
+            "free some memory (`nvidia-smi` shows what holds a GPU's), or ask for a smaller size".into(),
+        )
     } else if stage == Stage::Device {
         let fix = match std::env::var("CUDA_VISIBLE_DEVICES") {
             Ok(value) => format!("CUDA_VISIBLE_DEVICES is {value:?}: unset it, and see `torchup detect`"),

@@ -11,17 +11,11 @@ from __future__ import annotations
 import argparse
 import os
 import shutil
-import statistics
-import subprocess
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
-ROOT = Path(__file__).resolve().parent.parent
-Command = Sequence["str | Path"]
+from benchmarking import HEADER, TORCHUP, Command, medians, report, run
 
 # The largest files one at a time and the rest in batches, which is the best that xargs can do.
 HASH_ALL = r"""
@@ -29,42 +23,6 @@ find "$0" -type f -printf '%s\t%p\0' | sort -znr | cut -zf2 >"$1"
 head -zn 100 "$1" | xargs -0 -n1 -P"$2" openssl dgst -sha256
 tail -zn +101 "$1" | xargs -0 -n1000 -P"$2" openssl dgst -sha256
 """
-
-
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
-
-
-def run(command: Command) -> Cost:
-    with tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        if child.returncode != 0:
-            errors.seek(0)
-            sys.exit(f"{command} failed:\n{errors.read().decode()}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
-
-
-def medians(commands: Sequence[Command], rounds: int, prepare: Callable[[], object] = lambda: None) -> list[Cost]:
-    """The commands take turns, so that a busy moment falls on all of them. The first round is a warm-up."""
-    costs: list[list[Cost]] = [[] for _ in commands]
-    for _ in range(rounds + 1):
-        for command, own in zip(commands, costs):
-            prepare()
-            own.append(run(command))
-    return [Cost(*(statistics.median(values) for values in zip(*own[1:]))) for own in costs]
-
-
-def report(what: str, ours: float, theirs: float, at_most: float, unit: str = "s") -> bool:
-    ratio = ours / theirs
-    shown = f"{ratio:.2f}" if at_most >= 1 else f"1/{1 / ratio:.1f}"
-    target = f"{at_most:g}" if at_most >= 1 else f"1/{1 / at_most:g}"
-    verdict = "met" if ratio <= at_most else "MISSED"
-    print(f"{what:<46}{ours:>9.3f} {unit:<3}{theirs:>9.3f} {unit:<3}{shown:>8}{target:>8}  {verdict}", flush=True)
-    return ratio <= at_most
 
 
 def multiply_files(site: Path, times: int) -> None:
@@ -107,7 +65,7 @@ def benchmark(torchup: Path, baseline: Path, work: Path) -> bool:
     venv = work / "venv"
     site = next(venv.glob("lib/*/site-packages"))
 
-    print(f"{'':<46}{'torchup':>9}{'other':>13}{'ratio':>12}{'target':>8}")
+    print(HEADER)
     met = [report("second venv / first, with the extension", second.seconds, first, 1 / 10)]
     (script,) = medians([["bash", baseline, venv]], 3)
     idle, find = medians([up("venv"), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
@@ -135,7 +93,7 @@ def benchmark(torchup: Path, baseline: Path, work: Path) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("baseline", type=Path, help="the shell script to compare with")
-    parser.add_argument("--torchup", type=Path, default=ROOT / "target/release/torchup")
+    parser.add_argument("--torchup", type=Path, default=TORCHUP)
     arguments = parser.parse_args()
     for path in (arguments.baseline, arguments.torchup):
         if not path.is_file():

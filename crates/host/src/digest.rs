@@ -6,13 +6,13 @@ use std::path::Path;
 
 use sha2::{Digest as _, Sha256};
 
-pub(crate) type Digest = [u8; 32];
+pub type Digest = [u8; 32];
 
-pub(crate) fn of_bytes(bytes: &[u8]) -> Digest {
+pub fn of_bytes(bytes: &[u8]) -> Digest {
     Sha256::digest(bytes).into()
 }
 
-pub(crate) fn of_file(path: &Path) -> io::Result<Digest> {
+pub fn of_file(path: &Path) -> io::Result<Digest> {
     let mut file = File::open(path)?;
     let mut buffer = vec![0; file.metadata()?.len().clamp(1 << 12, 1 << 17) as usize];
     let mut hasher = Sha256::new();
@@ -27,7 +27,7 @@ pub(crate) fn of_file(path: &Path) -> io::Result<Digest> {
 }
 
 /// A short name for a list of words, for a folder in the cache.
-pub(crate) fn key(words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
+pub fn key(words: impl IntoIterator<Item = impl AsRef<[u8]>>) -> String {
     let mut hasher = Sha256::new();
     for word in words {
         hasher.update((word.as_ref().len() as u64).to_le_bytes());

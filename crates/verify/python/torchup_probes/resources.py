@@ -1,0 +1,72 @@
+"""Sharing the machine: turns on the device, and a cap on memory."""
+
+import contextlib
+import dataclasses
+import fcntl
+import gc
+from collections.abc import Callable, Iterator
+
+import torch
+
+from . import Measurements, Request
+
+# Enough for every probe at its full size. On unified memory, a large allocation can freeze the host.
+USUAL_CAP_BYTES = 3 << 30
+# The rest is left to CUDA's own libraries, and to whoever else is on the card.
+SHARE_OF_FREE = 0.8
+MAX_HALVINGS = 6
+OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
+
+
+def claim_device(request: Request) -> None:
+    """Fails if the device is not there, and waits for this probe's turn. Nothing falls back to the CPU."""
+    if request.on_gpu:
+        if not torch.backends.cuda.is_built():
+            raise RuntimeError(f"torch {torch.__version__} is a CPU-only build")
+        # Unlike is_available(), this says why.
+        torch.cuda.init()
+        cap_memory(request, torch.device("cuda", 0))
+    if request.gate_file is not None:
+        with open(request.gate_file) as gate:
+            fcntl.flock(gate, fcntl.LOCK_SH)
+
+
+@contextlib.contextmanager
+def timing(request: Request) -> Iterator[None]:
+    with open(request.timing_file, "w") as turn:
+        fcntl.flock(turn, fcntl.LOCK_EX)
+        yield
+
+
+def cap_memory(request: Request, device: torch.device, *, lift: bool = False) -> int:
+    """Limits torch's allocator, and gives the limit. `lift` is for a size that the user has asked for."""
+    on_host = (request.host_memory_bytes or USUAL_CAP_BYTES * 2) // 2
+    if device.type != "cuda":
+        return on_host if lift else min(on_host, USUAL_CAP_BYTES)
+    free, total = torch.cuda.mem_get_info(device)
+    cap = int((free + torch.cuda.memory_reserved(device)) * SHARE_OF_FREE)
+    if torch.cuda.get_device_properties(device).is_integrated:
+        cap = min(cap, on_host)
+    cap = cap if lift else min(cap, USUAL_CAP_BYTES)
+    torch.cuda.set_per_process_memory_fraction(min(cap / total, 1.0), device)
+    return cap
+
+
+def require_room(needed: int, cap: int) -> None:
+    """Before allocating, since the CPU's allocator has no cap and the system would rather kill than refuse."""
+    if needed > cap:
+        raise MemoryError(f"out of memory: it needs {needed >> 20} MiB, and {cap >> 20} MiB can be spared")
+
+
+def measure_within_memory(measure: Callable[[Request], Measurements], request: Request) -> Measurements:
+    """Halves the probe's size each time that it runs out of memory."""
+    while True:
+        torch.manual_seed(0)
+        try:
+            return measure(request) | {"halvings": request.halvings}
+        except (RuntimeError, MemoryError) as error:
+            if request.halvings == MAX_HALVINGS or not any(words in str(error) for words in OUT_OF_MEMORY):
+                raise
+        gc.collect()
+        torch.cuda.empty_cache()
+        request = dataclasses.replace(request, halvings=request.halvings + 1)

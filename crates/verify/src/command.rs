@@ -1,0 +1,33 @@
+//! A profile's own check: a command that passes by exiting with status 0.
+
+use std::process::Command;
+use std::time::Duration;
+
+use torchup_host::{Log, process};
+use torchup_profile::CheckCommand;
+
+use crate::Subject;
+use crate::verdict::Verdict;
+
+pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Log) -> Verdict {
+    let Some((program, args)) = check.run.split_first() else {
+        return Verdict::fail("it names no program", "correct `run`");
+    };
+    let mut command = Command::new(program);
+    subject.activate(command.args(args).current_dir(&check.folder));
+    let deadline = check.timeout.map_or(subject.deadline(), |seconds| Duration::from_secs(seconds.into()));
+    match process::run_logged(&mut command, Some(deadline), log, &mut |_| {}) {
+        Ok(finished) => {
+            let last_words: String = finished.tail(1).concat().chars().take(200).collect();
+            match (finished.succeeded(), last_words.is_empty()) {
+                (true, true) => Verdict::pass(format!("{program} {}", finished.ending)),
+                (true, false) => Verdict::pass(last_words),
+                (false, _) => Verdict::fail(
+                    format!("{program} {}: {last_words}", finished.ending),
+                    "its whole output is in the log",
+                ),
+            }
+        }
+        Err(error) => Verdict::fail(&error.message, format!("correct `run`; it starts in {}", check.folder.display())),
+    }
+}

@@ -67,6 +67,8 @@ ensure_two_pythons
 stage "Linters"
 cargo fmt --all --check
 cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
+cargo fmt --check --manifest-path crates/native-probe/Cargo.toml
+cargo clippy --quiet --locked --manifest-path crates/native-probe/Cargo.toml --features doc-only -- --deny warnings
 target/tools/bin/ruff format --check --quiet
 target/tools/bin/ruff check --quiet
 shellcheck --external-sources scripts/*.sh .ci/run

@@ -16,3 +16,4 @@ mod support;
 mod toolchain;
 mod torch_builds;
 mod up;
+mod verify;

@@ -5,6 +5,8 @@ use std::os::unix::fs::symlink;
 
 use crate::support::{Wheel, World, snapshot, tools};
 
+/// uv builds this with nothing to download.
+pub(crate) const EDITABLE_PROJECT: &str = "[project]\nname = \"project\"\nversion = \"0.1\"\n[build-system]\nrequires = [\"uv_build\"]\nbuild-backend = \"uv_build\"";
 const USERS_THINGS: &str = "import mine, project, loose, native; print(mine.VERSION, project.HOME, native.VERSION)";
 
 /// A package from a wheel that is gone since, one with a wheel for each Python, an editable one, and loose files.
@@ -18,7 +20,7 @@ fn add_users_things(world: &World) {
         }
     }
     world.write("project/src/project/__init__.py", "HOME = 'checkout'");
-    world.write("project/pyproject.toml", "[project]\nname = \"project\"\nversion = \"0.1\"\n[build-system]\nrequires = [\"uv_build\"]\nbuild-backend = \"uv_build\"");
+    world.write("project/pyproject.toml", EDITABLE_PROJECT);
     world.pip(&["install", wheel.to_str().unwrap(), "native==1.0", "-e", "project"]);
     fs::remove_file(wheel).unwrap();
     world.write(world.site("loose.py"), "");

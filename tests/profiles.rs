@@ -56,6 +56,10 @@ fn tables_merge_and_lists_merge_by_name() {
     [extension.env]
     A = "1"
     GROUPED_GEMM_CUTLASS = "1"
+
+    [verify]
+    require = ["bf16", "compile", "varlen_attn", "grouped_mm"]
+    command = []
     "#);
 }
 
@@ -102,6 +106,9 @@ fn a_mistake_is_named_with_its_file_and_line() {
         ("[[extension]]\nname = \"../x\"", 2, "not a package name"),
         ("\nextends = \"gh2000\"", 2, "neither a track nor a file"),
         ("extends = \"profile.toml\"", 1, "cycle"),
+        ("[verify]\nchecks = [\"trian\"]", 2, "did you mean `train`?"),
+        ("\n[[verify.command]]\nid = \"train\"\nrun = [\"x\"]", 2, "cannot be the id"),
+        ("[[verify.command]]\nid = \"x\"\nrun = []", 1, "names no program"),
         ("format = 2", 1, "format 1, not 2"),
         ("\n\npackages = [", 3, "unclosed"),
     ];

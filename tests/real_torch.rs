@@ -20,9 +20,11 @@ fn torchup(world: &World, args: &[&str]) -> Command {
     command
 }
 
-fn verify(only: &str, variables: &[(&str, &str)]) -> Output {
+/// `words` are the checks to run, then any flags.
+fn verify(words: &str, variables: &[(&str, &str)]) -> Output {
     let world = World::new();
-    let mut command = torchup(&world, &["verify", "--json", "--only", only, "--venv", venv().to_str().unwrap()]);
+    let mut command = torchup(&world, &["verify", "--json", "--venv", venv().to_str().unwrap(), "--only"]);
+    command.args(words.split(' '));
     if variables.iter().any(|(name, _)| *name == "FAULT") {
         command.env("PYTHONPATH", fixture("faults"));
     }
@@ -38,8 +40,11 @@ fn the_first_command_ended_in_a_venv_that_trains() {
         stderr: String::new(),
     };
     assert_eq!((&first.json()["track"], &first.json()["torch"]["version"]), (&"cpu".into(), &"2.13.0".into()));
-    assert_eq!(first.ids("checks", "pass"), ["device", "matmul", "compile", "grouped_mm", "train", "libraries"]);
-    assert_eq!(first.ids("checks", "skip"), ["bf16", "varlen_attn", "grouped_gemm"]);
+    assert_eq!(
+        first.ids("checks", "pass"),
+        ["device", "matmul", "bandwidth", "compile", "grouped_mm", "train", "libraries", "finetune"]
+    );
+    assert_eq!(first.ids("checks", "skip"), ["bf16", "varlen_attn", "grouped_gemm", "native"]);
     // It has been imported and has compiled since.
     let again = Output::of(&mut torchup(
         &World::new(),
@@ -55,6 +60,10 @@ fn each_check_fails_when_its_subject_is_broken() {
         ("train", "nan_loss", "not finite"),
         ("train", "idle_optimiser", "does not learn"),
         ("matmul", "wrong_matmul", "the product is wrong"),
+        ("matmul --burn 5", "flaky_matmul", "under load, 1 of"),
+        ("bandwidth", "lossy_copy", "differs from its source"),
+        ("finetune", "idle_optimiser", "only 0 of"),
+        ("finetune", "thawed_base", "1 frozen weight"),
         ("grouped_mm", "wrong_gradient", "the weight gradient is wrong"),
     ] {
         verify(check, &[("FAULT", fault)]).exits(1).says(words);
@@ -113,4 +122,41 @@ fn grouped_gemm_compiles_with_nvcc_from_wheels() {
     command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env("PATH", &world.env["PATH"]);
     Output::of(&mut command).succeeds().says("on sm_90 with nvcc 13.0 from wheels");
     assert!(world.python("import grouped_gemm; grouped_gemm.ops.gmm").is_some());
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn sizes_follow_the_flags_the_variables_and_the_memory() {
+    let flags = "matmul,train --steps 3 --size 64 --layers 2 --batch-size 4 --precision bf16 --seed 7";
+    let checks = &verify(flags, &[("GPU_SANITY_N", "1000"), ("FAULT", "little_memory")])
+        .succeeds()
+        .says("at 1/4 of the size")
+        .json()["checks"];
+    assert_eq!(checks[0]["metrics"]["size"], 250);
+    let train = &checks[1]["metrics"];
+    assert_eq!((&train["parameters"], &train["dtype"]), (&(2 * 65 * 64 + 65).into(), &"bf16".into()));
+    assert_eq!(train["losses"].as_array().unwrap().len(), 4);
+    let output = verify("matmul,train --size 262144", &[("GPU_SANITY_SAFETY", "1e9")]).exits(1).says("can be spared");
+    assert_eq!(output.json()["checks"][0]["metrics"]["size"], 512);
+}
+
+#[test]
+#[ignore = "needs real torch"]
+fn the_native_probe_tells_a_python_fault_from_one_in_libtorch() {
+    let (world, python) = (World::new(), venv().join("bin/python"));
+    let run = |args: &[&str]| {
+        let mut command = torchup(&world, &["verify", "--json", "--python", python.to_str().unwrap()]);
+        // A cache of its own, so that no other test finds the probe built.
+        command.args(args).env("XDG_CACHE_HOME", world.path("cache"));
+        command
+    };
+    let mut command = run(&["--native", "--only", "train", "--record", "notebook.md"]);
+    let output = Output::of(command.env("PYTHONPATH", fixture("faults")).env("FAULT", "nan_loss"));
+    assert_eq!(output.exits(1).says("libtorch trains without Python").ids("checks", "pass"), ["native"]);
+    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains("- Precision: fp32"));
+
+    let spoiled = world.write("shadow/libstdc++.so.6", "cut short");
+    let output = Output::of(run(&["--only", "native"]).env("LD_LIBRARY_PATH", spoiled.parent().unwrap()));
+    assert!(!output.stderr.contains("building"));
+    output.exits(1).says("libstdc++.so.6");
 }

@@ -48,7 +48,7 @@ fn a_plan_and_a_run_read_as_they_should() {
       done packages installed app==1.0, lib==1.0
       done freeze 2 packages in [ROOT]/home/venvs/train.freeze.txt
       done receipt recorded [ROOT]/profile.toml
-      PASS libraries imported app
+      PASS libraries app 1.0
 
     1 check passed. Training was not checked.
     Activate it with: source [ROOT]/home/venvs/train/bin/activate

@@ -57,6 +57,11 @@ impl Wheel {
             .file("torch/version.py", format!("__version__ = '{version}'\ncuda = {cuda}\nhip = None\n"))
     }
 
+    pub(crate) fn without_package(mut self) -> Self {
+        self.files.clear();
+        self
+    }
+
     pub(crate) fn requires(mut self, requirement: &str) -> Self {
         self.requires.push(requirement.into());
         self

@@ -22,10 +22,6 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
         train: args.train.into(),
         ..Options::from_env()?
     };
-    // The native check needs no Python, and is most useful when that is broken.
-    if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
-        venv.require_usable()?;
-    }
     // Before detection, which can take seconds.
     ui.status_line(&format!("Verifying {}", python.as_deref().unwrap_or(venv.path()).display()));
     let host = torchup_host::detect();
@@ -36,6 +32,10 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     let wishes = selection.as_ref().map(|selection| selection.profile.verify.clone()).unwrap_or_default();
     if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
         return Err(Error::bad_input("bad-arguments", problem, fix));
+    }
+    // The native check needs no Python, and is most useful when that is broken.
+    if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
+        venv.require_usable()?;
     }
     let notebook = args.record.as_deref().map(Notebook::open).transpose()?;
     let may_build = options.native

@@ -29,6 +29,7 @@ impl Ui {
     pub(crate) fn verdict(&self, checks: &[Check], log: Option<PathBuf>) {
         let stream = self.report_stream();
         let with = |status| checks.iter().filter(move |check| check.status == status);
+        let has = |status, id: &str| with(status).any(|check| check.id == id);
         let (passed, failed) = (with(Status::Pass).count(), with(Status::Fail).count());
         let others = [(with(Status::Warn).count(), "warned"), (with(Status::Skip).count(), "skipped")];
         let others: String = others
@@ -38,8 +39,11 @@ impl Ui {
             .collect();
         self.write(stream, "");
         if failed == 0 {
-            let has_trained = with(Status::Pass).any(|check| check.id == "train");
-            let proof = if has_trained { "This environment trains." } else { "Training was not checked." };
+            let proof = match (has(Status::Pass, "train"), has(Status::Pass, "native")) {
+                (true, _) => "This environment trains.",
+                (false, true) => "libtorch trains; training from Python was not checked.",
+                (false, false) => "Training was not checked.",
+            };
             return self.write(stream, &format!("{} passed{others}. {}", count(passed, "check"), style(proof).bold()));
         }
         self.write(
@@ -57,7 +61,6 @@ impl Ui {
             );
             self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), &text);
         }
-        let has = |status, id: &str| with(status).any(|check| check.id == id);
         if has(Status::Pass, "native") && ["device", "matmul", "train"].iter().any(|id| has(Status::Fail, id)) {
             self.hanging(
                 stream,

@@ -16,6 +16,9 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+if sys.version_info < (3, 9):  # noqa: UP036
+    sys.exit("the checks need Python 3.9 or later")
+
 from torchup_probes import NotApplicableError, Request
 
 

@@ -73,9 +73,9 @@ pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> 
         None => {
             let releases: BTreeMap<String, String> =
                 toml::from_str(include_str!("../../../configs/native-probe.toml")).unwrap_or_default();
-            let tch = releases
-                .get(&torch.release)
-                .ok_or_else(|| Answer::NotApplicable(format!("no release of tch binds torch {}", torch.release)))?;
+            let tch = releases.get(&torch.release).ok_or_else(|| {
+                Answer::NotApplicable(format!("torchup knows no release of tch for torch {}", torch.release))
+            })?;
             progress(&format!("building the native probe for torch {}, once", torch.version));
             build(&torch, tch, log).map_err(Answer::BuildFailed)?
         }

@@ -1,6 +1,8 @@
 """Imports each of the profile's libraries, and says where it came from."""
 
 import importlib
+import importlib.util
+import json
 import sys
 import traceback
 from importlib import metadata
@@ -13,12 +15,27 @@ NOT_THE_LIBRARY = {"test", "tests", "docs", "examples", "benchmarks", "scripts",
 
 
 def modules_of(name: str, distribution: metadata.Distribution) -> list[str]:
-    """The module named like the distribution; else its public top-level modules. Data-only packages have none."""
+    """The module named like the distribution; else its outermost public modules. Data-only packages have none."""
     rows = [line.split(",")[0].split("/") for line in (distribution.read_text("RECORD") or "").splitlines()]
-    packages = {parts[0] for parts in rows if parts[1:] == ["__init__.py"]}
-    files = {parts[0].split(".")[0] for parts in rows if len(parts) == 1 and parts[0].endswith((".py", ".so"))}
-    modules = sorted(m for m in packages | files if m.isidentifier() and m[0] != "_" and m not in NOT_THE_LIBRARY)
-    return [module for module in modules if module.lower() == name.replace("-", "_")] or modules
+    packages = [parts[:-1] for parts in rows if parts[-1] == "__init__.py"]
+    files = [[parts[0].split(".")[0]] for parts in rows if len(parts) == 1 and parts[0].endswith((".py", ".so"))]
+    public = [
+        parts
+        for parts in packages + files
+        if parts and parts[0] not in NOT_THE_LIBRARY and all(p.isidentifier() and p[0] != "_" for p in parts)
+    ]
+    namesake = name.replace("-", "_")
+    if not public:
+        # An editable install lists none of its modules, and a system's package may have no RECORD.
+        return [namesake] if namesake.isidentifier() and importlib.util.find_spec(namesake) else []
+    # Deeper than one only under a namespace, as in google.protobuf.
+    depth = min(map(len, public))
+    modules = sorted({".".join(parts) for parts in public if len(parts) == depth})
+    return [module for module in modules if module.lower() == namesake] or modules
+
+
+def is_editable(distribution: metadata.Distribution) -> bool:
+    return bool(json.loads(distribution.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable"))
 
 
 def examine(name: str) -> Measurements:
@@ -34,8 +51,9 @@ def examine(name: str) -> Measurements:
             traceback.print_exc()
             return found | {"error": f"{type(error).__name__}: {error}"}
         if file is None:
-            return found | {"error": f"{module} has lost its __init__.py"}
-        if Path(sys.prefix).resolve() not in Path(file).parent.resolve().parents:
+            if f"{module.replace('.', '/')}/__init__.py," in (distribution.read_text("RECORD") or ""):
+                return found | {"error": f"{module} has lost its __init__.py"}
+        elif Path(sys.prefix).resolve() not in Path(file).parent.resolve().parents and not is_editable(distribution):
             found["outside"] = file
     return found
 

@@ -93,7 +93,7 @@ pub(crate) fn finetune(measurements: &Value, case: &Case) -> Judged {
 }
 
 pub(crate) fn native(measurements: &Value, case: &Case) -> Judged {
-    let (product, mut training) = (compare(measurements, 1.0, "matmul")?, course(measurements, MEMORISED, case)?);
+    let (product, mut training) = (compare(measurements, 1.0, "matmul right")?, course(measurements, MEMORISED, case)?);
     if product.status == Status::Fail {
         return Ok(product);
     }

@@ -1,0 +1,105 @@
+//! What `verify` does around its probes: a profile's choices, its own commands, and the record.
+
+use std::fs;
+
+use crate::support::{Output, TORCH, Wheel, World};
+
+fn verify(world: &World, args: &[&str]) -> Output {
+    world.torchup(&[&["verify", "--json", "--venv", "venv"], args].concat())
+}
+
+fn with_commands() -> World {
+    let world = World::with_app();
+    world.write("team/smoke.py", "import app, sys; print('got', sys.argv[1]); sys.exit(len(sys.argv) - 2)");
+    let command = |id: &str, run: &str| format!("[[verify.command]]\nid = \"{id}\"\nrun = [\"python\", {run}]\n");
+    world.write(
+        "team/base.toml",
+        format!("packages = [\"app\"]\n{}", command("smoke", "\"smoke.py\", \"$HOME | <b>\"")),
+    );
+    let own = [
+        command("bad", "\"team/smoke.py\", \"a\", \"b\""),
+        command("stuck", "\"-c\", \"import time; time.sleep(600)\""),
+    ];
+    world.profile(&format!("extends = \"team/base.toml\"\n{}timeout = 1", own.concat()));
+    world
+}
+
+#[test]
+fn a_profiles_own_commands_are_checks() {
+    let world = with_commands();
+    let output =
+        verify(&world, &[]).exits(1).says("got $HOME | <b>").says("exited with status 1").says("no answer in 1 s");
+    assert_eq!(
+        (output.ids("checks", "pass"), output.ids("checks", "fail")),
+        (vec!["libraries".into(), "smoke".into()], vec!["bad".into(), "stuck".into()])
+    );
+    assert_eq!(verify(&world, &["--only", "smoke"]).succeeds().ids("checks", "pass"), ["smoke"]);
+    verify(&world, &["--only", "smok"]).fails(2, "bad-arguments").says("did you mean `smoke`?");
+}
+
+#[test]
+fn a_profile_chooses_its_checks_and_what_it_requires_cannot_be_skipped() {
+    let world = World::new();
+    world.add(Wheel::torch("2.13.0", Some("13.0")));
+    let profile = format!("{TORCH}[verify]\nchecks = [\"libraries\", \"finetune\"]\n");
+    world.profile(&profile);
+    let output = world.up_and(&[]).succeeds().says("Training was not checked");
+    assert_eq!(
+        (output.ids("checks", "pass"), output.ids("checks", "skip")),
+        (vec!["libraries".into()], vec!["finetune".into()])
+    );
+    world.profile(&format!("{profile}require = [\"finetune\"]"));
+    verify(&world, &[]).exits(1).says("the profile requires it");
+}
+
+#[test]
+fn up_never_builds_the_native_probe() {
+    let world = World::new();
+    world.add(Wheel::torch("2.13.0", Some("13.0")));
+    world.profile(&format!("{TORCH}[verify]\nchecks = [\"native\"]"));
+    world.up_and(&[]).succeeds().says("not built yet");
+    verify(&world, &[]).exits(1).says("there is no cargo");
+}
+
+#[test]
+fn the_record_is_appended_and_text_stays_text() {
+    let world = with_commands();
+    let notebook = world.write("notebook.md", "# My runs\n");
+    for _ in 0..2 {
+        verify(&world, &["--only", "libraries,smoke", "--record", "notebook.md"]).succeeds();
+    }
+    let text = fs::read_to_string(notebook).unwrap();
+    assert!(text.starts_with("# My runs\n\n## 20") && text.matches("torchup verify, PASS").count() == 2, "{text}");
+    assert!(
+        text.contains("- Versions: app 1.0\n- Container image: none") && text.contains("got $HOME \\| \\<b>"),
+        "{text}"
+    );
+    verify(&world, &["--record", "nowhere/notebook.md"]).fails(2, "bad-arguments");
+}
+
+#[test]
+fn libraries_under_a_namespace_or_installed_as_editable_are_imported_too() {
+    let world = World::new();
+    world.add(
+        Wheel::new("vendor-tool", "1.0").without_package().file("vendor/tool/__init__.py", "raise OSError('deep')"),
+    );
+    world.write("project/src/project/__init__.py", "raise OSError('editable')");
+    world.write("project/pyproject.toml", crate::nothing_lost::EDITABLE_PROJECT);
+    world.profile("");
+    world.up().succeeds();
+    world.pip(&["install", "-e", "project"]);
+    world.profile("packages = [\"vendor-tool\", \"project\"]");
+    world.up_and(&[]).exits(1).says("OSError: deep").says("OSError: editable");
+}
+
+#[test]
+fn bad_sizes_are_refused() {
+    let mut world = World::with_app();
+    for flag in ["--steps=0", "--size=-1", "--precision=int8", "--burn=0"] {
+        verify(&world, &[flag]).fails(2, "bad-arguments");
+    }
+    world.set("GPU_SANITY_SAFETY", "nan");
+    verify(&world, &[]).fails(2, "bad-arguments").says("GPU_SANITY_SAFETY");
+    world.set("GPU_SANITY_N", "big");
+    verify(&world, &[]).fails(2, "bad-arguments").says("GPU_SANITY_N");
+}

@@ -22,7 +22,6 @@ from pathlib import Path
 from benchmarking import HEADER, TORCHUP, Command, medians, report
 
 ROUNDS = 3
-SLOW_CHECKS = 2
 
 
 def output_of(command: Command) -> str:
@@ -45,10 +44,9 @@ def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> b
     verify: Command = [torchup, "verify", "--venv", venv]
     check_script, train_script = ([venv / "bin/python", script] for script in scripts)
 
-    checks = sorted(json.loads(output_of([*verify, "--json"]))["checks"], key=lambda check: -check["seconds"])
-    alone = [[*verify, "--only", check["id"]] for check in checks[:SLOW_CHECKS]]
-    commands = [verify, check_script, train_script, [*verify, "--only", "native"], *alone]
-    everything, checking, training, native, *singly = medians(commands, ROUNDS, lambda: shutil.rmtree(caches, True))
+    slowest = max(json.loads(output_of([*verify, "--json"]))["checks"], key=lambda check: check["seconds"])["id"]
+    commands = [verify, check_script, train_script, [*verify, "--only", "native"], [*verify, "--only", slowest]]
+    everything, checking, training, native, alone = medians(commands, ROUNDS, lambda: shutil.rmtree(caches, True))
 
     ours, theirs = [], []
     for _ in range(ROUNDS):
@@ -62,7 +60,7 @@ def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> b
     return all(
         [
             report("all checks / the two scripts", everything.seconds, checking.seconds + training.seconds, 0.7),
-            report("all checks / the slowest alone", everything.seconds, max(cost.seconds for cost in singly), 1.2),
+            report(f"all checks / {slowest} alone", everything.seconds, alone.seconds, 1.2),
             report("--only native / the training script", native.seconds, training.seconds, 1 / 4),
             report("TFLOPS, the higher / the lower", high, low, 1.03, ""),
             report("first line / 100 ms", seconds_to_first_line([*verify, "--only", "native"]), 0.1, 1),

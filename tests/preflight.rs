@@ -47,7 +47,7 @@ fn all_that_is_missing_is_reported_at_once() {
 #[test]
 fn a_folder_without_write_access_is_refused() {
     let mut world = World::new();
-    world.profile("");
+    world.profile("packages = []");
     world.venv = "/usr/torchup-test/venv".into();
     let mut command = world.up_command(&["--dry-run"]);
     // SAFETY: geteuid has no preconditions.

@@ -109,6 +109,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         ("[verify]\nchecks = [\"trian\"]", 2, "did you mean `train`?"),
         ("\n[[verify.command]]\nid = \"train\"\nrun = [\"x\"]", 2, "cannot be the id"),
         ("[[verify.command]]\nid = \"x\"\nrun = []", 1, "names no program"),
+        ("\n", 1, "is empty"),
         ("format = 2", 1, "format 1, not 2"),
         ("\n\npackages = [", 3, "unclosed"),
     ];

@@ -46,7 +46,7 @@ fn with_no_index_configured_pip_downloads_uv_and_installs_nothing() {
     world.set("PIP_NO_INDEX", "1");
     world.set("PIP_FIND_LINKS", world.path("wheels"));
     world.set("HTTPS_PROXY", closed_port());
-    world.profile("");
+    world.profile("packages = []");
     world.up_online().succeeds().says("from the package index");
     assert!(!world.path("home/.local").exists());
 }

@@ -85,7 +85,7 @@ fn libraries_under_a_namespace_or_installed_as_editable_are_imported_too() {
     );
     world.write("project/src/project/__init__.py", "raise OSError('editable')");
     world.write("project/pyproject.toml", crate::nothing_lost::EDITABLE_PROJECT);
-    world.profile("");
+    world.profile("packages = []");
     world.up().succeeds();
     world.pip(&["install", "-e", "project"]);
     world.profile("packages = [\"vendor-tool\", \"project\"]");

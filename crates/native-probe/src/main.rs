@@ -7,9 +7,10 @@ use std::error::Error;
 use tch::nn::{self, Module, OptimizerConfig};
 use tch::{Cuda, Device, Kind, Reduction, Tensor};
 
-const SAMPLED_LINES: i64 = 64;
-const LAYERS: usize = 8;
-const STEPS: usize = 50;
+const SAMPLED_LINES: i64 = 32;
+// Few, since the time goes into launching each layer's kernels.
+const LAYERS: usize = 2;
+const STEPS: usize = 20;
 const BATCH_SIZE: i64 = 16;
 
 fn main() -> Result<(), Box<dyn Error>> {
@@ -57,7 +58,7 @@ fn matmul_errors(device: Device, kind: Kind) -> (f64, f64) {
 }
 
 fn train(device: Device) -> Result<(Vec<f64>, Device), tch::TchError> {
-    let width = if device.is_cuda() { 2048 } else { 256 };
+    let width = if device.is_cuda() { 1024 } else { 256 };
     let weights = nn::VarStore::new(device);
     let layer = |name: usize, outputs| {
         // As torch.nn.Linear starts out; tch's own default is larger.

@@ -87,7 +87,7 @@ pub(crate) struct DetectKeys {
 
 pub(crate) struct Document {
     pub(crate) origin: Origin,
-    text: String,
+    pub(crate) text: String,
     pub(crate) keys: Keys,
 }
 

@@ -14,7 +14,16 @@ const PREFERRED_PYTHON: &str = "3.12";
 
 impl Profile {
     pub fn load(origin: &Origin) -> Result<Self> {
-        Self::from_chain(&chain(open(origin)?)?)
+        let document = open(origin)?;
+        // What a failed `torchup tracks NAME > FILE` leaves. Taken at its word, it would empty the venv.
+        if document.text.trim().is_empty() {
+            return Err(Error::bad_input(
+                "bad-profile",
+                format!("{origin}:1: this profile is empty"),
+                "for a bare venv, write packages = []",
+            ));
+        }
+        Self::from_chain(&chain(document)?)
     }
 
     /// Reads what [`Profile::to_toml`] wrote.

@@ -52,7 +52,7 @@ fn conditions_met(rule: &DetectKeys, host: &Host) -> Option<usize> {
     }
     let matches = host.gpus.iter().any(|gpu| {
         // Whole words, since "GH200" contains "H200".
-        let mut words = gpu.name.as_deref().unwrap_or_default().split([' ', '-']);
+        let mut words = gpu.name.as_deref().unwrap_or_default().split(|c: char| c.is_whitespace() || c == '-');
         rule.vendor.is_none_or(|vendor| gpu.is(vendor))
             && rule.gpu_name.as_ref().is_none_or(|wanted| words.any(|word| word == wanted))
     });

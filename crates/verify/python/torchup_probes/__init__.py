@@ -20,7 +20,7 @@ class Request:
     libraries: list[str]
     # Locked until the timed probes are done; None for a probe that need not wait for them.
     gate_file: str | None
-    # The timed probes take turns by this one.
+    # The probes take turns by this one until then.
     timing_file: str
     host_memory_bytes: int | None
     # What the user has set, by the names of `Options` in options.rs.

@@ -49,7 +49,7 @@ def synchronize(device: torch.device) -> None:
 
 
 def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: int) -> float:
-    """After warm-up, and the best of three rounds, so that another probe's start-up cannot make a GPU look slow."""
+    """After warm-up, and the best of three rounds, so that one hiccup cannot make a GPU look slow."""
     for _ in range(3):
         work()
     rounds = []

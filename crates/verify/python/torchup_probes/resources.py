@@ -3,7 +3,9 @@
 import contextlib
 import dataclasses
 import fcntl
+import functools
 import gc
+import os
 from collections.abc import Callable, Iterator
 
 import torch
@@ -18,8 +20,16 @@ MAX_HALVINGS = 6
 OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
 
 
+@functools.cache
+def turns(timing_file: str) -> int:
+    """Locked shared by whoever touches the GPU before the gate opens, and exclusively while a kernel is timed."""
+    return os.open(timing_file, os.O_RDWR | os.O_CREAT)
+
+
 def claim_device(request: Request) -> None:
     """Fails if the device is not there, and waits for this probe's turn. Nothing falls back to the CPU."""
+    # Even making a CUDA context slows another process's kernels by a fifth.
+    fcntl.flock(turns(request.timing_file), fcntl.LOCK_SH)
     if request.on_gpu:
         if not torch.backends.cuda.is_built():
             raise RuntimeError(f"torch {torch.__version__} is a CPU-only build")
@@ -27,15 +37,21 @@ def claim_device(request: Request) -> None:
         torch.cuda.init()
         cap_memory(request, torch.device("cuda", 0))
     if request.gate_file is not None:
+        fcntl.flock(turns(request.timing_file), fcntl.LOCK_UN)
         with open(request.gate_file) as gate:
             fcntl.flock(gate, fcntl.LOCK_SH)
 
 
 @contextlib.contextmanager
 def timing(request: Request) -> Iterator[None]:
-    with open(request.timing_file, "w") as turn:
-        fcntl.flock(turn, fcntl.LOCK_EX)
+    lock = turns(request.timing_file)
+    # Let go first, or two probes that each hold it shared could wait for one another.
+    fcntl.flock(lock, fcntl.LOCK_UN)
+    fcntl.flock(lock, fcntl.LOCK_EX)
+    try:
         yield
+    finally:
+        fcntl.flock(lock, fcntl.LOCK_SH)
 
 
 def cap_memory(request: Request, device: torch.device, *, lift: bool = False) -> int:

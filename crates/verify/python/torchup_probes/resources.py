@@ -28,7 +28,7 @@ def turns(timing_file: str) -> int:
 
 def claim_device(request: Request) -> None:
     """Fails if the device is not there, and waits for this probe's turn. Nothing falls back to the CPU."""
-    # Even making a CUDA context slows another process's kernels by a fifth.
+    # Even making a CUDA context can slow the kernels of another process.
     fcntl.flock(turns(request.timing_file), fcntl.LOCK_SH)
     if request.on_gpu:
         if not torch.backends.cuda.is_built():

@@ -92,7 +92,7 @@ pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> 
 
 pub(crate) fn run(mut command: Command, folder: &Path, subject: &Subject, log: &Log) -> Answer {
     let answer_file = folder.join("native.json");
-    // Images set these, which would fail the fp32 product's tolerance.
+    // Under TF32, which images turn on, an fp32 product is not one.
     command.env("NVIDIA_TF32_OVERRIDE", "0").arg(&answer_file);
     probe::collect(&mut command, "the native probe", &answer_file, subject, log)
 }

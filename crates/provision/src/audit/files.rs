@@ -74,7 +74,7 @@ fn look(folder: Option<&File>, entry: &Entry, known: &Stamps) -> Look {
     }
 }
 
-pub(crate) fn is_script(entry: &Entry) -> bool {
+fn is_script(entry: &Entry) -> bool {
     entry.path.starts_with("../../../bin/")
 }
 

@@ -59,11 +59,13 @@ pub(crate) fn after_uv(profile: &Profile) -> Vec<Box<dyn Step + '_>> {
         Box::new(venv::MakeVenv),
         Box::new(repair::Repair),
         Box::new(packages::Packages),
+        // Before the extensions, so that a failed build does not keep the user's packages from them.
+        Box::new(carry::Carry),
     ];
     steps.extend(
         profile.extensions.iter().map(|extension| Box::new(extension::BuildExtension(extension)) as Box<dyn Step>),
     );
-    steps.extend([Box::new(carry::Carry) as Box<dyn Step>, Box::new(records::Freeze), Box::new(records::WriteReceipt)]);
+    steps.extend([Box::new(records::Freeze) as Box<dyn Step>, Box::new(records::WriteReceipt)]);
     steps
 }
 

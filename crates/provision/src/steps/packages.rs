@@ -177,25 +177,23 @@ pub(super) fn install_keeping_versions(job: &Job, install: Install) -> Result<Ve
     let doing = "install the packages";
     let is_constrained = !constraints.is_empty();
     let finished = match (Install { constraints, ..install.clone() }).run(job, doing) {
-        Err(error) if is_constrained && job.may_leave_old_versions(&error) => install.run(job, doing),
+        Err(error) if is_constrained && may_leave_old_versions(job, &error) => install.run(job, doing),
         outcome => outcome,
     }?;
     let added = finished.lines.iter().filter_map(|line| line.strip_prefix(" + ").or(line.strip_prefix(" ~ ")));
     Ok(added.filter_map(|line| line.split(' ').next()).map(Into::into).collect())
 }
 
-impl Job<'_> {
-    /// Under the same profile and Python, an old version that cannot be had is a failure, not a reason to drift.
-    fn may_leave_old_versions(&self, error: &Error) -> bool {
-        let minor = |python: &Option<crate::python::Interpreter>| python.as_ref().map(|python| python.minor());
-        let is_new_request = self.receipt.as_ref().is_none_or(|receipt| {
-            !receipt.complete || receipt.is_of_another_request(self) || minor(&receipt.python) != minor(&self.python)
-        });
-        match error.kind.as_str() {
-            "no-solution" => true,
-            "package-not-found" | "no-wheel-for-platform" => is_new_request,
-            _ => false,
-        }
+/// Under the same profile and Python, an old version that cannot be had is a failure, not a reason to drift.
+fn may_leave_old_versions(job: &Job, error: &Error) -> bool {
+    let minor = |python: &Option<crate::python::Interpreter>| python.as_ref().map(|python| python.minor());
+    let is_new_request = job.receipt.as_ref().is_none_or(|receipt| {
+        !receipt.complete || receipt.is_of_another_request(job) || minor(&receipt.python) != minor(&job.python)
+    });
+    match error.kind.as_str() {
+        "no-solution" => true,
+        "package-not-found" | "no-wheel-for-platform" => is_new_request,
+        _ => false,
     }
 }
 

@@ -1,11 +1,9 @@
 //! What the NVIDIA GPUs are doing right now, which can explain a low figure.
 
-use std::process::Command;
-use std::time::Duration;
-
 use serde::Serialize;
 
-use crate::process;
+use crate::detect::nvidia_smi;
+use crate::process::Finished;
 
 /// `None` is what the driver does not report.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -89,8 +87,7 @@ impl GpuState {
 }
 
 fn query(what: &str) -> Option<String> {
-    let program = crate::detect::nvidia_smi()?;
-    process::ask(Command::new(program).args([what, "--format=csv,noheader,nounits"]), Duration::from_secs(20))
+    nvidia_smi(what).filter(Finished::succeeded).map(|answer| answer.stdout)
 }
 
 #[cfg(test)]

@@ -67,15 +67,15 @@ impl<'a> Task<'a> {
         let chosen =
             Some(&options.only).filter(|only| !only.is_empty()).or(wishes.and_then(|wishes| wishes.checks.as_ref()));
         let is_wanted = |task: &Self| {
-            let is_flagged =
-                (task.id() == "native" && options.native) || (task.id() == "matmul" && options.burn_seconds.is_some());
-            let is_due = options.only.is_empty() && (subject.requires(task.id()) || matches!(task, Self::Command(_)));
-            let by_default = || match task {
-                // Without torch, a screen of skips would say nothing.
-                Self::BuiltIn(check) => subject.device.is_some() || check.reason_to_skip(subject).is_none(),
-                Self::Command(_) => true,
+            let Self::BuiltIn(check) = task else {
+                return options.only.is_empty() || options.only.iter().any(|id| id == task.id());
             };
-            is_flagged || is_due || chosen.map_or_else(by_default, |ids| ids.iter().any(|id| id == task.id()))
+            let is_flagged =
+                (check.id == "native" && options.native) || (check.id == "matmul" && options.burn_seconds.is_some());
+            let is_due = options.only.is_empty() && subject.requires(check.id);
+            // Without torch, a screen of skips would say nothing.
+            let by_default = || subject.device.is_some() || check.reason_to_skip(subject).is_none();
+            is_flagged || is_due || chosen.map_or_else(by_default, |ids| ids.iter().any(|id| id == check.id))
         };
         let commands = wishes.into_iter().flat_map(|wishes| &wishes.commands).map(Self::Command);
         CHECKS.iter().map(Self::BuiltIn).chain(commands).filter(is_wanted).collect()

@@ -64,11 +64,12 @@ impl Libtorch {
 /// The program for this environment, built now if that is allowed; or the answer that takes its place.
 pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> std::result::Result<Command, Answer> {
     let torch = Libtorch::of(&subject.python);
-    if !subject.options.may_build && torch.as_ref().is_none_or(|torch| torch.program().is_none()) {
+    let built = torch.as_ref().and_then(Libtorch::program);
+    if built.is_none() && !subject.options.may_build {
         return Err(Answer::NotBuiltYet);
     }
     let torch = torch.ok_or_else(|| Answer::Died("this environment has no torch".into()))?;
-    let program = match torch.program() {
+    let program = match built {
         Some(program) => program,
         None => {
             let releases: BTreeMap<String, String> =

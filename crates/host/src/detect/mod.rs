@@ -8,6 +8,7 @@ mod sysroot;
 use std::process::Command;
 use std::time::Duration;
 
+pub(crate) use nvidia::nvidia_smi;
 pub(crate) use sysroot::Sysroot;
 
 use crate::{Gpu, Host, Os, Vendor, process};
@@ -19,13 +20,6 @@ pub fn detect() -> Host {
 
 pub fn is_container() -> bool {
     Sysroot::from_env().is_container()
-}
-
-/// Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
-pub(crate) fn nvidia_smi() -> Option<std::path::PathBuf> {
-    Some(Sysroot::from_env().path("/usr/lib/wsl/lib/nvidia-smi"))
-        .filter(|copy| copy.exists())
-        .or_else(|| which::which("nvidia-smi").ok())
 }
 
 fn linux(root: &Sysroot) -> Host {

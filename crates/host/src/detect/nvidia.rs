@@ -1,6 +1,5 @@
 //! NVIDIA GPUs and the state of their driver, from `nvidia-smi`.
 
-use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
@@ -12,7 +11,7 @@ use crate::{Finding, Gpu, Host, Vendor};
 const DEADLINE: Duration = Duration::from_secs(20);
 
 pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
-    let answer = super::nvidia_smi().and_then(|program| query(&program));
+    let answer = query();
     if let Some(answer) = answer.as_ref().filter(|answer| answer.succeeded()) {
         for (driver, gpu) in answer.stdout.lines().filter_map(parse_row) {
             host.driver = Some(driver);
@@ -25,13 +24,17 @@ pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
     }
 }
 
-fn query(program: &Path) -> Option<Finished> {
-    let ask = |third_field: &str| {
-        // The name is last, since it alone could hold a comma.
-        let fields = format!("--query-gpu=driver_version,memory.total,{third_field},name");
-        let mut command = Command::new(program);
-        process::run(command.args([&fields, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
-    };
+/// Runs one `--query-…` option. `None` where there is no nvidia-smi that starts.
+pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
+    // Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
+    let windows_copy = Sysroot::from_env().path("/usr/lib/wsl/lib/nvidia-smi");
+    let program = if windows_copy.exists() { windows_copy } else { which::which("nvidia-smi").ok()? };
+    process::run(Command::new(program).args([query, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
+}
+
+fn query() -> Option<Finished> {
+    // The name is last, since it alone could hold a comma.
+    let ask = |third_field: &str| nvidia_smi(&format!("--query-gpu=driver_version,memory.total,{third_field},name"));
     let answer = ask("compute_cap")?;
     // Drivers before 510 lack the field. The index fills its column and does not parse as a capability.
     if answer.mentions("not a valid field") { ask("index") } else { Some(answer) }

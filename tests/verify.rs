@@ -74,6 +74,8 @@ fn the_record_is_appended_and_text_stays_text() {
         text.contains("- Versions: app 1.0\n- Container image: none") && text.contains("got $HOME \\| \\<b>"),
         "{text}"
     );
+    verify(&world, &["--only", "train", "--record", "notebook.md"]).succeeds();
+    assert!(fs::read_to_string(world.path("notebook.md")).unwrap().contains("torchup verify, SKIP"));
     verify(&world, &["--record", "nowhere/notebook.md"]).fails(2, "bad-arguments");
 }
 

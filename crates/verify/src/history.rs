@@ -36,9 +36,15 @@ impl History {
         }
     }
 
+    /// A run that fails or is skipped carries the last sound result along, as `before`.
+    fn last_sound(&self, id: &str) -> Option<&Value> {
+        let last = self.checks.get(id)?;
+        if last["status"] == "fail" || last["status"] == "skip" { last.get("before") } else { Some(last) }
+    }
+
     /// Only like is compared with like. A CPU's figures move with its load, so there it is just a remark.
     pub(crate) fn remark_if_slower(&self, check: &mut Check) {
-        let Some(last) = self.checks.get(&check.id).filter(|_| check.status != Status::Fail) else { return };
+        let Some(last) = self.last_sound(&check.id).filter(|_| check.status != Status::Fail) else { return };
         let now = Value::Object(check.metrics.clone());
         let conditions = |metrics: &Value| {
             let device = &metrics["devices"][0];
@@ -64,13 +70,19 @@ impl History {
 
     /// A cache that cannot be written costs only the next comparison.
     pub(crate) fn store(mut self, checks: &[Check]) {
-        for check in checks {
-            let mut entry = serde_json::to_value(check).unwrap_or_default();
-            entry["date"] = crate::notebook::now().into();
-            self.checks.insert(check.id.clone(), entry);
-        }
+        checks.iter().for_each(|check| self.add(check));
         let _ =
             files::write_atomically(&Self::path(&self.python), &serde_json::to_vec_pretty(&self).unwrap_or_default());
+    }
+
+    fn add(&mut self, check: &Check) {
+        let mut entry = serde_json::to_value(check).unwrap_or_default();
+        entry["date"] = crate::notebook::now().into();
+        if let Some(sound) = self.last_sound(&check.id).filter(|_| matches!(check.status, Status::Fail | Status::Skip))
+        {
+            entry["before"] = sound.clone();
+        }
+        self.checks.insert(check.id.clone(), entry);
     }
 }
 
@@ -81,7 +93,7 @@ mod tests {
     use super::*;
 
     fn against_stored(tflops: f64, size: u64) -> Check {
-        let history: History =
+        let mut history: History =
             serde_json::from_str(include_str!("../../../tests/fixtures/formats/result-1.json")).unwrap();
         let metrics = json!({"dtype": "bf16", "size": size, "tflops": tflops, "devices": [{"name": "NVIDIA L4"}]});
         let (id, detail, metrics) = ("matmul".into(), "fine".into(), metrics.as_object().unwrap().clone());
@@ -94,6 +106,9 @@ mod tests {
             fix: None,
             seconds: 1.0,
         };
+        // Crashes in between must not cost the figure to compare with.
+        let crash = Check { status: Status::Fail, metrics: Map::new(), ..check.clone() };
+        [&crash, &crash].into_iter().for_each(|crash| history.add(crash));
         history.remark_if_slower(&mut check);
         check
     }

@@ -6,8 +6,10 @@
 mod checks;
 mod command;
 mod figures;
+mod gate;
 mod history;
 mod judge;
+mod ledger;
 mod native;
 mod notebook;
 mod options;

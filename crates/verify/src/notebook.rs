@@ -63,7 +63,10 @@ fn entry(subject: &Subject, checks: &[Check]) -> String {
         ("Peak memory", train["peak_memory_bytes"].as_u64().map(human_bytes)),
         ("Training time", train["train_seconds"].as_f64().map(|seconds| format!("{seconds:.1} s"))),
     ];
-    let verdict = if checks.iter().any(|check| check.status == Status::Fail) { "FAIL" } else { "PASS" };
+    let verdict = [Status::Fail, Status::Warn, Status::Pass]
+        .into_iter()
+        .find(|&status| checks.iter().any(|check| check.status == status))
+        .unwrap_or(Status::Skip);
     let mut entry = format!("## {}: torchup verify, {verdict}\n\n", now());
     entry.extend(
         facts.map(|(name, value)| format!("- {name}: {}\n", plain(value.as_deref().unwrap_or("not measured")))),

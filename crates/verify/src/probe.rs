@@ -35,6 +35,8 @@ pub(crate) enum Answer {
     #[serde(skip)]
     Died(String),
     #[serde(skip)]
+    TimedOut(String),
+    #[serde(skip)]
     NotBuiltYet,
     #[serde(skip)]
     BuildFailed(Error),
@@ -135,7 +137,8 @@ pub(crate) fn collect(command: &mut Command, who: &str, answer_file: &Path, subj
             _ => lines.skip_while(|line| !line.contains("panicked at")).nth(1).or(finished.tail(1).pop()),
         };
         let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
-        Answer::Died(format!("{who} {}{}", finished.ending, said.unwrap_or_default()))
+        let how = format!("{who} {}{}", finished.ending, said.unwrap_or_default());
+        if matches!(finished.ending, process::Ending::TimedOut(_)) { Answer::TimedOut(how) } else { Answer::Died(how) }
     })
 }
 

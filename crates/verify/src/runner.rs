@@ -1,21 +1,18 @@
-//! Runs the checks side by side, with the timed ones alone on the device, and judges each as it ends.
+//! Runs the checks side by side, with the timed ones alone on the device.
 
-use std::fs::File;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
-use serde_json::{Map, Value};
-use torchup_host::{GpuState, IoContext, Layer, Log, Result, redact, resources};
-use torchup_profile::{CHECK_IDS, Device};
+use torchup_host::{GpuState, Log, Result, resources};
+use torchup_profile::Device;
 
-use crate::checks::{Definition, Task};
-use crate::history::History;
-use crate::judge::{self, Case};
-use crate::probe::{Answer, Probes, Stage};
+use crate::checks::Task;
+use crate::gate::Gate;
+use crate::ledger::{Ended, Ledger, Outcome};
+use crate::probe::Probes;
 use crate::telemetry::Telemetry;
-use crate::verdict::Verdict;
-use crate::{Check, Status, Subject, command, native};
+use crate::{Check, Subject, command, judge, native};
 
 /// A CUDA context and the cap on a probe's tensors.
 const GPU_MIB_PER_PROBE: u64 = 4096;
@@ -28,12 +25,7 @@ pub enum Event<'a> {
 
 enum Message<'a> {
     Progress(String),
-    Ended { task: Task<'a>, outcome: Outcome, seconds: f64 },
-}
-
-enum Outcome {
-    Measured(&'static Definition, Answer),
-    Decided(Verdict),
+    Ended(Ended<'a>),
 }
 
 struct Run<'a> {
@@ -51,16 +43,13 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     let run =
         Run { subject, log, probes: Probes::unpack()?, telemetry: Telemetry::default(), processor: RwLock::new(()) };
     let on_gpu = subject.device == Some(Device::Cuda);
-    let mut timed_left = tasks.iter().filter(|task| on_gpu && task.is_timed()).count();
-    let gate = File::options().write(true).open(&run.probes.gate_file).or_could_not("open", &run.probes.gate_file)?;
+    let is_timed_on_gpu = |task: &Task| on_gpu && task.is_timed();
     let (stop_watching, stop) = mpsc::channel();
-    // Where the file system has no locks the probes overlap, which costs only the timings' accuracy.
-    let mut timing = (timed_left > 0).then(|| (gate.lock(), gate, stop_watching));
-
-    let history = History::read(&subject.python);
+    let timed = tasks.iter().copied().filter(is_timed_on_gpu).count();
+    let mut gate = Gate::close(&run.probes.gate_file, timed, stop_watching)?;
+    let mut ledger = Ledger::new(subject, &tasks, &run.telemetry, events);
     let queue = Mutex::new(tasks.iter().copied());
     let (sender, messages) = mpsc::channel();
-    let mut checks: Vec<Check> = Vec::new();
     std::thread::scope(|scope| {
         let (run, queue) = (&run, &queue);
         let wants_telemetry = on_gpu && tasks.iter().any(|task| task.id() != "native");
@@ -71,42 +60,19 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
         (1..probes_at_once(subject, run.telemetry.at_start()).min(tasks.len()))
             .for_each(|_| drop(start_worker(sender.clone())));
         drop(sender);
-
-        // A probe that finds no device waits for the verdict of `device`: one cause, one FAIL.
-        let mut waiting = Vec::new();
         for message in messages {
-            let (task, outcome, seconds) = match message {
-                Message::Progress(text) => {
-                    events(Event::Progress(&text));
-                    continue;
-                }
-                Message::Ended { task, outcome, seconds } => (task, outcome, seconds),
-            };
-            timed_left -= usize::from(on_gpu && task.is_timed());
-            timing.take_if(|_| timed_left == 0);
-            waiting.insert(if task.id() == "device" { 0 } else { waiting.len() }, (task, outcome, seconds));
-            for (task, outcome, seconds) in std::mem::take(&mut waiting) {
-                let device = checks.iter().find(|check| check.id == "device").map(|check| check.status);
-                let outcome = match device {
-                    _ if task.id() == "device" || !outcome.found_no_device() => outcome,
-                    Some(Status::Fail) => Outcome::Decided(Verdict::skip("not run: the device check failed")),
-                    None if tasks.iter().any(|task| task.id() == "device") => {
-                        waiting.push((task, outcome, seconds));
-                        continue;
+            match message {
+                Message::Progress(text) => events(Event::Progress(&text)),
+                Message::Ended(ended) => {
+                    if is_timed_on_gpu(&ended.task) {
+                        gate.timed_probe_ended();
                     }
-                    _ => outcome,
-                };
-                let mut check = run.conclude(task, outcome, seconds);
-                history.remark_if_slower(&mut check);
-                events(Event::Judged(&check));
-                checks.push(check);
+                    ledger.enter(ended);
+                }
             }
         }
     });
-    checks
-        .sort_by_key(|check| (CHECK_IDS.iter().position(|&id| id == check.id).unwrap_or(usize::MAX), check.id.clone()));
-    history.store(&checks);
-    Ok(checks)
+    Ok(ledger.close())
 }
 
 fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
@@ -123,12 +89,6 @@ fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
     bounds.fold(resources::cores(), usize::min).max(1)
 }
 
-impl Outcome {
-    fn found_no_device(&self) -> bool {
-        matches!(self, Self::Measured(_, Answer::Error { stage: Stage::Import | Stage::Device, .. }))
-    }
-}
-
 impl<'a> Run<'a> {
     fn work_through(&self, queue: &Mutex<impl Iterator<Item = Task<'a>>>, sender: &Sender<Message<'a>>) {
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
@@ -137,13 +97,13 @@ impl<'a> Run<'a> {
             let _turn = (is_alone.then(|| self.processor.write()), (!is_alone).then(|| self.processor.read()));
             let started = Instant::now();
             let outcome = self.perform(task, &|text| drop(sender.send(Message::Progress(text.into()))));
-            let _ = sender.send(Message::Ended { task, outcome, seconds: started.elapsed().as_secs_f64() });
+            let _ = sender.send(Message::Ended(Ended { task, outcome, seconds: started.elapsed().as_secs_f64() }));
         }
     }
 
     fn perform(&self, task: Task, progress: &dyn Fn(&str)) -> Outcome {
         let Self { subject, log, probes, .. } = self;
-        let wait_for_timed = || drop(File::open(&probes.gate_file).and_then(|gate| gate.lock_shared()));
+        let wait_for_timed = || Gate::wait_until_open(&probes.gate_file);
         let check = match task {
             Task::BuiltIn(check) => check,
             Task::Command(command) => {
@@ -165,32 +125,5 @@ impl<'a> Run<'a> {
             ),
         };
         Outcome::Measured(check, answer)
-    }
-
-    fn conclude(&self, task: Task, outcome: Outcome, seconds: f64) -> Check {
-        let (verdict, mut metrics) = match outcome {
-            Outcome::Decided(verdict) => (verdict, Map::new()),
-            Outcome::Measured(check, answer) => {
-                let verdict =
-                    judge::answer(check, &answer, &Case { subject: self.subject, gpus: &self.telemetry.so_far() });
-                match answer {
-                    Answer::Measured(Value::Object(metrics)) | Answer::OnlyWithoutSpaces(Value::Object(metrics)) => {
-                        (verdict, metrics)
-                    }
-                    _ => (verdict, Map::new()),
-                }
-            }
-        };
-        metrics.extend(verdict.metrics);
-        let own_layer = if let Task::BuiltIn(check) = task { check.layer } else { Layer::TrainingStep };
-        Check {
-            id: task.id().into(),
-            status: verdict.status,
-            detail: redact(&verdict.detail),
-            metrics,
-            layer: verdict.layer.unwrap_or(own_layer),
-            fix: verdict.fix,
-            seconds: (seconds * 1e3).round() / 1e3,
-        }
     }
 }

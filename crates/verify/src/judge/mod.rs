@@ -61,7 +61,7 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> V
         Answer::NotBuiltYet => Verdict::skip("not built yet: `torchup verify --native` builds it"),
         Answer::BuildFailed(error) => Verdict::fail(&error.message, &error.fix),
         Answer::Error { stage, message } => exception(*stage, message, subject),
-        Answer::Died(how) if how.contains("gave no answer") => Verdict::fail(
+        Answer::TimedOut(how) => Verdict::fail(
             how,
             "see whether `nvidia-smi` answers; on a slow disk, raise TORCHUP_CHECK_TIMEOUT (seconds)",
         ),

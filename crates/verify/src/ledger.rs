@@ -1,0 +1,100 @@
+//! Turns each task's end into a check, with one FAIL for one cause.
+
+use serde_json::{Map, Value};
+use torchup_host::{Layer, redact};
+use torchup_profile::CHECK_IDS;
+
+use crate::checks::{Definition, Task};
+use crate::history::History;
+use crate::judge::{self, Case};
+use crate::probe::{Answer, Stage};
+use crate::telemetry::Telemetry;
+use crate::verdict::Verdict;
+use crate::{Check, Event, Status, Subject};
+
+pub(crate) struct Ended<'a> {
+    pub(crate) task: Task<'a>,
+    pub(crate) outcome: Outcome,
+    pub(crate) seconds: f64,
+}
+
+pub(crate) enum Outcome {
+    Measured(&'static Definition, Answer),
+    Decided(Verdict),
+}
+
+pub(crate) struct Ledger<'a> {
+    subject: &'a Subject<'a>,
+    telemetry: &'a Telemetry,
+    events: &'a dyn Fn(Event),
+    history: History,
+    checks: Vec<Check>,
+    /// While `device` runs: the probes that found no device, and wait for its verdict.
+    held_back: Option<Vec<Ended<'a>>>,
+}
+
+impl<'a> Ledger<'a> {
+    pub(crate) fn new(
+        subject: &'a Subject,
+        tasks: &[Task],
+        telemetry: &'a Telemetry,
+        events: &'a dyn Fn(Event),
+    ) -> Self {
+        let held_back = tasks.iter().any(|task| task.id() == "device").then(Vec::new);
+        Self { subject, telemetry, events, history: History::read(&subject.python), checks: Vec::new(), held_back }
+    }
+
+    pub(crate) fn enter(&mut self, mut ended: Ended<'a>) {
+        if ended.task.id() == "device" {
+            self.conclude(ended);
+            return self.held_back.take().into_iter().flatten().for_each(|held| self.enter(held));
+        }
+        if matches!(ended.outcome, Outcome::Measured(_, Answer::Error { stage: Stage::Import | Stage::Device, .. })) {
+            if let Some(held_back) = &mut self.held_back {
+                return held_back.push(ended);
+            }
+            if self.checks.iter().any(|check| check.id == "device" && check.status == Status::Fail) {
+                ended.outcome = Outcome::Decided(Verdict::skip("not run: the device check failed"));
+            }
+        }
+        self.conclude(ended);
+    }
+
+    /// The checks in the order of a report.
+    pub(crate) fn close(mut self) -> Vec<Check> {
+        let place = |check: &Check| CHECK_IDS.iter().position(|&id| id == check.id).unwrap_or(usize::MAX);
+        self.checks.sort_by_key(|check| (place(check), check.id.clone()));
+        self.history.store(&self.checks);
+        self.checks
+    }
+
+    fn conclude(&mut self, Ended { task, outcome, seconds }: Ended) {
+        let (verdict, mut metrics) = match outcome {
+            Outcome::Decided(verdict) => (verdict, Map::new()),
+            Outcome::Measured(check, answer) => {
+                let case = Case { subject: self.subject, gpus: &self.telemetry.so_far() };
+                let verdict = judge::answer(check, &answer, &case);
+                match answer {
+                    Answer::Measured(Value::Object(metrics)) | Answer::OnlyWithoutSpaces(Value::Object(metrics)) => {
+                        (verdict, metrics)
+                    }
+                    _ => (verdict, Map::new()),
+                }
+            }
+        };
+        metrics.extend(verdict.metrics);
+        let own_layer = if let Task::BuiltIn(check) = task { check.layer } else { Layer::TrainingStep };
+        let mut check = Check {
+            id: task.id().into(),
+            status: verdict.status,
+            detail: redact(&verdict.detail),
+            metrics,
+            layer: verdict.layer.unwrap_or(own_layer),
+            fix: verdict.fix,
+            seconds: (seconds * 1e3).round() / 1e3,
+        };
+        self.history.remark_if_slower(&mut check);
+        (self.events)(Event::Judged(&check));
+        self.checks.push(check);
+    }
+}

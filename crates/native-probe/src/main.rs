@@ -1,8 +1,9 @@
 //! A matmul and training steps on libtorch, with no Python. It measures and does not judge.
 //!
-//! usage: torchup-native cuda|cpu bf16|fp32 ANSWER_FILE
+//! usage: torchup-native cuda|rocm|cpu bf16|fp32 ANSWER_FILE
 
 use std::error::Error;
+use std::ffi::CStr;
 
 use tch::nn::{self, Module, OptimizerConfig};
 use tch::{Cuda, Device, Kind, Reduction, Tensor};
@@ -16,10 +17,18 @@ const BATCH_SIZE: i64 = 16;
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let [device_name, dtype, answer_file] = &args[..] else { return Err("usage: DEVICE DTYPE ANSWER_FILE".into()) };
-    let device = if device_name == "cuda" { gpu()? } else { Device::Cpu };
+    let device = match device_name.as_str() {
+        "cuda" => gpu(c"libtorch_cuda.so")?,
+        "rocm" => gpu(c"libtorch_hip.so")?,
+        _ => Device::Cpu,
+    };
     tch::manual_seed(0);
-    let (rms, max) = matmul_errors(device, if dtype == "bf16" { Kind::BFloat16 } else { Kind::Float });
+    let (size, kind) = (if device.is_cuda() { 4096 } else { 512 }, if dtype == "bf16" { Kind::BFloat16 } else { Kind::Float });
+    let [a, b] = [(); 2].map(|()| Tensor::randn([size, size], (kind, device)));
+    // Side by side, since both spend their time loading kernels.
+    let product = std::thread::spawn(move || matmul_errors(&a, &b));
     let (losses, trained_on) = train(device)?;
+    let (rms, max) = product.join().map_err(|_| "the matmul failed")?;
     let answer = format!(
         r#"{{"measured": {{"device": "{}", "dtype": "{dtype}", "losses": [{}],
             "comparisons": [{{"name": "product", "rms": {}, "max": {}}}]}}}}"#,
@@ -33,25 +42,24 @@ fn main() -> Result<(), Box<dyn Error>> {
     unsafe { libc::_exit(0) }
 }
 
-/// The linker drops libtorch_cuda, since no symbol of it is named; CUDA then looks absent.
-fn gpu() -> Result<Device, String> {
+/// The linker drops libtorch's GPU library, since no symbol of it is named; the GPU then looks absent.
+fn gpu(library: &CStr) -> Result<Device, String> {
     // SAFETY: the name is NUL-terminated, and dlerror gives a C string after a failed dlopen.
     unsafe {
-        if libc::dlopen(c"libtorch_cuda.so".as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null() {
-            return Err(std::ffi::CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
+        if libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null() {
+            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
         }
     }
     Cuda::is_available().then_some(Device::Cuda(0)).ok_or("libtorch sees no GPU".into())
 }
 
 /// The relative RMS and largest errors on a grid of the product, against float64 on the CPU.
-fn matmul_errors(device: Device, kind: Kind) -> (f64, f64) {
-    let size = if device.is_cuda() { 4096 } else { 512 };
-    let (a, b) = (Tensor::randn([size, size], (kind, device)), Tensor::randn([size, size], (kind, device)));
+fn matmul_errors(a: &Tensor, b: &Tensor) -> (f64, f64) {
+    let size = a.size()[0];
     let sample = |tensor: &Tensor, dimension| tensor.slice(dimension, 0, size, size / SAMPLED_LINES);
     let exact = |tensor: Tensor| tensor.to_device(Device::Cpu).to_kind(Kind::Double);
-    let reference = exact(sample(&a, 0)).matmul(&exact(sample(&b, 1)));
-    let difference = exact(sample(&sample(&a.matmul(&b), 0), 1)) - &reference;
+    let reference = exact(sample(a, 0)).matmul(&exact(sample(b, 1)));
+    let difference = exact(sample(&sample(&a.matmul(b), 0), 1)) - &reference;
     let rms = difference.norm() / reference.norm();
     let max = difference.abs().max() / reference.abs().max();
     (rms.double_value(&[]), max.double_value(&[]))

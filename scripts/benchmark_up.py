@@ -49,7 +49,7 @@ def benchmark(torchup: Path, baseline: Path, work: Path) -> bool:
     tools = work / "bin"
     tools.mkdir()
     if shutil.which("nvidia-smi") is None:
-        (tools / "nvidia-smi").write_text("#!/bin/sh\necho '580.65, 81559, 9.0, NVIDIA H100'\n")
+        (tools / "nvidia-smi").write_text("#!/bin/sh\necho '580.65, 81559, 9.0, 0, Disabled, NVIDIA H100'\n")
         (tools / "nvidia-smi").chmod(0o755)
     os.environ["PATH"] = f"{tools}:{os.environ['PATH']}"
 

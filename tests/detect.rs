@@ -67,13 +67,81 @@ fn a_hanging_driver_is_a_finding() {
 }
 
 #[test]
-fn an_amd_gpu_is_seen_and_not_taken_for_a_cpu() {
+fn an_apus_memory_is_its_gtt_and_a_cards_is_its_vram() {
+    for (version, vram, gtt, arch, gib) in [
+        (110501, 8, 100, "gfx1151", 100),
+        (110501, 96, 15, "gfx1151", 96),
+        (100304, 4, 32, "gfx1034", 4),
+        (90010, 64, 250, "gfx90a", 64),
+    ] {
+        let world = World::new();
+        world.amd_gpu(1, version, 64, vram, gtt);
+        let host = detect(&world);
+        assert_eq!(
+            (&host["track"], &host["gpus"][0]["arch"], &host["gpus"][0]["memory_mib"]),
+            (&json!("rocm"), &json!(arch), &json!(gib << 10))
+        );
+    }
+}
+
+#[test]
+fn an_integrated_gpu_beside_a_card_is_not_counted_and_is_hidden_from_commands() {
+    let mut world = World::with_app();
+    world.amd_gpu(2, 110003, 24, 2, 30);
+    world.amd_gpu(10, 120001, 128, 16, 30);
+    let host = detect(&world);
+    assert_eq!((host["gpus"].as_array().unwrap().len(), &host["gpus"][0]["arch"]), (1, &json!("gfx1201")));
+    let visible =
+        |world: &World| world.torchup(&["run", "--venv", "venv", "sh", "-c", "echo $HIP_VISIBLE_DEVICES"]).stdout;
+    assert_eq!(visible(&world), "1\n");
+    world.set("ROCR_VISIBLE_DEVICES", "1");
+    assert_eq!(visible(&world), "\n");
+}
+
+#[test]
+fn an_amd_card_without_its_driver_is_a_finding_and_a_management_chip_is_not() {
     let world = World::new();
-    let nodes = "sysroot/sys/class/kfd/kfd/topology/nodes";
-    world.write(format!("{nodes}/0/properties"), "simd_count 0\n");
-    world.write(format!("{nodes}/1/properties"), "simd_count 416\ngfx_target_version 90010\n");
-    assert_eq!(detect(&world)["gpus"][0]["arch"], "gfx90a");
-    world.torchup(&["up", "--json"]).fails(3, "unsupported-gpu");
+    on_bus(&world, "0000:01:00.0", "0x1002", "0x030000");
+    world.write("sysroot/sys/bus/pci/devices/0000:01:00.0/device", "0x515e");
+    assert_eq!(detect(&world)["track"], "cpu");
+    on_bus(&world, "0000:03:00.0", "0x1002", "0x038000");
+    world.torchup(&["up", "--json"]).fails(3, "driver-not-loaded").says("modprobe amdgpu");
+    world.write("sysroot/sys/class/kfd/kfd/topology/nodes/0/properties", "simd_count 0\n");
+    world.torchup(&["up", "--json"]).fails(3, "driver-not-loaded").says("0000:03:00.0");
+}
+
+#[test]
+fn only_unified_memory_is_read_from_the_systems() {
+    let world = World::new();
+    world.write("sysroot/proc/meminfo", "MemTotal:  2097152 kB\n");
+    world.script("bin/nvidia-smi", "echo '580.1, [N/A], 12.1, [N/A], Enabled, NVIDIA GB10'");
+    let host = detect(&world);
+    assert_eq!((&host["track"], &host["gpus"][0]["memory_mib"]), (&json!("spark"), &json!(2048)));
+    world.script("bin/nvidia-smi", "echo '580.1, [N/A], 9.0, [N/A], Disabled, NVIDIA H100'");
+    assert_eq!(detect(&world)["gpus"][0]["memory_mib"], Value::Null);
+}
+
+#[test]
+fn wsl2_uses_the_windows_driver_and_warns_of_a_linux_one() {
+    let world = World::new();
+    world.write("sysroot/proc/sys/kernel/osrelease", "6.6.1-microsoft-standard-WSL2");
+    world.script(
+        "sysroot/usr/lib/wsl/lib/nvidia-smi",
+        "echo '591.1, 12282, 8.9, 900, Enabled, NVIDIA GeForce RTX 4070'",
+    );
+    world.script("bin/nvidia-smi", "echo 'NVIDIA-SMI has failed'; exit 9");
+    world.write("sysroot/usr/lib/x86_64-linux-gnu/libcuda.so.1", "");
+    let host = detect(&world);
+    assert_eq!(
+        (&host["wsl"], &host["gpus"][0]["display_mib"], &host["warnings"]),
+        (&json!(true), &json!(900), &Value::Null)
+    );
+    world.write("sysroot/usr/lib/x86_64-linux-gnu/libcuda.so.550.54.15", "");
+    world
+        .torchup(&["up", "--dry-run"])
+        .succeeds()
+        .says("900 MiB in use with a display")
+        .says("warning: a Linux NVIDIA driver");
 }
 
 #[test]

@@ -1,12 +1,14 @@
 //! End-to-end tests: the real binary, real uv and real Pythons, with tiny wheels and servers on loopback.
 
 mod bootstrap;
+mod containers;
 mod damage;
 mod detect;
 mod docs;
 mod extensions;
 mod formats;
 mod indexes;
+mod inherit;
 mod interruptions;
 mod nothing_lost;
 mod preflight;
@@ -15,5 +17,6 @@ mod real_torch;
 mod support;
 mod toolchain;
 mod torch_builds;
+mod tracks;
 mod up;
 mod verify;

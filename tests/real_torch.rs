@@ -126,6 +126,27 @@ fn grouped_gemm_compiles_with_nvcc_from_wheels() {
 
 #[test]
 #[ignore = "needs real torch"]
+#[cfg(target_os = "linux")]
+fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
+    let mut world = World::new();
+    world.venv = venv().with_file_name("mlx");
+    world.profile(&format!(
+        "extends = \"mac\"\npackages = [\"mlx[cpu]\"]\n[torch]\ndevice = \"cpu\"\nbuild = \"inherit\"\npython = {:?}\n\
+         [verify]\nchecks = [\"mlx\", \"libraries\"]",
+        venv().join("bin/python")
+    ));
+    let place = ["--json", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
+    let output = Output::of(torchup(&world, &["up"]).args(place)).succeeds().says("on the CPU");
+    assert_eq!(output.ids("checks", "pass"), ["libraries", "mlx"]);
+    assert!(!world.freeze().contains("torch") && !world.freeze().contains("transformers"));
+
+    world.write("fault/sitecustomize.py", "import mlx.optimizers as o\no.Adam.update = lambda *args: None");
+    let mut command = torchup(&world, &["verify", "--only", "mlx"]);
+    Output::of(command.args(place).env("PYTHONPATH", world.path("fault"))).exits(1).says("only 0 of");
+}
+
+#[test]
+#[ignore = "needs real torch"]
 fn sizes_follow_the_flags_the_variables_and_the_memory() {
     let flags = "matmul,train --steps 3 --size 64 --layers 2 --batch-size 4 --precision bf16 --seed 7";
     let checks = &verify(flags, &[("GPU_SANITY_N", "1000"), ("FAULT", "little_memory")])

@@ -14,13 +14,15 @@ fn plan(arch: &str, sms: &[u32], driver: &str, torch: &str, args: &[&str]) -> Ou
 
 #[test]
 fn the_build_follows_driver_gpu_and_version() {
-    let cases: [(_, &[u32], _, _, _, _); 10] = [
+    let cases: [(_, &[u32], _, _, _, _); 12] = [
         ("aarch64", &[90], "580.65", "2.13.0", "cu130", "the default index"),
         ("aarch64", &[90], "570.86", "2.13.0", "cu126", "/cu126"),
         ("x86_64", &[61], "580.65", "2.13.0", "cu126", "/cu126"),
         ("x86_64", &[120], "570.86", "2.11.0", "cu128", "/cu128"),
         ("x86_64", &[80], "580.65", "2.9.1", "cu128", "the default index"),
         ("aarch64", &[121], "580.65", "2.10.0", "cu130", "/cu130"),
+        ("aarch64", &[90], "570.86", "2.8.0", "cu129", "/cu129"),
+        ("x86_64", &[70], "535.54", "2.8.0", "cu126", "/cu126"),
         ("x86_64", &[89], "610.47", "2.16.0", "cu132", "the default index"),
         ("x86_64", &[61, 89], "580.65", "2.13.0", "cu126", "/cu126"),
         ("x86_64", &[61, 120], "580.65", "2.13.0", "cu130", "hide the sm_61 one"),
@@ -40,6 +42,7 @@ fn where_no_build_fits_the_way_out_is_named() {
         .says("version = \"2.11.0\"");
     plan("x86_64", &[70], "580.65", "2.15.0", &[]).fails(3, "no-torch-build").says("version = \"2.14.0\"");
     plan("x86_64", &[80], "470.57", "2.13.0", &[]).fails(3, "driver-too-old").says("driver to 525");
+    plan("aarch64", &[87], "540.4", "2.13.0", &[]).fails(3, "no-torch-build").says("Jetson").says("inherit");
     plan("x86_64", &[35], "470.57", "2.13.0", &[]).fails(3, "no-torch-build").says("--track cpu");
 }
 

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use torchup_profile::{BuildName, Name};
+use torchup_profile::{BuildName, EngineName, ImageName, Name};
 use torchup_verify::TrainOptions;
 
 #[derive(Parser)]
@@ -24,7 +24,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Build or repair the environment, then prove that it trains
     #[command(after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
-torchup up --track gh200 --offline --wheelhouse ./wheels")]
+torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels")]
     Up(Up),
 
     /// Run the checks on an environment, and change nothing
@@ -67,6 +67,18 @@ pub(crate) struct Place {
     /// The venv's folder [default: ~/venvs/train]
     #[arg(long, value_name = "DIR")]
     pub(crate) venv: Option<PathBuf>,
+
+    /// Work in a container: this image, else the profile's. The venv remembers it
+    #[arg(long, value_name = "IMAGE", help_heading = "Container")]
+    pub(crate) container: Option<Option<ImageName>>,
+
+    /// Work on this machine itself, whatever the venv or the profile has
+    #[arg(long, conflicts_with = "container", help_heading = "Container")]
+    pub(crate) no_container: bool,
+
+    /// docker, podman or apptainer [default: the first of these that works]
+    #[arg(long, value_name = "NAME", help_heading = "Container")]
+    pub(crate) engine: Option<EngineName>,
 }
 
 #[derive(Args)]
@@ -90,7 +102,7 @@ pub(crate) struct Up {
     #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
     pub(crate) skip: Vec<Name>,
 
-    /// Use this build of torch, such as cu126, in place of the one that fits
+    /// Use this build of torch, such as cu126, inherit or nightly, in place of the one that fits
     #[arg(long, value_name = "NAME")]
     pub(crate) torch_build: Option<BuildName>,
 

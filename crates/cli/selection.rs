@@ -1,5 +1,7 @@
 //! Which profile a command means: the one named, else the venv's last, else the detected track.
 
+use std::path::Path;
+
 use torchup_host::{Host, Result, dirs, text};
 use torchup_profile::{BuildName, Device, Name, Origin, Profile, tracks};
 use torchup_provision::{Receipt, Venv};
@@ -9,7 +11,8 @@ use crate::ui::Ui;
 
 pub(crate) struct Selection {
     pub(crate) profile: Profile,
-    reason: Option<&'static str>,
+    pub(crate) is_detected: bool,
+    is_as_last_time: bool,
     /// What the last `up` was told besides the profile. It holds until a profile is named again.
     pub(crate) torch_build: Option<BuildName>,
     pub(crate) skipped: Vec<Name>,
@@ -29,35 +32,47 @@ impl Place {
 
 impl Selection {
     pub(crate) fn new(named: Option<Profile>, receipt: Option<Receipt>, host: &Host, ui: &Ui) -> Result<Self> {
-        let plain = |profile, reason| Self { profile, reason, torch_build: None, skipped: Vec::new() };
+        let plain = |profile| Self {
+            profile,
+            is_detected: false,
+            is_as_last_time: false,
+            torch_build: None,
+            skipped: Vec::new(),
+        };
         match (named, receipt) {
             (Some(profile), receipt) => {
                 let skipped = receipt.filter(|receipt| receipt.origin == profile.origin).map(|receipt| receipt.skipped);
-                Ok(Self { skipped: skipped.unwrap_or_default(), ..plain(profile, None) })
+                Ok(Self { skipped: skipped.unwrap_or_default(), ..plain(profile) })
             }
             (None, Some(receipt)) => {
                 let profile = match &receipt.origin {
-                    // A pipe, such as /dev/stdin, is gone too.
-                    Origin::File(path) if !path.is_file() || path.starts_with("/dev") || path.starts_with("/proc") => {
+                    Origin::File(path) if Self::is_gone(path) => {
                         ui.warning(&format!("{} is gone; using the copy of it in the venv", path.display()));
                         receipt.stored_profile()?
                     }
                     origin => Profile::load(origin)?,
                 };
                 Ok(Self {
-                    profile,
-                    reason: Some("as last time"),
+                    is_as_last_time: true,
                     torch_build: receipt.torch_build,
                     skipped: receipt.skipped,
+                    ..plain(profile)
                 })
             }
-            (None, None) => Ok(plain(Profile::load(&Origin::Track(tracks::for_host(host)?.into()))?, Some("detected"))),
+            (None, None) => {
+                Ok(Self { is_detected: true, ..plain(Profile::load(&Origin::Track(tracks::for_host(host)?.into()))?) })
+            }
         }
+    }
+
+    /// A pipe, such as /dev/stdin, is gone once it has been read.
+    pub(crate) fn is_gone(file: &Path) -> bool {
+        !file.is_file() || (file.starts_with("/dev") && !file.starts_with("/dev/shm")) || file.starts_with("/proc")
     }
 
     pub(crate) fn device(&self, host: &Host) -> Option<Device> {
         let torch = self.profile.torch.as_ref()?;
-        Some(torch.device_on(host, self.torch_build.as_ref().or(torch.build.as_ref()).and_then(BuildName::build)))
+        Some(torch.device_on(host, self.torch_build.as_ref()))
     }
 
     /// The first line of a run. It says plainly when the GPU is not what will train.
@@ -69,15 +84,22 @@ impl Selection {
                 format!("Profile {}{base}", torchup_host::files::name_of(path))
             }
         };
-        let reason = self.reason.map(|reason| format!(" ({reason})")).unwrap_or_default();
+        let reason = if self.is_detected {
+            " (detected)"
+        } else if self.is_as_last_time {
+            " (as last time)"
+        } else {
+            ""
+        };
         let device = match self.device(host) {
             None => "a plain venv, without torch".into(),
             Some(Device::Cpu) if host.has_no_gpu_hardware() => {
                 "this machine has no GPU, so torch will run on the CPU".into()
             }
             Some(Device::Cpu) => "torch will run on the CPU, as asked, not on this machine's GPU".into(),
-            Some(Device::Cuda) if host.gpus.is_empty() => "needs an NVIDIA GPU".into(),
-            Some(Device::Cuda) => host.describe_gpus(),
+            Some(device) if !device.is_in(host) => format!("needs {}", device.hardware()),
+            Some(device) if host.gpus.is_empty() => device.hardware().into(),
+            Some(_) => host.describe_gpus(),
         };
         format!("{what}{reason}: {device}")
     }

@@ -1,5 +1,6 @@
 //! A scratch machine for each test, with its own home, cache, PATH and wheelhouse.
 
+mod image;
 mod output;
 mod server;
 pub(crate) mod tools;
@@ -12,12 +13,15 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
+pub(crate) use image::Image;
 pub(crate) use output::Output;
 pub(crate) use server::{Server, closed_port};
 pub(crate) use wheel::{Wheel, tar_gz};
 
 pub(crate) const TORCHUP: &str = env!("CARGO_BIN_EXE_torchup");
 pub(crate) const ROOT: &str = env!("CARGO_MANIFEST_DIR");
+/// As NVIDIA's images have it.
+pub(crate) const NGC_TORCH: &str = "2.8.0a0+34c6371d24.nv25.08";
 pub(crate) const TORCH: &str = "[torch]\nversion = \"2.13.0\"\n";
 
 pub(crate) struct World {
@@ -109,9 +113,36 @@ impl World {
         wheel.write(&self.path("wheels"))
     }
 
+    /// Installs `wheels` as they are, whatever they require, into a folder that is not the venv.
+    pub(crate) fn install_into(&self, folder: &Path, wheels: &[Wheel]) {
+        let store = tempfile::tempdir().unwrap();
+        let files: Vec<_> = wheels.iter().map(|wheel| wheel.clone().write(store.path())).collect();
+        let mut command = self.command("uv", &["pip", "install", "--no-deps", "--no-cache", "--reinstall", "--python"]);
+        if !files.is_empty() {
+            Output::of(command.arg(&tools::python().path).arg("--target").arg(folder).args(files)).succeeds();
+        }
+    }
+
     /// Stands in for the hardware: `capability` is as in "9.0".
     pub(crate) fn gpu(&self, name: &str, capability: &str, driver: &str) {
-        self.script("bin/nvidia-smi", &format!("echo '{driver}, 81920, {capability}, {name}'"));
+        self.script("bin/nvidia-smi", &format!("echo '{driver}, 81920, {capability}, 0, Disabled, {name}'"));
+    }
+
+    /// `version` is as in 110501 for gfx1151.
+    pub(crate) fn amd_gpu(&self, node: u32, version: u32, simds: u32, vram_gib: u64, gtt_gib: u64) {
+        let minor = 127 + node;
+        self.write(
+            format!("sysroot/sys/class/kfd/kfd/topology/nodes/{node}/properties"),
+            format!("simd_count {simds}\ngfx_target_version {version}\ndrm_render_minor {minor}\n"),
+        );
+        for (pool, gib) in [("vram", vram_gib), ("gtt", gtt_gib)] {
+            self.write(
+                format!("sysroot/sys/class/drm/renderD{minor}/device/mem_info_{pool}_total"),
+                (gib << 30).to_string(),
+            );
+        }
+        self.write(format!("sysroot/dev/dri/renderD{minor}"), "");
+        self.write("sysroot/dev/kfd", "");
     }
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {

@@ -69,7 +69,18 @@ fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> 
         let is_unchanged = header(request, "If-None-Match").as_ref() == Some(&tag);
         let response =
             if is_unchanged { Response::from_data([]).with_status_code(304) } else { Response::from_data(bytes) };
-        return response.with_header(field(&format!("ETag: {tag}")));
+        let kind = if request.url().contains("/manifests/") {
+            super::image::MANIFEST_TYPE
+        } else {
+            "application/octet-stream"
+        };
+        return response
+            .with_header(field(&format!("ETag: {tag}")))
+            .with_header(field(&format!("Content-Type: {kind}")));
+    }
+    // A container registry's greeting.
+    if request.url() == "/v2/" {
+        return Response::from_data("{}");
     }
     let start = format!("{}-", files::name_of(&path).replace('-', "_"));
     let link = |file: &PathBuf| {

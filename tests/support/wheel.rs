@@ -57,6 +57,17 @@ impl Wheel {
             .file("torch/version.py", format!("__version__ = '{version}'\ncuda = {cuda}\nhip = None\n"))
     }
 
+    /// With a `torchrun` that says which venv runs it, and a requirement that is not met, as images have.
+    pub(crate) fn ngc_torch(version: &str) -> Self {
+        Self::torch(version, Some("13.0"))
+            .requires("sympy==1.13.1")
+            .file("torch/run.py", "import sys\ndef main():\n    print(sys.prefix)\n")
+            .file(
+                &format!("torch-{version}.dist-info/entry_points.txt"),
+                "[console_scripts]\ntorchrun = torch.run:main\n",
+            )
+    }
+
     pub(crate) fn without_package(mut self) -> Self {
         self.files.clear();
         self

@@ -30,5 +30,6 @@ pub(crate) fn detect(ui: &Ui) -> Outcome {
             ui.field("fix", &error.fix);
         }
     }
+    host.warnings.iter().for_each(|warning| ui.field("warning", &format!("{}: {}", warning.cause, warning.fix)));
     Outcome::default().with_all(&host).with("track", track.ok())
 }

@@ -1,11 +1,12 @@
 //! `torchup run` and `torchup shell`.
 
-use torchup_host::Result;
+use torchup_host::{Image, Result};
 use torchup_provision::{Receipt, Venv};
 
 use crate::args::{Place, Run};
+use crate::container::{self, Wish};
 use crate::outcome::Outcome;
-use crate::selection::command_for;
+use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
 
 pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
@@ -19,10 +20,24 @@ pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
     Err(torchup_launch::exec_shell(venv.path()))
 }
 
+/// Where the venv belongs in a container, this goes there and does not return.
 fn usable_venv(place: &Place, ui: &Ui) -> Result<Venv> {
     let (venv, named) = (place.venv()?, place.named_profile()?);
+    let receipt = Receipt::read(&venv);
+    let has_container =
+        place.container.is_some() || receipt.as_ref().is_some_and(|receipt| receipt.container.is_some());
+    if has_container && Image::current().is_none() {
+        let host = torchup_host::detect();
+        let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
+        if let Some(wish) = Wish::of_built(place, &selection.profile, receipt.as_ref())?
+            && !wish.is_met(place, &selection.profile, &venv)
+        {
+            wish.enter(&selection, &venv, &host, Vec::new(), true)?;
+        }
+    }
+    container::warn_if_changed(receipt.as_ref(), &venv, ui);
     venv.require_usable()?;
-    match (Receipt::read(&venv), named) {
+    match (receipt, named) {
         (Some(receipt), _) if !receipt.complete => {
             ui.warning(&format!("this venv is unfinished: run `{}`", command_for("up", &venv)))
         }

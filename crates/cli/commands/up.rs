@@ -3,13 +3,14 @@
 use std::path::{Path, PathBuf};
 
 use torchup_host::text::{count, shell_word};
-use torchup_host::{Error, Host, Log, Result, dirs};
+use torchup_host::{Error, Host, Image, Log, Result, dirs};
 use torchup_profile::{Name, Profile};
 use torchup_provision::{Event, Provisioner, Receipt, Report, Request, Status, Venv};
 use torchup_verify::{Check, Options, Subject};
 
 use super::verify;
 use crate::args::Up;
+use crate::container::{self, Wish};
 use crate::outcome::Outcome;
 use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
@@ -20,23 +21,47 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     let wheelhouse = args.wheelhouse.as_deref().map(existing_folder).transpose()?;
     let host = args.host.as_deref().map_or_else(|| Ok(torchup_host::detect()), Host::from_file)?;
     let receipt = Receipt::read(&venv).filter(|_| args.host.is_none());
+    let (last_origin, last) =
+        receipt.as_ref().map(|receipt| (receipt.origin.clone(), receipt.container.clone())).unzip();
     let mut selection = Selection::new(named, receipt, &host, ui)?;
     selection.torch_build = args.torch_build.or(selection.torch_build);
     selection.skipped = known_extensions(args.skip, &selection.profile)?;
-    ui.headline(&selection.headline(&host));
+    let (dry_run, offline) = (args.dry_run || args.host.is_some(), args.offline || dirs::env_flag("UV_OFFLINE"));
 
-    let dry_run = args.dry_run || args.host.is_some();
+    // Another profile starts afresh, unless this is the container already.
+    let last = last
+        .flatten()
+        .filter(|_| last_origin.as_ref() == Some(&selection.profile.origin) || Image::current().is_some());
+    let wish = Wish::of(&args.place, &selection.profile, last.as_ref())?;
+    let is_outside = |wish: &&Wish| args.host.is_some() || !wish.is_met(&args.place, &selection.profile, &venv);
+    let outside = wish.as_ref().filter(is_outside);
+    match outside {
+        Some(_) if args.host.is_some() => torchup_launch::container::require_linux(&host)?,
+        Some(wish) => {
+            let container = wish.container(&selection, &venv, &host, wheelhouse.iter().cloned().collect())?;
+            container::bring_up(&container, &selection, &venv, &host, dry_run, offline, ui)?;
+        }
+        None => {}
+    }
+    ui.headline(&selection.headline(&host));
+    let record = wish.as_ref().map(|wish| wish.record(last.as_ref()));
+    let last_image = last.as_ref().map(|last| &last.image);
+    let first_step = record.as_ref().map(|now| container::step(&now.image, last_image, outside.is_some(), dry_run));
+    first_step.iter().for_each(|step| ui.provision_event(&Event::Finished(step)));
+
     let request = Request {
         profile: &selection.profile,
         host: &host,
-        host_is_remote: args.host.is_some(),
+        // What an image holds cannot be seen from outside it.
+        host_is_remote: args.host.is_some() || outside.is_some(),
         venv: &venv,
         torch_build: selection.torch_build.clone(),
         skip: selection.skipped.clone(),
-        offline: args.offline || dirs::env_flag("UV_OFFLINE"),
+        offline,
         wheelhouse,
         dry_run,
         deep: args.deep,
+        container: record.clone(),
     };
     let log = Log::new("up");
     let events = |event: Event| ui.provision_event(&event);
@@ -53,9 +78,13 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
         );
     }
 
-    let report = provisioner.report();
-    let outcome =
-        Outcome::default().with("track", selection.profile.name()).with("venv", venv.path()).with("dry_run", dry_run);
+    let mut report = provisioner.report();
+    report.steps.splice(..0, first_step);
+    let outcome = Outcome::default()
+        .with("track", selection.profile.name())
+        .with("venv", venv.path())
+        .with("dry_run", dry_run)
+        .with("container", record.as_ref().map(|record| &record.image));
     let mut outcome = verify::with_checks(outcome.with_all(&report), &checks, &log);
     outcome.error = result.err();
     match &outcome.error {
@@ -71,7 +100,10 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
             } else {
                 ui.verdict(&checks, None);
             }
-            say_how_to_activate(&venv, ui);
+            match record {
+                Some(_) => ui.result_line(&format!("Enter it with: {}", command_for("shell", &venv))),
+                None => say_how_to_activate(&venv, ui),
+            }
         }
     }
     Ok(outcome)

@@ -2,19 +2,19 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, Host, Log, Result, dirs};
+use torchup_host::{Error, Host, Image, Log, Result, dirs};
 use torchup_profile::Device;
 use torchup_provision::{Receipt, Venv};
 use torchup_verify::{Check, Notebook, Options, Status, Subject};
 
 use crate::args::Verify;
+use crate::container::{self, Wish};
 use crate::outcome::Outcome;
 use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
 
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
-    let python = args.python.as_deref().map(find_python).transpose()?;
     let options = Options {
         only: args.only,
         native: args.native,
@@ -23,12 +23,25 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
         ..Options::from_env()?
     };
     // Before detection, which can take seconds.
-    ui.status_line(&format!("Verifying {}", python.as_deref().unwrap_or(venv.path()).display()));
+    if Image::current().is_none() {
+        ui.status_line(&format!("Verifying {}", args.python.as_deref().unwrap_or(venv.path()).display()));
+    }
     let host = torchup_host::detect();
-    let selection = match (&python, named) {
-        (Some(_), None) => None,
-        (_, named) => Some(Selection::new(named, Receipt::read(&venv).filter(|_| python.is_none()), &host, ui)?),
-    };
+    let receipt = Receipt::read(&venv).filter(|_| args.python.is_none());
+    let has_profile = args.python.is_none() || named.is_some();
+    let selection = (has_profile || args.place.container.is_some())
+        .then(|| Selection::new(named, receipt.clone(), &host, ui))
+        .transpose()?;
+    if let Some(selection) = &selection
+        && let Some(wish) = Wish::of_built(&args.place, &selection.profile, receipt.as_ref())?
+        && !wish.is_met(&args.place, &selection.profile, &venv)
+    {
+        args.record.as_deref().map(Notebook::open).transpose()?;
+        wish.enter(selection, &venv, &host, args.record.iter().cloned().collect(), false)?;
+    }
+    container::warn_if_changed(receipt.as_ref(), &venv, ui);
+    let selection = selection.filter(|_| has_profile);
+    let python = args.python.as_deref().map(find_python).transpose()?;
     let wishes = selection.as_ref().map(|selection| selection.profile.verify.clone()).unwrap_or_default();
     if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
         return Err(Error::bad_input("bad-arguments", problem, fix));
@@ -42,7 +55,9 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
         || options.only.iter().chain(wishes.checks.iter().flatten()).chain(&wishes.require).any(|id| id == "native");
     let mut subject = subject(&venv, selection.as_ref(), &host, Options { may_build, ..options });
     if let Some(python) = python {
-        subject = Subject { python, repair_command: None, ..subject };
+        let torch = selection.as_ref().and_then(|selection| selection.profile.torch.as_ref());
+        let torch_version = torch.and_then(|torch| torch.pinned_version(None));
+        subject = Subject { python, repair_command: None, inherited: Vec::new(), torch_version, ..subject };
     }
     ui.headline(&match (&selection, subject.device) {
         (Some(selection), _) => selection.headline(&host),
@@ -54,8 +69,11 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     let checks = run_checks(&subject, &log, ui)?;
     ui.verdict(&checks, log.path());
     let track = selection.as_ref().map(|selection| selection.profile.name());
-    let mut outcome =
-        with_checks(Outcome::default().with("python", &subject.python).with("track", track), &checks, &log);
+    let mut outcome = with_checks(
+        Outcome::default().with("python", &subject.python).with("track", track).with("container", Image::current()),
+        &checks,
+        &log,
+    );
     outcome.error = notebook.and_then(|notebook| notebook.append(&subject, &checks).err());
     Ok(outcome)
 }
@@ -66,7 +84,12 @@ pub(super) fn subject<'a>(
     host: &'a Host,
     options: Options,
 ) -> Subject<'a> {
+    let inherited = Receipt::read(venv).and_then(|receipt| receipt.inherited).map(|inherited| inherited.folders);
+    let pinned =
+        |selection: &'a Selection| selection.profile.torch.as_ref()?.pinned_version(selection.torch_build.as_ref());
     Subject {
+        torch_version: selection.and_then(pinned).filter(|_| inherited.is_none()),
+        inherited: inherited.unwrap_or_default(),
         python: venv.python(),
         profile: selection.map(|selection| &selection.profile),
         skipped: selection.map_or(&[], |selection| &selection.skipped),

@@ -54,7 +54,7 @@ impl Ui {
 
     pub(crate) fn field(&self, name: &str, value: &str) {
         if !self.is_json {
-            self.hanging(Stream::Stdout, &format!("{:8}", style(name).bold()), value);
+            self.hanging(Stream::Stdout, &format!("{:12}", style(name).bold()), value);
         }
     }
 

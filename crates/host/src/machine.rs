@@ -1,5 +1,6 @@
 //! A machine as plain data, detected or read from a host file.
 
+use std::collections::BTreeSet;
 use std::fmt;
 use std::path::Path;
 
@@ -27,6 +28,9 @@ pub struct Host {
     pub gpus: Vec<Gpu>,
     #[serde(default)]
     pub findings: Vec<Finding>,
+    /// What does not keep the GPUs from working, but may get in the way.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub warnings: Vec<Finding>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -44,16 +48,19 @@ pub enum Vendor {
     Apple,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
 pub struct Gpu {
     pub vendor: Option<Vendor>,
     pub name: Option<String>,
     /// Such as `sm_90` or `gfx1151`.
     pub arch: Option<String>,
     pub memory_mib: Option<u64>,
+    /// The memory in use on a GPU that drives a display.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub display_mib: Option<u64>,
 }
 
-/// GPU hardware that cannot be used, and why.
+/// Something that is wrong with the machine, and what to do about it.
 #[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct Finding {
     pub kind: String,
@@ -77,6 +84,7 @@ impl Host {
             driver: None,
             gpus: Vec::new(),
             findings: Vec::new(),
+            warnings: Vec::new(),
         }
     }
 
@@ -116,7 +124,15 @@ impl Host {
 
     /// The distinct compute capabilities of the NVIDIA GPUs, ascending, as in `[86, 90]`.
     pub fn sms(&self) -> Vec<u32> {
-        let distinct: std::collections::BTreeSet<_> = self.gpus.iter().filter_map(Gpu::sm).collect();
+        let distinct: BTreeSet<_> = self.gpus.iter().filter_map(Gpu::sm).collect();
+        distinct.into_iter().collect()
+    }
+
+    /// The distinct targets of the AMD GPUs, as in `["gfx1151"]`.
+    pub fn gfx_targets(&self) -> Vec<&str> {
+        let amd = self.gpus.iter().filter(|gpu| gpu.is(Vendor::Amd));
+        // rocminfo adds features, as in `gfx942:sramecc+:xnack-`.
+        let distinct: BTreeSet<_> = amd.filter_map(|gpu| gpu.arch.as_ref()?.split(':').next()).collect();
         distinct.into_iter().collect()
     }
 
@@ -131,7 +147,8 @@ impl Host {
     }
 }
 
-fn canonical_arch(arch: &str) -> String {
+/// As `uname -m` spells it on Linux.
+pub fn canonical_arch(arch: &str) -> String {
     match arch.trim().to_lowercase().as_str() {
         "arm64" => "aarch64".into(),
         "amd64" | "x86-64" => "x86_64".into(),
@@ -160,8 +177,9 @@ impl Gpu {
 
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let memory = self.memory_mib.map(|mib| text::human_bytes(mib.saturating_mul(1 << 20)));
-        let details: Vec<_> = self.arch.iter().cloned().chain(memory).collect();
+        let size = |mib: u64| text::human_bytes(mib.saturating_mul(1 << 20));
+        let display = self.display_mib.map(|mib| format!("{} in use with a display on it", size(mib)));
+        let details: Vec<_> = self.arch.iter().cloned().chain(self.memory_mib.map(size)).chain(display).collect();
         f.write_str(self.name.as_deref().unwrap_or("GPU"))?;
         if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(", ")) }
     }

@@ -4,16 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use pep440_rs::Version;
+use pep508_rs::PackageName;
 use serde::Deserialize;
 use torchup_host::{Host, Os, dirs};
 
-use crate::{Name, PythonRange, Requirement, Specifiers, TorchVersion};
+use crate::{Device, Name, PythonRange, Requirement, Specifiers, TorchVersion};
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Table {
     index: String,
     pub companions: Vec<Name>,
+    pub tritons: Vec<Name>,
+    jetson_sms: Vec<u32>,
     #[serde(rename = "build")]
     pub builds: Vec<Build>,
     gpu_driver: Vec<GpuDriver>,
@@ -26,18 +29,44 @@ pub struct Table {
 #[serde(deny_unknown_fields)]
 pub struct Build {
     pub name: String,
+    /// `None` for `inherit`.
+    pub device: Option<Device>,
     pub(crate) torch: Specifiers,
     torch_aarch64: Option<Specifiers>,
     pub cuda: Option<Cuda>,
     pub nvcc: Option<NvccWheels>,
+    #[serde(default)]
+    gfx: Vec<String>,
+    #[serde(default)]
+    gfx_from: BTreeMap<String, Version>,
+    /// The oldest macOS, for a Mac's build.
+    pub macos: Option<Version>,
 }
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Cuda {
     pub version: String,
-    pub(crate) sm: [u32; 2],
+    sm: [u32; 2],
+    sm_aarch64: u32,
     driver: u32,
+}
+
+/// One build's own index.
+#[derive(Clone, Copy, Debug)]
+pub struct Index {
+    pub build: &'static Build,
+    pub is_nightly: bool,
+}
+
+/// What a build must run on. What is unknown is left out, and is not held against it.
+#[derive(Clone, Debug, Default)]
+pub struct Hardware {
+    /// Ascending.
+    pub sms: Vec<u32>,
+    pub gfx: Vec<String>,
+    pub(crate) driver: Option<u32>,
+    is_arm: bool,
 }
 
 #[derive(Debug, Deserialize)]
@@ -66,8 +95,9 @@ pub struct Release {
 #[serde(deny_unknown_fields)]
 pub struct Needs {
     pub glibc: Version,
-    pub cuda_gib: u64,
-    pub cpu_gib: u64,
+    cuda_gib: u64,
+    rocm_gib: u64,
+    cpu_gib: u64,
 }
 
 pub fn table() -> &'static Table {
@@ -82,6 +112,17 @@ impl Table {
         self.builds.iter().find(|build| build.name == name)
     }
 
+    /// Whether a package must come from torch's own index, where torch does.
+    pub fn is_tied_to_torch(&self, name: &PackageName) -> bool {
+        self.companions.iter().chain(&self.tritons).any(|other| &other.normalized == name)
+    }
+
+    /// The release that the nightlies lead to.
+    pub(crate) fn next_release(&self) -> Version {
+        let last = self.releases.last().map_or(&[][..], |release| release.torch.version.release());
+        Version::new([last.first().copied().unwrap_or(2), last.get(1).map_or(0, |minor| minor + 1), 0])
+    }
+
     /// `None` for a torch older than the table.
     pub fn release(&self, torch: &Version) -> Option<&Release> {
         self.releases.iter().rfind(|release| release.torch.version <= torch.only_release())
@@ -90,40 +131,81 @@ impl Table {
     /// The build that the default index holds for this machine, where that is known.
     pub fn default_build(&self, torch: &Version, host: &Host) -> Option<&Build> {
         match host.os {
-            Os::Macos => self.find("cpu"),
+            Os::Macos => self.find("mps"),
             Os::Linux => self.find(self.release(torch)?.default.get(&host.arch)?),
         }
     }
 }
 
-impl Build {
-    pub fn index_url(&self) -> String {
+impl Index {
+    pub fn url(&self) -> String {
         let base = dirs::env_text("TORCHUP_TORCH_INDEX").unwrap_or_else(|| table().index.clone());
-        format!("{}/{}", base.trim_end_matches('/'), self.name)
+        format!("{}/{}{}", base.trim_end_matches('/'), if self.is_nightly { "nightly/" } else { "" }, self.build.name)
+    }
+}
+
+impl Hardware {
+    pub fn of(host: &Host) -> Self {
+        let gfx = host.gfx_targets().into_iter().map(Into::into).collect();
+        Self { sms: host.sms(), gfx, driver: host.driver_major(), is_arm: host.arch == "aarch64" }
+    }
+}
+
+impl Build {
+    pub fn is_inherited(&self) -> bool {
+        self.device.is_none()
+    }
+
+    /// About how much disk an installation with it takes.
+    pub fn gib(&self) -> u64 {
+        let needs = &table().needs;
+        match self.device {
+            Some(Device::Cuda) => needs.cuda_gib,
+            Some(Device::Rocm) => needs.rocm_gib,
+            _ => needs.cpu_gib,
+        }
     }
 
     pub(crate) fn releases_for(&self, host: &Host) -> &Specifiers {
         self.torch_aarch64.as_ref().filter(|_| host.arch == "aarch64").unwrap_or(&self.torch)
     }
 
-    pub(crate) fn has_kernels_for(&self, sms: &[u32]) -> bool {
-        self.cuda.as_ref().is_some_and(|cuda| sms.iter().all(|sm| (cuda.sm[0]..=cuda.sm[1]).contains(sm)))
-    }
-
-    /// The oldest driver branch that runs this build on these GPUs.
-    pub(crate) fn driver_for(&self, sms: &[u32]) -> u32 {
-        let of_gpus = table().gpu_driver.iter().filter(|row| sms.iter().any(|&sm| sm >= row.from_sm));
-        of_gpus.map(|row| row.driver).chain(self.cuda.as_ref().map(|cuda| cuda.driver)).max().unwrap_or(0)
-    }
-
-    /// Why this build would not run on these GPUs with this driver. What is unknown is not held against it.
-    pub fn misfit(&self, sms: &[u32], driver: Option<u32>) -> Option<String> {
+    /// Which GPU this build of `torch` has no kernels for.
+    pub(crate) fn missing_kernels(&self, torch: &Version, hardware: &Hardware) -> Option<String> {
         let name = &self.name;
-        let Some(Cuda { sm: [low, high], .. }) = self.cuda else { return Some(format!("{name} cannot use a GPU")) };
-        if let Some(sm) = sms.iter().find(|&&sm| !self.has_kernels_for(&[sm])) {
+        if let Some(Cuda { sm: [low, high], sm_aarch64, .. }) = self.cuda {
+            let low = if hardware.is_arm { sm_aarch64 } else { low };
+            if let Some(sm) = hardware.sms.iter().find(|sm| table().jetson_sms.contains(sm)) {
+                return Some(format!("{name} has no kernels for a Jetson's sm_{sm}"));
+            }
+            let sm = hardware.sms.iter().find(|sm| !(low..=high).contains(sm))?;
             return Some(format!("{name} has kernels for sm_{low} to sm_{high}, not for sm_{sm}"));
         }
-        let needed = self.driver_for(sms);
-        driver.filter(|&driver| driver < needed).map(|driver| format!("{name} needs driver {needed}, not {driver}"))
+        let has = |number: &str| {
+            self.gfx.iter().any(|known| known == number)
+                || self.gfx_from.get(number).is_some_and(|from| &torch.only_release() >= from)
+        };
+        let mut targets = hardware.gfx.iter().filter(|_| self.device == Some(Device::Rocm));
+        targets.find(|gfx| !has(gfx.trim_start_matches("gfx"))).map(|gfx| format!("{name} has no kernels for {gfx}"))
+    }
+
+    /// The oldest NVIDIA driver branch that runs this build on these GPUs.
+    pub(crate) fn driver_for(&self, hardware: &Hardware) -> Option<u32> {
+        let of_gpus = table().gpu_driver.iter().filter(|row| hardware.sms.iter().any(|&sm| sm >= row.from_sm));
+        of_gpus.map(|row| row.driver).chain([self.cuda.as_ref()?.driver]).max()
+    }
+
+    /// Why this build of `torch` would not run on `device`.
+    pub fn misfit(&self, torch: &Version, device: Device, hardware: &Hardware) -> Option<String> {
+        let name = &self.name;
+        match self.device {
+            _ if device == Device::Cpu => return None,
+            Some(Device::Cpu) => return Some(format!("{name} cannot use a GPU")),
+            Some(own) if own != device => return Some(format!("{name} cannot use {}", device.hardware())),
+            _ => {}
+        }
+        let too_old = || self.driver_for(hardware).zip(hardware.driver).filter(|(needed, driver)| driver < needed);
+        self.missing_kernels(torch, hardware)
+            .or_else(|| too_old().map(|(needed, driver)| format!("{name} needs driver {needed}, not {driver}")))
     }
 }

@@ -11,7 +11,7 @@ use torchup_host::{Error, Result, Vendor};
 
 use crate::values::{Argument, VariableName};
 use crate::verification::VerifyKeys;
-use crate::{BuildName, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+use crate::{BuildName, Container, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
 
 const FORMAT: u32 = 1;
 
@@ -46,7 +46,9 @@ pub(crate) struct Keys {
     #[serde(default)]
     pub(crate) extension: Vec<Spanned<ExtensionKeys>>,
     pub(crate) verify: Option<VerifyKeys>,
+    pub(crate) container: Option<Container>,
     pub(crate) detect: Option<DetectKeys>,
+    pub(crate) status: Option<crate::tracks::Status>,
 }
 
 #[derive(Deserialize)]
@@ -55,6 +57,7 @@ pub(crate) struct TorchKeys {
     pub(crate) version: Option<TorchVersion>,
     pub(crate) build: Option<BuildName>,
     pub(crate) device: Option<Device>,
+    pub(crate) python: Option<PathBuf>,
 }
 
 #[derive(Deserialize)]

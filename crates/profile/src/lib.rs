@@ -3,6 +3,8 @@
 //! Everything here is a pure function of files and host data. Depends on `torchup-host` alone.
 
 pub mod builds;
+mod container;
+mod device;
 mod document;
 mod load;
 mod model;
@@ -11,8 +13,10 @@ pub mod tracks;
 mod values;
 mod verification;
 
+pub use container::{Container, EngineName};
+pub use device::Device;
 pub use document::Origin;
-pub use model::{Device, Extension, Profile, Source, Torch};
+pub use model::{Extension, Profile, Source, Torch};
 pub use target::{Target, TorchTarget};
-pub use values::{BuildName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+pub use values::{BuildName, ImageName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
 pub use verification::{CHECK_IDS, CheckCommand, Verification};

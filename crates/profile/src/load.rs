@@ -44,6 +44,8 @@ impl Profile {
             torch: None,
             extensions: Vec::new(),
             verify: Default::default(),
+            container: Default::default(),
+            files: Vec::new(),
         };
         chain.iter().rev().try_for_each(|document| profile.overlay(document))?;
         profile.check_python_has_torch(chain)?;
@@ -52,9 +54,11 @@ impl Profile {
 
     fn overlay(&mut self, document: &Document) -> Result<()> {
         let keys = &document.keys;
-        if let Origin::Track(name) = &document.origin {
-            self.track = Some(name.clone());
+        match &document.origin {
+            Origin::Track(name) => self.track = Some(name.clone()),
+            Origin::File(path) => self.files.extend(std::path::absolute(path)),
         }
+        keys.container.iter().for_each(|container| self.container.overlay(document, container));
         if let Some(python) = &keys.python {
             self.python = python.get_ref().clone();
         }
@@ -85,14 +89,23 @@ impl Profile {
     }
 
     fn overlay_torch(&mut self, document: &Document, table: &Spanned<TorchKeys>) -> Result<()> {
-        let (keys, inherited) = (table.get_ref(), self.torch.take());
-        let version = keys.version.as_ref().or(inherited.as_ref().map(|torch| &torch.version)).cloned();
-        self.torch = Some(Torch {
-            version: version
-                .ok_or_else(|| document.error(table, "[torch] has no version", "add one: version = \"2.13.0\""))?,
-            build: keys.build.clone().or(inherited.as_ref().and_then(|torch| torch.build.clone())),
-            device: keys.device.or(inherited.and_then(|torch| torch.device)),
+        let (keys, old) = (table.get_ref(), self.torch.take().unwrap_or_default());
+        // A venv's Python is a link, which must not be followed.
+        let python = keys.python.as_ref().map(|python| match python.parent().zip(python.file_name()) {
+            Some((folder, name)) if folder != Path::new("") => beside(document, folder).join(name),
+            _ => python.clone(),
         });
+        let torch = Torch {
+            version: keys.version.clone().or(old.version),
+            build: keys.build.clone().or(old.build),
+            device: keys.device.or(old.device),
+            python: python.or(old.python),
+        };
+        if torch.version.is_none() && !torch.build.as_ref().is_some_and(|name| name.is_inherited() || name.is_nightly())
+        {
+            return Err(document.error(table, "[torch] has no version", "add one: version = \"2.13.0\""));
+        }
+        self.torch = Some(torch);
         Ok(())
     }
 
@@ -130,13 +143,13 @@ impl Profile {
     }
 
     fn check_python_has_torch(&self, chain: &[Document]) -> Result<()> {
-        let Some(torch) = &self.torch else { return Ok(()) };
-        let Some(release) = builds::table().release(&torch.version.version) else { return Ok(()) };
+        let Some(version) = self.torch.as_ref().and_then(|torch| torch.pinned_version(None)) else { return Ok(()) };
+        let Some(release) = builds::table().release(&version.version) else { return Ok(()) };
         let shared = self.python.minors().any(|minor| release.python.minors().any(|other| other == minor));
         match chain.iter().find_map(|document| Some((document, document.keys.python.as_ref()?))) {
             Some((document, python)) if !shared => Err(document.error(
                 python,
-                &format!("torch {} has no wheels for Python {}", torch.version, self.python),
+                &format!("torch {version} has no wheels for Python {}", self.python),
                 &format!("it runs on Python {}", release.python),
             )),
             _ => Ok(()),

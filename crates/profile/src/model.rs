@@ -4,10 +4,13 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use torchup_host::{is_secret_name, redact};
 
-use crate::{BuildName, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion, Verification};
+use crate::{
+    BuildName, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion,
+    Verification,
+};
 
 /// Serialises as a profile that extends nothing.
 #[derive(Clone, Debug, Serialize)]
@@ -25,21 +28,22 @@ pub struct Profile {
     pub extensions: Vec<Extension>,
     #[serde(skip_serializing_if = "Verification::is_default")]
     pub verify: Verification,
+    #[serde(skip_serializing_if = "Container::is_default")]
+    pub container: Container,
+    /// The files that it was read from: its own, and those that it extends.
+    #[serde(skip)]
+    pub files: Vec<PathBuf>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Torch {
-    pub version: TorchVersion,
+    /// It does not count for an inherited torch or a nightly, which need none.
+    pub version: Option<TorchVersion>,
     pub build: Option<BuildName>,
     /// `None` follows the machine.
     pub device: Option<Device>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Device {
-    Cuda,
-    Cpu,
+    /// The interpreter whose torch is inherited.
+    pub python: Option<PathBuf>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -86,15 +90,6 @@ impl Extension {
             .filter(|(name, _)| !is_secret_name(name))
             .map(|(name, value)| (name.clone(), redact(value)))
             .collect()
-    }
-}
-
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cuda => "cuda",
-            Self::Cpu => "cpu",
-        })
     }
 }
 

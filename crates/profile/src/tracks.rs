@@ -1,11 +1,34 @@
 //! The built-in profiles, and which of them fits a machine.
 
+use serde::{Deserialize, Serialize};
 use torchup_host::{Error, Host, Layer, Result};
 
 use crate::document::{DetectKeys, nearest};
-use crate::{Origin, load};
+use crate::{Device, Origin, load};
 
 const TRACKS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tracks.rs"));
+
+/// How far a track can be relied on. It is not inherited.
+#[derive(Deserialize, Serialize)]
+#[serde(deny_unknown_fields, expecting = "a [status] table")]
+pub struct Status {
+    /// How well the hardware's and the libraries' makers support it.
+    pub support: String,
+    /// The date on which that was last checked.
+    pub checked: String,
+    /// The track's own kind of hardware that torchup has really run on.
+    pub ran_on: Option<String>,
+    pub note: Option<String>,
+}
+
+impl std::fmt::Display for Status {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let ran =
+            self.ran_on.as_ref().map_or("not run on this hardware".into(), |hardware| format!("run on {hardware}"));
+        write!(f, "{}, checked {}; {ran}", self.support, self.checked)?;
+        self.note.iter().try_for_each(|note| write!(f, "; {note}"))
+    }
+}
 
 pub fn names() -> impl Iterator<Item = &'static str> {
     TRACKS.iter().map(|&(name, _)| name)
@@ -24,6 +47,10 @@ pub fn description(name: &str) -> Result<String> {
     Ok(load::open(&Origin::Track(name.into()))?.keys.description.unwrap_or_default())
 }
 
+pub fn status(name: &str) -> Option<Status> {
+    load::open(&Origin::Track(name.into())).ok()?.keys.status
+}
+
 /// The track whose `[detect]` table matches with the most conditions.
 pub fn for_host(host: &Host) -> Result<&'static str> {
     if let Some(finding) = host.findings.first() {
@@ -36,7 +63,7 @@ pub fn for_host(host: &Host) -> Result<&'static str> {
     scored.max().map(|(_, name)| name).ok_or_else(|| unsupported_gpu(host))
 }
 
-pub(crate) fn unsupported_gpu(host: &Host) -> Error {
+fn unsupported_gpu(host: &Host) -> Error {
     Error::new(
         "unsupported-gpu",
         format!("torchup has no torch build for this GPU: {}", host.describe_gpus()),
@@ -46,15 +73,12 @@ pub(crate) fn unsupported_gpu(host: &Host) -> Error {
 }
 
 fn conditions_met(rule: &DetectKeys, host: &Host) -> Option<usize> {
-    let conditions = usize::from(rule.vendor.is_some()) + usize::from(rule.gpu_name.is_some());
-    if conditions == 0 {
-        return host.has_no_gpu_hardware().then_some(0);
-    }
-    let matches = host.gpus.iter().any(|gpu| {
-        // Whole words, since "GH200" contains "H200".
-        let mut words = gpu.name.as_deref().unwrap_or_default().split(|c: char| c.is_whitespace() || c == '-');
-        rule.vendor.is_none_or(|vendor| gpu.is(vendor))
-            && rule.gpu_name.as_ref().is_none_or(|wanted| words.any(|word| word == wanted))
-    });
-    matches.then_some(conditions)
+    // Whole words, since "GH200" contains "H200".
+    let is_named = |wanted: &String| {
+        let names = host.gpus.iter().filter_map(|gpu| gpu.name.as_deref());
+        names.flat_map(|name| name.split(|c: char| c.is_whitespace() || c == '-')).any(|word| word == wanted)
+    };
+    let device = Device::of_host(host);
+    let matches = device.is_in(host) && rule.vendor == device.vendor() && rule.gpu_name.as_ref().is_none_or(is_named);
+    matches.then_some(usize::from(rule.gpu_name.is_some()))
 }

@@ -54,6 +54,7 @@ as_string! {
     TorchVersion: "a version in quotes, such as \"2.13.0\"",
     Specifiers: "a range in quotes, such as \"<2.14\"",
     BuildName: "\"auto\" or a build's name in quotes",
+    ImageName: "an image's name in quotes",
     Argument: "a string",
     VariableName: "a variable's name",
 }
@@ -251,7 +252,7 @@ impl Specifiers {
     }
 }
 
-/// `auto`, or a build that the table knows.
+/// `auto`, or a build that the table knows; `nightly`, or `nightly/` before a build, for its pre-releases.
 #[derive(Clone, Debug)]
 pub struct BuildName {
     text: String,
@@ -261,18 +262,58 @@ impl FromStr for BuildName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if text != "auto" && builds::table().find(text).is_none() {
+        let name = Self { text: text.into() };
+        let has_index = |build: &builds::Build| !name.is_nightly() || !(build.is_inherited() || build.macos.is_some());
+        if !matches!(text, "auto" | "nightly") && !name.build().is_some_and(has_index) {
             let known: Vec<_> = builds::table().builds.iter().map(|build| build.name.as_str()).collect();
-            return Err(format!("`{text}` is not a torch build; use auto, {}", known.join(", ")));
+            return Err(format!(
+                "`{text}` is not a torch build; use auto, {}, nightly or nightly/BUILD",
+                known.join(", ")
+            ));
         }
-        Ok(Self { text: text.into() })
+        Ok(name)
     }
 }
 
 impl BuildName {
-    /// `None` for `auto`.
+    /// `None` for `auto` and `nightly`.
     pub fn build(&self) -> Option<&'static builds::Build> {
-        builds::table().find(&self.text)
+        builds::table().find(self.text.strip_prefix("nightly/").unwrap_or(&self.text))
+    }
+
+    pub fn is_nightly(&self) -> bool {
+        self.text.split('/').next() == Some("nightly")
+    }
+
+    pub fn is_inherited(&self) -> bool {
+        self.build().is_some_and(builds::Build::is_inherited)
+    }
+
+    pub fn inherit() -> Self {
+        Self { text: "inherit".into() }
+    }
+}
+
+/// A container image: a name in a registry, or the path of an Apptainer image.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ImageName {
+    text: String,
+}
+
+impl FromStr for ImageName {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        if torchup_host::redact(text) != text {
+            return Err("an image's name cannot hold credentials; log in with the engine".into());
+        }
+        Ok(Self { text: text.parse::<Argument>()?.text })
+    }
+}
+
+impl ImageName {
+    pub fn as_str(&self) -> &str {
+        &self.text
     }
 }
 

@@ -9,7 +9,7 @@ use torchup_host::Result;
 use crate::document::{Document, nearest};
 
 /// The built-in checks, in the order of a report.
-pub const CHECK_IDS: [&str; 12] = [
+pub const CHECK_IDS: [&str; 13] = [
     "device",
     "bf16",
     "matmul",
@@ -21,6 +21,7 @@ pub const CHECK_IDS: [&str; 12] = [
     "train",
     "libraries",
     "finetune",
+    "mlx",
     "native",
 ];
 

@@ -10,10 +10,11 @@ use torchup_host::{Error, Host, Log, Result, redact};
 use torchup_profile::{BuildName, Extension, Name, Profile, Requirement, Target};
 
 use crate::audit::{self, Audit, Stamps};
+use crate::inherit::{self, Base};
 use crate::python::Interpreter;
-use crate::site::{Needs, Site};
+use crate::site::{Dist, Needs, Site};
 use crate::uv::{Indexes, Uv};
-use crate::{Damage, Event, Receipt, Report, TorchReport, Venv};
+use crate::{ContainerRecord, Damage, Event, Receipt, Report, TorchReport, Venv};
 
 pub struct Request<'a> {
     pub profile: &'a Profile,
@@ -29,6 +30,8 @@ pub struct Request<'a> {
     pub dry_run: bool,
     /// Hash every file, not only those that look touched.
     pub deep: bool,
+    /// The container that this runs in, or would. Its torch is inherited, unless a build is named.
+    pub container: Option<ContainerRecord>,
 }
 
 impl Request<'_> {
@@ -40,6 +43,8 @@ impl Request<'_> {
 pub(crate) struct Job<'a> {
     pub(crate) request: Request<'a>,
     pub(crate) target: Target,
+    /// The environment whose torch is inherited. `None` too where that is on another machine.
+    pub(crate) base: Option<Base>,
     pub(crate) log: &'a Log,
     pub(crate) events: &'a dyn Fn(Event),
     pub(crate) report: RefCell<Report>,
@@ -69,8 +74,10 @@ pub(crate) struct Job<'a> {
 
 impl<'a> Job<'a> {
     pub(crate) fn new(request: Request<'a>, log: &'a Log, events: &'a dyn Fn(Event)) -> Self {
+        let (target, base) = inherit::target(&request);
         Self {
-            target: Target::new(request.profile, request.host, request.torch_build.as_ref()),
+            target,
+            base,
             stamps: Stamps::default(),
             request,
             log,
@@ -132,6 +139,24 @@ impl<'a> Job<'a> {
         })
     }
 
+    pub(crate) fn inherits(&self) -> bool {
+        self.target.torch.as_ref().is_some_and(|torch| torch.build.is_inherited())
+    }
+
+    /// The venv's own copies of a package, else the inherited one.
+    pub(crate) fn importable(&self, name: &PackageName) -> &[Dist] {
+        let own = self.site().named(name);
+        self.base
+            .as_ref()
+            .filter(|base| own.is_empty() || base.kept.contains(name))
+            .map_or(own, |base| base.site.named(name))
+    }
+
+    /// The site-packages that holds torch.
+    pub(crate) fn site_of_torch(&self) -> &Site {
+        self.base.as_ref().map_or_else(|| self.site(), |base| &base.site)
+    }
+
     pub(crate) fn needs(&self) -> &Needs {
         self.needs.get_or_init(|| Needs::of(self))
     }
@@ -176,9 +201,15 @@ impl<'a> Job<'a> {
     /// The torch that the venv has if it will do, else the one that it will get.
     pub(crate) fn torch(&self) -> Option<TorchReport> {
         let wanted = self.target.torch.as_ref()?;
-        let installed = self.site().torch().filter(|torch| torch.objection(wanted).is_none());
-        let build = installed.and_then(|torch| torch.build).unwrap_or_else(|| wanted.build.name.clone());
-        Some(TorchReport { version: wanted.version.to_string(), build, device: wanted.device })
+        let installed = self.site().torch().filter(|torch| !self.inherits() && torch.objection(wanted).is_none());
+        let found = self.base.as_ref().map(|base| base.torch.version.clone());
+        let found = found.or(installed.as_ref().map(|torch| torch.version.clone().without_local()));
+        let build = installed.and_then(|torch| torch.build).filter(|_| wanted.build.macos.is_none());
+        Some(TorchReport {
+            version: wanted.version.as_ref().map(ToString::to_string).or(found.map(|version| version.to_string())),
+            build: build.unwrap_or_else(|| wanted.build.name.clone()),
+            device: wanted.device,
+        })
     }
 
     /// The versions of the last good run: the receipt's, else the freeze file's.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
-use torchup_host::{Error, Result, files};
+use torchup_host::{Error, Image, Result, files};
 use torchup_profile::{BuildName, Name, Origin, Profile};
 
 use crate::Venv;
@@ -33,6 +33,28 @@ pub struct Receipt {
     /// For each extension that torchup found installed and kept, the key that it would have built it with.
     pub(crate) adopted: BTreeMap<PackageName, String>,
     pub(crate) tolerated: BTreeSet<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inherited: Option<Inherited>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub container: Option<ContainerRecord>,
+}
+
+/// Where the venv's torch comes from.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct Inherited {
+    pub(crate) python: PathBuf,
+    pub folders: Vec<PathBuf>,
+}
+
+/// The container in which a venv was built, and so the one in which it runs.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+pub struct ContainerRecord {
+    #[serde(flatten)]
+    pub image: Image,
+    /// `--container` asked for it, not the profile.
+    pub by_flag: bool,
+    /// That flag named the image too.
+    pub is_named: bool,
 }
 
 #[derive(Clone, Debug, Deserialize, Serialize)]
@@ -66,6 +88,11 @@ impl Receipt {
             packages: BTreeMap::new(),
             adopted: BTreeMap::new(),
             tolerated: BTreeSet::new(),
+            inherited: job
+                .base
+                .as_ref()
+                .map(|base| Inherited { python: base.program.clone(), folders: base.folders.clone() }),
+            container: job.request.container.clone(),
         }
     }
 
@@ -95,7 +122,9 @@ impl Receipt {
     /// Whether this run asks for something else than the last one did.
     pub(crate) fn is_of_another_request(&self, job: &Job) -> bool {
         let build = |name: &Option<BuildName>| name.as_ref().map(ToString::to_string);
-        self.profile != job.profile().to_toml() || build(&self.torch_build) != build(&job.request.torch_build)
+        self.inherited.is_some() != job.inherits()
+            || self.profile != job.profile().to_toml()
+            || build(&self.torch_build) != build(&job.request.torch_build)
     }
 
     pub(crate) fn to_json(&self) -> Result<String> {

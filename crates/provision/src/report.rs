@@ -61,9 +61,21 @@ pub struct Damage {
 
 #[derive(Clone, Debug, Serialize)]
 pub struct TorchReport {
-    pub version: String,
+    /// `None` for a nightly that is not installed yet, or an inherited torch that is out of sight.
+    pub version: Option<String>,
     pub build: String,
     pub device: Device,
+}
+
+impl std::fmt::Display for TorchReport {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "torch {}({})",
+            self.version.as_ref().map(|version| format!("{version} ")).unwrap_or_default(),
+            self.build
+        )
+    }
 }
 
 #[derive(Clone, Debug, Default, Serialize)]

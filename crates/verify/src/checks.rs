@@ -1,7 +1,7 @@
 //! The built-in checks, and which of them a run consists of.
 
 use serde_json::Value;
-use torchup_host::Layer;
+use torchup_host::{Layer, Os};
 use torchup_profile::CheckCommand;
 
 use crate::Subject;
@@ -24,6 +24,8 @@ pub(crate) enum Needs {
     /// Torch and these distributions.
     Libraries(&'static [&'static str]),
     AnyLibrary,
+    /// mlx-lm, and no torch. Elsewhere than on a Mac, it is listed only for a profile that has it.
+    Mlx,
 }
 
 macro_rules! check {
@@ -45,6 +47,7 @@ pub(crate) const CHECKS: &[Definition] = &[
     check!("bandwidth", Driver, judge::bandwidth, Needs::TorchAlone),
     check!("compile", TorchBuild, judge::compile, Needs::Torch),
     check!("finetune", Libraries, judge::finetune, Needs::Libraries(&["trl", "peft"])),
+    check!("mlx", Libraries, judge::mlx, Needs::Mlx),
     check!("train", TrainingStep, judge::train, Needs::Torch),
     check!("libraries", Libraries, judge::libraries, Needs::AnyLibrary),
     check!("varlen_attn", TorchBuild, judge::varlen_attn, Needs::Torch),
@@ -74,7 +77,11 @@ impl<'a> Task<'a> {
                 (check.id == "native" && options.native) || (check.id == "matmul" && options.burn_seconds.is_some());
             let is_due = options.only.is_empty() && subject.requires(check.id);
             // Without torch, a screen of skips would say nothing.
-            let by_default = || subject.device.is_some() || check.reason_to_skip(subject).is_none();
+            let by_default = || match check.needs {
+                Needs::Mlx if subject.profile.is_none() => subject.host.os == Os::Macos,
+                Needs::Mlx => check.reason_to_skip(subject).is_none(),
+                _ => subject.device.is_some() || check.reason_to_skip(subject).is_none(),
+            };
             is_flagged || is_due || chosen.map_or_else(by_default, |ids| ids.iter().any(|id| id == check.id))
         };
         let commands = wishes.into_iter().flat_map(|wishes| &wishes.commands).map(Self::Command);
@@ -100,6 +107,7 @@ impl Definition {
         let is_listed = |name: &&str| subject.libraries().iter().any(|library| library == name);
         match self.needs {
             Needs::AnyLibrary => subject.libraries().is_empty().then_some("no profile names any library"),
+            Needs::Mlx => (subject.profile.is_some() && !is_listed(&"mlx-lm")).then_some("not in this profile"),
             _ if subject.device.is_none() => Some("the profile has no [torch]"),
             Needs::Libraries(names) if names.iter().any(is_skipped) => Some("left out by --skip"),
             Needs::Libraries(names) if subject.profile.is_some() && !names.iter().all(is_listed) => {

@@ -63,6 +63,9 @@ impl Libtorch {
 
 /// The program for this environment, built now if that is allowed; or the answer that takes its place.
 pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> std::result::Result<Command, Answer> {
+    if subject.device == Some(Device::Mps) {
+        return Err(Answer::NotApplicable("the native probe does not use Apple's GPU".into()));
+    }
     let torch = Libtorch::of(&subject.python);
     let built = torch.as_ref().and_then(Libtorch::program);
     if built.is_none() && !subject.options.may_build {
@@ -85,9 +88,11 @@ pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> 
     let search_path = if cfg!(target_os = "macos") { "DYLD_LIBRARY_PATH" } else { "LD_LIBRARY_PATH" };
     let folders = [torch.folder.join("lib")].into_iter().chain(dirs::env_path(search_path));
     command.env(search_path, folders.map(PathBuf::into_os_string).collect::<Vec<_>>().join(":".as_ref()));
-    let on_gpu = subject.device == Some(Device::Cuda);
-    let has_bf16 = on_gpu && subject.host.sms().first().is_some_and(|&oldest| oldest >= 80);
-    command.args([if on_gpu { "cuda" } else { "cpu" }, if has_bf16 { "bf16" } else { "fp32" }]);
+    let device = subject.device.unwrap_or(Device::Cpu);
+    let has_bf16 = device == Device::Cuda && subject.host.sms().first().is_some_and(|&oldest| oldest >= 80);
+    command
+        .args([device.to_string().as_str(), if has_bf16 { "bf16" } else { "fp32" }])
+        .envs(torchup_host::gpu_variables());
     Ok(command)
 }
 

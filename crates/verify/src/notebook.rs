@@ -6,7 +6,9 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use torchup_host::text::human_bytes;
-use torchup_host::{Error, IoContext, Result, dirs, redact};
+use torchup_host::{Error, Image, IoContext, Result, dirs, redact};
+
+use torchup_profile::tracks;
 
 use crate::{Check, Status, Subject};
 
@@ -47,14 +49,16 @@ fn entry(subject: &Subject, checks: &[Check]) -> String {
     let text = |value: &Value| value.as_str().map(str::to_owned);
     let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
     let rows = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let stack = [("torch", "torch"), ("CUDA", "cuda"), ("driver", "driver")]
+    let stack = [("torch", "torch"), ("CUDA", "cuda"), ("ROCm", "rocm"), ("driver", "driver")]
         .map(|(name, key)| Some(format!("{name} {}", text(&device[key])?)));
     let of_libraries =
         rows(&libraries["libraries"]).into_iter().filter(|row| row["name"] != "torch" || device.is_null());
     let of_libraries =
         of_libraries.filter_map(|row| Some(format!("{} {}", text(&row["name"])?, text(&row["version"])?)));
+    let support = subject.profile.and_then(|profile| tracks::status(profile.track.as_ref()?));
     let facts = [
         ("Track", Some(subject.profile.map_or("none".into(), |profile| profile.name()))),
+        ("Support", Some(support.map_or("unknown".into(), |status| status.to_string()))),
         ("Python", Some(subject.python.display().to_string())),
         ("Device", list(rows(&device["devices"]).iter().filter_map(|row| text(&row["name"])).collect())),
         ("Precision", text(&train["dtype"])),
@@ -77,7 +81,7 @@ fn entry(subject: &Subject, checks: &[Check]) -> String {
     entry
 }
 
-/// A container cannot ask for its image's name, but some engines and images leave it behind.
+/// In a container that torchup did not start, only some engines and images leave the name behind.
 fn container_image() -> String {
     let of_podman = || {
         let facts = std::fs::read_to_string("/run/.containerenv").ok()?;
@@ -87,7 +91,9 @@ fn container_image() -> String {
         dirs::env_text("NVIDIA_PYTORCH_VERSION")
             .map(|version| format!("NGC PyTorch {version}, by NVIDIA_PYTORCH_VERSION"))
     };
-    let named = dirs::env_text("APPTAINER_CONTAINER").or_else(of_podman).or_else(of_ngc);
+    let ours = Image::current()
+        .map(|image| [Some(image.name), image.digest].into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let named = ours.or_else(|| dirs::env_text("APPTAINER_CONTAINER")).or_else(of_podman).or_else(of_ngc);
     named.unwrap_or_else(|| if torchup_host::is_container() { "unknown, in a container" } else { "none" }.into())
 }
 

@@ -8,6 +8,8 @@ use serde_json::{Value, json};
 use torchup_host::dirs::Scratch;
 use torchup_host::{Error, Log, Result, files, process, resources};
 
+use torchup_profile::Device;
+
 use crate::Subject;
 use crate::checks::{CHECKS, Definition, Needs};
 
@@ -97,7 +99,8 @@ impl Probes {
         // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
         let waits = check.needs != Needs::TorchAlone && check.id != "device";
         let request = json!({
-            "device": subject.device.filter(|_| check.needs != Needs::AnyLibrary),
+            "device": subject.device.filter(|_| !matches!(check.needs, Needs::AnyLibrary | Needs::Mlx)).map(Device::in_torch),
+            "inherited": subject.inherited,
             "libraries": subject.libraries(),
             "gate_file": waits.then(|| self.gate_file.to_string_lossy()),
             "timing_file": folder.join("timing").to_string_lossy(),

@@ -42,7 +42,7 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     let tasks = Task::all_for(subject);
     let run =
         Run { subject, log, probes: Probes::unpack()?, telemetry: Telemetry::default(), processor: RwLock::new(()) };
-    let on_gpu = subject.device == Some(Device::Cuda);
+    let on_gpu = subject.device.is_some_and(|device| device != Device::Cpu);
     let is_timed_on_gpu = |task: &Task| on_gpu && task.is_timed();
     let (stop_watching, stop) = mpsc::channel();
     let timed = tasks.iter().copied().filter(is_timed_on_gpu).count();
@@ -52,7 +52,7 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     let (sender, messages) = mpsc::channel();
     std::thread::scope(|scope| {
         let (run, queue) = (&run, &queue);
-        let wants_telemetry = on_gpu && tasks.iter().any(|task| task.id() != "native");
+        let wants_telemetry = subject.device == Some(Device::Cuda) && tasks.iter().any(|task| task.id() != "native");
         scope.spawn(move || run.telemetry.watch(wants_telemetry, stop));
         let start_worker = |sender: Sender<_>| scope.spawn(move || run.work_through(queue, &sender));
         // The first need not wait to learn how many may run beside it.
@@ -76,13 +76,8 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
 }
 
 fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
-    let total = subject
-        .host
-        .gpus
-        .iter()
-        .filter_map(|gpu| gpu.memory_mib)
-        .min()
-        .filter(|_| subject.device == Some(Device::Cuda));
+    let total =
+        subject.host.gpus.iter().filter_map(|gpu| gpu.memory_mib).min().filter(|_| subject.device != Some(Device::Cpu));
     let by_gpu = gpus.iter().filter_map(|gpu| gpu.memory_free_mib).min().or(total).map(|mib| mib / GPU_MIB_PER_PROBE);
     let by_memory = resources::available_memory().map(|bytes| bytes / HOST_BYTES_PER_PROBE);
     let bounds = by_gpu.into_iter().chain(by_memory).filter_map(|bound| usize::try_from(bound).ok());

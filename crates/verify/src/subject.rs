@@ -5,7 +5,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use torchup_host::{Host, dirs};
-use torchup_profile::{Device, Name, Profile, Requirement};
+use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
 
 use crate::{Check, Options};
 
@@ -17,6 +17,10 @@ pub struct Subject<'a> {
     pub skipped: &'a [Name],
     /// `None` where the profile has no torch.
     pub device: Option<Device>,
+    /// The version of torch that the environment should have, where the profile decides that.
+    pub torch_version: Option<&'a TorchVersion>,
+    /// The folders of the environment whose torch it inherits.
+    pub inherited: Vec<PathBuf>,
     pub host: &'a Host,
     pub options: Options,
     /// The command that repairs this environment, if torchup made it.
@@ -38,6 +42,7 @@ impl Subject<'_> {
     /// Puts the environment's programs first on PATH.
     pub(crate) fn activate(&self, command: &mut Command) {
         command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))));
+        command.envs(torchup_host::gpu_variables());
     }
 
     /// The profile's distributions by their normalised names, torch first.

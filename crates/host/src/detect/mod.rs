@@ -4,10 +4,13 @@ mod amd;
 mod nvidia;
 mod pci;
 mod sysroot;
+mod wsl;
 
+use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
+pub use amd::access as amd_access;
 pub(crate) use nvidia::nvidia_smi;
 pub(crate) use sysroot::Sysroot;
 
@@ -22,15 +25,26 @@ pub fn is_container() -> bool {
     Sysroot::from_env().is_container()
 }
 
+/// A file of the machine's, such as `/dev/shm`, where detection would look for it.
+pub fn system_path(path: &str) -> PathBuf {
+    Sysroot::from_env().path(path)
+}
+
+/// What a command needs in order to see the right GPUs. It starts no program.
+pub fn gpu_variables() -> Vec<(&'static str, String)> {
+    amd::hiding_variable(&Sysroot::from_env()).into_iter().collect()
+}
+
 fn linux(root: &Sysroot) -> Host {
     let arch = root.read("/proc/sys/kernel/arch");
     let mut host = Host::new(Os::Linux, arch.as_deref().unwrap_or(std::env::consts::ARCH));
     host.glibc = glibc();
-    host.wsl = ["/proc/sys/kernel/osrelease", "/proc/version"]
-        .iter()
-        .any(|file| root.read(file).is_some_and(|text| text.to_lowercase().contains("microsoft")));
+    host.wsl = wsl::is_wsl(root);
     let bus = pci::gpus(root);
     nvidia::add_to(&mut host, root, &bus);
+    if host.wsl && !host.has_no_gpu_hardware() {
+        host.warnings.extend(wsl::linux_driver(root));
+    }
     // Beside an NVIDIA card, working or not, an AMD GPU is nearly always the processor's own.
     if host.has_no_gpu_hardware() {
         amd::add_to(&mut host, root, &bus);
@@ -48,8 +62,8 @@ fn mac() -> Host {
         host.gpus.push(Gpu {
             vendor: Some(Vendor::Apple),
             name: sysctl("machdep.cpu.brand_string"),
-            arch: None,
             memory_mib: sysctl("hw.memsize").and_then(|bytes| bytes.parse::<u64>().ok()).map(|bytes| bytes >> 20),
+            ..Gpu::default()
         });
     }
     host

@@ -3,17 +3,22 @@
 use std::process::Command;
 use std::time::Duration;
 
-use super::{Sysroot, pci};
+use super::{Sysroot, pci, wsl};
 use crate::process::{self, Ending, Finished};
 use crate::{Finding, Gpu, Host, Vendor};
 
 /// Eight GPUs without persistence mode take several seconds to wake.
 const DEADLINE: Duration = Duration::from_secs(20);
+/// Orin, Thor and GB10 share the processor's memory, and report none of their own.
+const UNIFIED_MEMORY_SMS: [u32; 3] = [87, 110, 121];
 
 pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
     let answer = query();
     if let Some(answer) = answer.as_ref().filter(|answer| answer.succeeded()) {
-        for (driver, gpu) in answer.stdout.lines().filter_map(parse_row) {
+        for (driver, mut gpu) in answer.stdout.lines().filter_map(parse_row) {
+            if gpu.memory_mib.is_none() && gpu.sm().is_some_and(|sm| UNIFIED_MEMORY_SMS.contains(&sm)) {
+                gpu.memory_mib = root.meminfo_bytes("MemTotal").map(|bytes| bytes >> 20);
+            }
             host.driver = Some(driver);
             host.gpus.push(gpu);
         }
@@ -27,14 +32,16 @@ pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
 /// Runs one `--query-…` option. `None` where there is no nvidia-smi that starts.
 pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
     // Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
-    let windows_copy = Sysroot::from_env().path("/usr/lib/wsl/lib/nvidia-smi");
+    let windows_copy = Sysroot::from_env().path(wsl::DRIVER_FOLDER).join("nvidia-smi");
     let program = if windows_copy.exists() { windows_copy } else { which::which("nvidia-smi").ok()? };
     process::run(Command::new(program).args([query, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
 }
 
 fn query() -> Option<Finished> {
     // The name is last, since it alone could hold a comma.
-    let ask = |third_field: &str| nvidia_smi(&format!("--query-gpu=driver_version,memory.total,{third_field},name"));
+    let ask = |third_field: &str| {
+        nvidia_smi(&format!("--query-gpu=driver_version,memory.total,{third_field},memory.used,display_active,name"))
+    };
     let answer = ask("compute_cap")?;
     // Drivers before 510 lack the field. The index fills its column and does not parse as a capability.
     if answer.mentions("not a valid field") { ask("index") } else { Some(answer) }
@@ -42,13 +49,20 @@ fn query() -> Option<Finished> {
 
 /// `None` for a line that is no GPU's, such as a warning.
 fn parse_row(row: &str) -> Option<(String, Gpu)> {
-    let fields: Vec<_> = row.splitn(4, ',').map(str::trim).collect();
-    let [driver, memory, capability, name] = fields[..] else { return None };
+    let fields: Vec<_> = row.splitn(6, ',').map(str::trim).collect();
+    let [driver, memory, capability, used, display, name] = fields[..] else { return None };
     driver.split('.').next()?.parse::<u32>().ok()?;
     let arch = capability
         .split_once('.')
         .and_then(|(major, minor)| Some(format!("sm_{}{}", major.parse::<u8>().ok()?, minor.parse::<u8>().ok()?)));
-    let gpu = Gpu { vendor: Some(Vendor::Nvidia), name: Some(name.into()), arch, memory_mib: memory.parse().ok() };
+    let display_mib = used.parse().ok().filter(|_| display == "Enabled");
+    let gpu = Gpu {
+        vendor: Some(Vendor::Nvidia),
+        name: Some(name.into()),
+        arch,
+        memory_mib: memory.parse().ok(),
+        display_mib,
+    };
     Some((driver.into(), gpu))
 }
 
@@ -95,10 +109,20 @@ fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroo
             format!("{gpu} and a kernel module, but no nvidia-smi on PATH"),
             "install the driver's utilities (on Ubuntu `nvidia-utils-VERSION`), or put nvidia-smi on PATH",
         ),
+        (true, Some(answer)) if root.is_container() && answer.mentions("NVML: Unknown Error") => Finding::new(
+            "driver-not-loaded",
+            format!("{gpu}, but this container has lost its access to it; nvidia-smi says: {said}"),
+            "restart the container",
+        ),
         (true, Some(_)) => Finding::new(
             "driver-not-loaded",
             format!("{gpu}, but the driver has not brought it up; nvidia-smi says: {said}"),
             "in a batch job, ask for a GPU; otherwise see `sudo dmesg | grep NVRM`, then reboot",
+        ),
+        (false, _) if root.path("/sys/module/nouveau").exists() => Finding::new(
+            "driver-not-loaded",
+            format!("{gpu}, but nouveau holds it, which cannot run CUDA"),
+            "install NVIDIA's driver (on Ubuntu `sudo ubuntu-drivers install`) and reboot",
         ),
         (false, _) => Finding::new(
             "driver-not-loaded",
@@ -114,19 +138,22 @@ mod tests {
 
     #[test]
     fn reads_a_row() {
-        let (driver, gpu) = parse_row("590.1, 32607, 12.0, NVIDIA Card, Special Edition").unwrap();
+        let (driver, gpu) = parse_row("590.1, 32607, 12.0, 610, Enabled, NVIDIA Card, Special Edition").unwrap();
         assert_eq!(driver, "590.1");
-        assert_eq!(gpu.to_string(), "NVIDIA Card, Special Edition (sm_120, 31.8 GiB)");
+        assert_eq!(
+            gpu.to_string(),
+            "NVIDIA Card, Special Edition (sm_120, 31.8 GiB, 610 MiB in use with a display on it)"
+        );
     }
 
     #[test]
     fn unreadable_fields_are_unknown() {
-        let (_, gpu) = parse_row("580.1, [Insufficient Permissions], [N/A], NVIDIA A30").unwrap();
-        assert_eq!((gpu.memory_mib, gpu.arch), (None, None));
+        let (_, gpu) = parse_row("580.1, [Insufficient Permissions], [N/A], 7, Disabled, NVIDIA A30").unwrap();
+        assert_eq!((gpu.memory_mib, gpu.arch, gpu.display_mib), (None, None, None));
     }
 
     #[test]
     fn a_warning_is_no_gpu() {
-        assert!(parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual").is_none());
+        assert!(parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual, page 1, or call").is_none());
     }
 }

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use torchup_host::{process, text};
 
+use crate::inherit::links::PTH_FILE;
 use crate::job::Job;
 use crate::site::Dist;
 use crate::site::record::Entry;
@@ -42,7 +43,10 @@ pub(super) fn find(job: &Job, records: &[Vec<Entry>]) -> Vec<Stray> {
         }
     }
     let is_stray = |name: &&String| {
-        !owners.contains_key(name.as_str()) && !name.starts_with("_virtualenv.") && *name != "__pycache__"
+        !owners.contains_key(name.as_str())
+            && !name.starts_with("_virtualenv.")
+            && *name != "__pycache__"
+            && *name != PTH_FILE
     };
     let names: Vec<_> = site.entries.iter().filter(is_stray).collect();
     // Where a RECORD is unreadable, its files would all look stray.

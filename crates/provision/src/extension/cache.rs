@@ -27,7 +27,7 @@ pub(crate) struct Key {
 impl Key {
     pub(crate) fn of(job: &Job, extension: &Extension) -> Self {
         let host = job.request.host;
-        let torch = job.torch().map(|torch| (torch.version, torch.build));
+        let torch = job.torch().map(|torch| (torch.version.unwrap_or("to come".into()), torch.build));
         // A profile without [torch] can still list it as a package.
         let torch = torch.or_else(|| {
             job.site().torch().map(|torch| (torch.version.without_local().to_string(), torch.build.unwrap_or_default()))
@@ -40,8 +40,9 @@ impl Key {
         });
         let variables = extension.public_env().into_iter().flat_map(|(name, value)| [name, value]);
         let parts = [
-            torch.as_ref().map(|(version, build)| format!("torch{version}-{build}")),
+            torch.as_ref().map(|(version, build)| format!("torch{}-{build}", version.replace('+', "_"))),
             sms.as_ref().map(|sms| format!("sm{}", sms.join("_"))),
+            toolchain::gfx_list(job).filter(|_| extension.cuda != Some(false)).map(|list| list.replace(';', "_")),
             job.python.as_ref().map(|python| format!("cp3{}", python.minor())),
             Some(host.arch.clone()),
             Some(digest::key([host.os.to_string(), extension.source.to_string()].into_iter().chain(variables))),

@@ -64,7 +64,7 @@ pub(crate) fn cxx() -> Option<PathBuf> {
 /// The architectures to compile for, as torch spells them: the profile's, else the GPUs' own.
 /// An inherited list counts only without a GPU, since images preset one that is far too long or too short.
 pub(super) fn arch_list(job: &Job, extension: &Extension) -> Option<String> {
-    let sms = job.target.torch.as_ref().map_or_else(|| job.request.host.sms(), |torch| torch.sms.clone());
+    let sms = job.target.torch.as_ref().map_or_else(|| job.request.host.sms(), |torch| torch.hardware.sms.clone());
     let detected: Vec<_> = sms.iter().map(|sm| format!("{}.{}", sm / 10, sm % 10)).collect();
     let inherited = || dirs::env_text(ARCH_LIST).filter(|_| extension.cuda == Some(true));
     extension
@@ -73,6 +73,11 @@ pub(super) fn arch_list(job: &Job, extension: &Extension) -> Option<String> {
         .cloned()
         .or_else(|| (!detected.is_empty()).then(|| detected.join(";")))
         .or_else(inherited)
+}
+
+/// The AMD targets to compile for. By itself torch would compile for all that it knows.
+pub(super) fn gfx_list(job: &Job) -> Option<String> {
+    job.target.torch.as_ref().map(|torch| torch.hardware.gfx.join(";")).filter(|list| !list.is_empty())
 }
 
 pub(crate) fn obstacles(job: &Job, extension: &Extension) -> Vec<Error> {
@@ -96,6 +101,9 @@ pub(super) fn set_up(
     if let Some(archs) = arch_list(job, extension) {
         environment.set(ARCH_LIST, archs);
     }
+    if let Some(targets) = gfx_list(job) {
+        environment.set("PYTORCH_ROCM_ARCH", targets);
+    }
     if !needs_nvcc(job, extension, Some(tree)) {
         return Ok(files::name_of(&compiler).into());
     }
@@ -108,7 +116,7 @@ pub(super) fn set_up(
     environment.set("CUDA_HOME", home.display().to_string());
     environment.prepend("PATH", [home.join("bin")]);
     // torch's headers include those of cuBLAS and cuSPARSE, which its own wheels bring and a bare toolkit lacks.
-    let libraries = files::list(&job.site().path.join("nvidia"));
+    let libraries = files::list(&job.site_of_torch().path.join("nvidia"));
     environment.prepend(
         "CPLUS_INCLUDE_PATH",
         libraries.iter().map(|library| library.join("include")).filter(|folder| folder.is_dir()),
@@ -139,8 +147,12 @@ fn needs_nvcc(job: &Job, extension: &Extension, tree: Option<&Path>) -> bool {
 fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
     let name = &extension.name;
     let skip = format!("or use `--skip {name}`");
-    let build = job.torch().and_then(|torch| builds::table().find(&torch.build));
-    let Some((build, cuda)) = build.and_then(|build| Some((build, &build.cuda.as_ref()?.version))) else {
+    let inherited = job.base.as_ref().map(|base| &base.torch);
+    let build_name =
+        inherited.map_or_else(|| job.torch().map(|torch| torch.build), |torch| torch.build.clone()).unwrap_or_default();
+    let build = builds::table().find(&build_name);
+    let of_table = build.and_then(|build| Some(build.cuda.as_ref()?.version.clone()));
+    let Some(cuda) = &of_table.or_else(|| inherited?.cuda_version()) else {
         return Err(Error::new(
             "cpu-only-torch",
             format!("{name} needs a CUDA build of torch"),
@@ -158,7 +170,7 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
     let toolkits = system_toolkits(extension);
     let matching =
         toolkits.iter().filter(|(_, version)| major(version) == major(cuda)).min_by_key(|(_, version)| version != cuda);
-    match (matching, &build.nvcc) {
+    match (matching, build.and_then(|build| build.nvcc.as_ref())) {
         (Some((home, version)), _) => Ok(Nvcc::System { home: home.clone(), version: version.clone() }),
         (None, Some(wheels)) => Ok(Nvcc::Wheels { wheels, version: cuda.clone() }),
         (None, None) => {
@@ -167,9 +179,8 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
                 None => ("cuda-home-unset", "there is no toolkit".into()),
             };
             let message = format!(
-                "{name} needs nvcc {} for torch's {} build, but {found}, and no wheel has that nvcc",
-                major(cuda),
-                build.name
+                "{name} needs nvcc {} for torch's {build_name} build, but {found}, and no wheel has that nvcc",
+                major(cuda)
             );
             Err(Error::new(kind, message, format!("install the CUDA {cuda} toolkit and set CUDA_HOME, {skip}")))
         }

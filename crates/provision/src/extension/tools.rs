@@ -16,19 +16,19 @@ pub(super) fn install(job: &Job, tree: &Path, folder: &Path) -> Result<PathBuf> 
     let mut needs = declared(tree);
     // The whole point is to build against this torch, whichever one the source names.
     needs.retain(|need| need.name != torch_name() && need.evaluate_markers(&python.markers, &[]));
-    needs.retain(|need| !job.site().get(&need.name).is_some_and(|dist| need.allows(&dist.version)));
+    needs.retain(|need| !job.importable(&need.name).last().is_some_and(|dist| need.allows(&dist.version)));
     let exact = needs.iter().map(ToString::to_string).collect();
     if let Err(error) = into_folder(job, exact, folder) {
         // A wheelhouse seldom has the very versions, and a build without isolation never looked at them.
         if !matches!(error.kind.as_str(), "package-not-found" | "no-solution") {
             return Err(error);
         }
-        let absent = needs.iter().filter(|need| job.site().get(&need.name).is_none() && need.name.as_ref() != "wheel");
+        let absent = needs.iter().filter(|need| job.importable(&need.name).is_empty() && need.name.as_ref() != "wheel");
         into_folder(job, absent.map(|need| need.name.to_string()).collect(), folder)?;
     }
     let has_ninja = which::which("ninja").is_ok()
         || [folder.join("bin"), job.venv().bin()].iter().any(|bin| bin.join("ninja").exists());
-    if job.site().torch().is_some() && !has_ninja && into_folder(job, vec!["ninja".into()], folder).is_err() {
+    if job.site_of_torch().torch().is_some() && !has_ninja && into_folder(job, vec!["ninja".into()], folder).is_err() {
         job.warn("ninja could not be had, so the extension's files are compiled one by one");
     }
     Ok(folder.to_owned())

@@ -10,7 +10,7 @@ use std::time::Duration;
 use pep440_rs::Version;
 use pep508_rs::MarkerEnvironment;
 use serde::{Deserialize, Serialize};
-use torchup_host::process;
+use torchup_host::{Os, process};
 
 use crate::job::Job;
 
@@ -64,12 +64,14 @@ impl Interpreter {
         let machine = self.markers.platform_machine().replace("arm64", "aarch64");
         // Triton and torch.compile build against the headers, as extensions do.
         let needs_headers = job.profile().torch.is_some() || !job.profile().extensions.is_empty();
-        if !job.target.python.contains(self.version()) {
+        if let Some(base) = &job.base {
+            (self.executable != base.python.executable).then(|| "is not that of the inherited torch".into())
+        } else if !job.target.python.contains(self.version()) {
             Some(format!("is not {}", job.target.python))
         } else if self.markers.implementation_name() != "cpython" || self.free_threaded {
             Some("is not a standard CPython".into())
-        } else if cfg!(target_os = "macos") && machine != job.request.host.arch {
-            Some(format!("is built for {machine}"))
+        } else if job.request.host.os == Os::Macos && machine != job.request.host.arch {
+            Some(format!("is built for {machine}, and would run under Rosetta"))
         } else if needs_headers && !self.has_headers() {
             Some("has no headers (Python.h)".into())
         } else {

@@ -13,7 +13,7 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_host::text::{count, some_of};
 use torchup_host::{Result, files};
-use torchup_profile::builds::{self, Build};
+use torchup_profile::builds::{self, Index};
 
 use crate::job::Job;
 use crate::site::{Dist, record, torch_name};
@@ -26,7 +26,8 @@ pub(crate) fn to_restore(job: &Job) -> Vec<PackageName> {
         let has_given_up = job.beyond_repair.contains(name) && !job.needs().managed.contains(name);
         let is_outdated = job.site().get(name).is_none()
             && wanted(job, name).is_none_or(|lost| !profile_allows(job, name, &lost.version));
-        !(has_given_up || is_outdated || job.is_extension(name) || job.needs().will_replace(name))
+        let is_inherited = job.base.as_ref().is_some_and(|base| base.kept.contains(name));
+        !(has_given_up || is_outdated || is_inherited || job.is_extension(name) || job.needs().will_replace(name))
     };
     job.audit().damaged.keys().filter(is_ours_to_mend).cloned().collect()
 }
@@ -117,10 +118,13 @@ pub(crate) fn reinstall(job: &Job, dist: &Dist) -> Result<()> {
 }
 
 /// The index that a version's label names, as in `2.13.0+cu126`, unless a wheelhouse serves instead.
-pub(crate) fn torch_index_of(job: &Job, version: &Version) -> Option<&'static Build> {
+pub(crate) fn torch_index_of(job: &Job, version: &Version) -> Option<Index> {
     let in_wheelhouse = wheelhouse::wheels_of(job, "torch").iter().any(|(wheel, _)| wheel.local() == version.local());
-    let build = builds::table().find(version.to_string().split_once('+')?.1)?;
-    (!in_wheelhouse && !job.request.has_only_a_wheelhouse()).then_some(build)
+    let text = version.to_string();
+    // A Mac's nightly has no label.
+    let build =
+        builds::table().find(text.split_once('+').map(|(_, label)| label).or(version.is_dev().then_some("cpu"))?)?;
+    (!in_wheelhouse && !job.request.has_only_a_wheelhouse()).then_some(Index { build, is_nightly: version.is_dev() })
 }
 
 /// The release that a damaged package had. Of a doubled one: the one that the profile allows and the receipt knows.
@@ -151,14 +155,20 @@ fn wanted_as(job: &Job, name: &PackageName, version: &Version, direct: Option<&s
     };
     let of_profile = job.profile().packages.iter().find(with_credentials).map(ToString::to_string);
     let line = of_profile.or(direct.map(Into::into)).unwrap_or_else(|| format!("{name}==={version}"));
-    let is_of_torch =
-        *name == torch_name() || builds::table().companions.iter().any(|companion| &companion.normalized == name);
-    let torch_index = torch_index_of(job, version).filter(|_| is_of_torch && direct.is_none());
+    let is_of_torch = *name == torch_name() || builds::table().is_tied_to_torch(name);
+    // Triton's version names no build, so one that the default index lacks is looked for where torch came from.
+    let is_special_triton = name.as_ref().contains("triton") && (name.as_ref() != "triton" || version.is_local());
+    let torch = job.site().get(&torch_name()).filter(|_| is_special_triton);
+    let torch_index =
+        torch_index_of(job, torch.map_or(version, |torch| &torch.version)).filter(|_| is_of_torch && direct.is_none());
     Wanted { name: name.clone(), version: version.clone(), line, torch_index }
 }
 
 fn profile_allows(job: &Job, name: &PackageName, version: &Version) -> bool {
-    let torch_fits =
-        job.target.torch.as_ref().is_none_or(|torch| *name != torch_name() || torch.version.matches(version));
+    let torch_fits = job
+        .target
+        .torch
+        .as_ref()
+        .is_none_or(|torch| *name != torch_name() || torch.objection_to_version(version).is_none());
     torch_fits && job.profile().packages.iter().all(|need| &need.name != name || need.allows(version))
 }

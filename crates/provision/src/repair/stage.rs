@@ -8,7 +8,7 @@ use pep508_rs::PackageName;
 use torchup_host::dirs::Scratch;
 use torchup_host::text::some_of;
 use torchup_host::{Error, IoContext, Result, digest};
-use torchup_profile::builds::Build;
+use torchup_profile::builds::Index;
 
 use crate::audit::{Stamps, files};
 use crate::job::Job;
@@ -22,7 +22,7 @@ pub(super) struct Wanted {
     pub(super) version: Version,
     /// Its line in a requirements file.
     pub(super) line: String,
-    pub(super) torch_index: Option<&'static Build>,
+    pub(super) torch_index: Option<Index>,
 }
 
 impl fmt::Display for Wanted {
@@ -66,7 +66,7 @@ impl Stage {
         let named = special.iter().map(|package| (package.name.clone(), package.line.clone())).collect();
         let install = Install {
             requirements: plain.iter().map(|package| package.line.clone()).collect(),
-            from_torch_index: special.iter().find_map(|package| package.torch_index).map(|build| (build, named)),
+            from_torch_index: special.iter().find_map(|package| package.torch_index).map(|index| (index, named)),
             ..Install::default()
         };
         let install = install.with_flags(["--no-deps", "--prefix"]).with_flags([folder.path()]).with_flags(flags);

@@ -43,6 +43,21 @@ impl Dist {
         })
     }
 
+    /// A package of another environment, of which only the metadata is known.
+    pub(crate) fn inherited(name: PackageName, version: Version, requires: Vec<String>) -> Self {
+        Self { name, version, folder: PathBuf::new(), direct: None, installed_ms: None, requires: Some(requires) }
+    }
+
+    /// Those of extras stay, if they can be read.
+    pub(crate) fn retain_requirements(&mut self, keep: impl Fn(&Requirement) -> bool) {
+        let stays = |line: &String| line.parse().is_ok_and(|need| line.contains("extra ==") || keep(&need));
+        self.requires.iter_mut().for_each(|lines| lines.retain(stays));
+    }
+
+    pub(crate) fn requirement_lines(&self) -> &[String] {
+        self.requires.as_deref().unwrap_or_default()
+    }
+
     pub(crate) fn has_metadata(&self) -> bool {
         self.requires.is_some()
     }

@@ -10,6 +10,7 @@ use std::path::PathBuf;
 pub(crate) use dist::Dist;
 pub(crate) use needs::Needs;
 use pep508_rs::PackageName;
+pub(crate) use torch::InstalledTorch;
 use torchup_host::files;
 
 #[derive(Default)]

@@ -33,6 +33,7 @@ impl Needs {
             let name = torch_name();
             let installed = job.site().torch();
             let objection = match &installed {
+                _ if job.inherits() => None,
                 Some(torch) => torch.objection(wanted),
                 None => Some("torch is not installed".into()),
             };
@@ -43,8 +44,10 @@ impl Needs {
                     is_missing: installed.is_none(),
                     is_debatable: false,
                 }),
-                None => needs
-                    .follow(job, job.site().get(&name).iter().flat_map(|torch| required_by(job, torch, &[])).collect()),
+                None => needs.follow(
+                    job,
+                    job.importable(&name).last().iter().flat_map(|torch| required_by(job, torch, &[])).collect(),
+                ),
             }
             needs.managed.insert(name);
             needs.of_torch = needs.managed.clone();
@@ -79,8 +82,8 @@ impl Needs {
             let mut gap = |text: String, is_missing, is_debatable| {
                 self.gaps.push(Gap { name: name.clone(), text, is_missing, is_debatable })
             };
-            let Some(dist) = job.site().named(name).iter().rfind(|dist| need.allows(&dist.version)) else {
-                match job.site().get(name) {
+            let Some(dist) = job.importable(name).iter().rfind(|dist| need.allows(&dist.version)) else {
+                match job.importable(name).last() {
                     Some(dist) => gap(
                         format!("{name} is {}, but {asker} needs {}", dist.version, bare(&need)),
                         false,

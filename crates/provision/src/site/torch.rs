@@ -1,7 +1,7 @@
 //! The installed torch. Its build is judged from `torch/version.py`, since `2.13.0+cpu` satisfies `==2.13.0`.
 
 use pep440_rs::Version;
-use torchup_profile::TorchTarget;
+use torchup_profile::{Device, TorchTarget};
 
 use super::{Site, torch_name};
 
@@ -21,12 +21,25 @@ impl Site {
 }
 
 impl InstalledTorch {
+    /// `None` where its build is unknown. A Mac's looks like a CPU's.
+    pub(crate) fn device(&self) -> Option<Device> {
+        let build = self.build.as_deref()?;
+        [("cu", Device::Cuda), ("rocm", Device::Rocm), ("cpu", Device::Cpu)]
+            .into_iter()
+            .find_map(|(start, device)| build.starts_with(start).then_some(device))
+    }
+
+    /// As in "13.0".
+    pub(crate) fn cuda_version(&self) -> Option<String> {
+        let (major, minor) = self.build.as_ref()?.strip_prefix("cu")?.split_at_checked(2)?;
+        Some(format!("{major}.{minor}"))
+    }
+
     pub(crate) fn objection(&self, wanted: &TorchTarget) -> Option<String> {
-        if !wanted.version.matches(&self.version) {
-            return Some(format!("torch is {}, not {}", self.version, wanted.version));
-        }
-        let build = self.build.as_ref()?;
-        wanted.objection_to(build).map(|why| format!("torch is the {build} build, but {why}"))
+        wanted.objection_to_version(&self.version).or_else(|| {
+            let build = self.build.as_ref()?;
+            wanted.objection_to(&self.version, build).map(|why| format!("torch is the {build} build, but {why}"))
+        })
     }
 }
 

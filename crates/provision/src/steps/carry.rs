@@ -8,6 +8,7 @@ use torchup_host::{Result, files};
 
 use super::{Need, Step};
 use crate::audit::{self, Stamps};
+use crate::inherit::links::PTH_FILE;
 use crate::job::Job;
 use crate::repair::{self, saved};
 use crate::site::{Dist, Site, record};
@@ -73,7 +74,9 @@ fn old_minors(job: &Job) -> Vec<u64> {
 
 fn is_users(job: &Job, dist: &Dist) -> bool {
     let entry = job.receipt.as_ref().and_then(|receipt| receipt.packages.get(&dist.name));
-    let is_ours = entry.is_some_and(|entry| entry.by_torchup) || job.needs().managed.contains(&dist.name);
+    let is_ours = entry.is_some_and(|entry| entry.by_torchup)
+        || job.needs().managed.contains(&dist.name)
+        || job.base.as_ref().is_some_and(|base| base.kept.contains(&dist.name));
     !is_ours && job.site().get(&dist.name).is_none()
 }
 
@@ -111,7 +114,10 @@ fn carry_files(job: &Job, old: &Site, carried: &mut usize) -> Result<bool> {
     let walk = walkdir::WalkDir::new(&old.path).into_iter().filter_entry(|entry| entry.file_name() != "__pycache__");
     for file in walk.flatten().filter(|entry| !entry.file_type().is_dir()) {
         let relative = file.path().strip_prefix(&old.path).unwrap_or(file.path());
-        if owned.contains(relative) || files::name_of(relative).starts_with("_virtualenv.") {
+        if owned.contains(relative)
+            || relative == Path::new(PTH_FILE)
+            || files::name_of(relative).starts_with("_virtualenv.")
+        {
             continue;
         }
         if copy_if_absent(file.path(), &job.site().path.join(relative))? {

@@ -40,10 +40,10 @@ impl Step for BuildExtension<'_> {
     fn obstacles(&self, job: &Job) -> Vec<Error> {
         let Extension { name, torch, .. } = self.0;
         let mut obstacles = Vec::new();
-        if let Some((range, wanted)) = torch.as_ref().zip(job.profile().torch.as_ref())
-            && !range.contains(&wanted.version.version)
+        if let Some((range, wanted)) = torch.as_ref().zip(torch_version(job))
+            && !range.contains(&wanted)
         {
-            let message = format!("{name} builds only with torch {range}, not {}", wanted.version);
+            let message = format!("{name} builds only with torch {range}, not {wanted}");
             obstacles.push(Error::new(
                 "extension-torch-mismatch",
                 message,
@@ -62,6 +62,14 @@ impl Step for BuildExtension<'_> {
         repair::install_wheel(job, &self.0.name.normalized, &wheel)?;
         let needed = packages::close_gaps(job)?;
         Ok([how].into_iter().chain(needed).collect::<Vec<_>>().join("; "))
+    }
+}
+
+/// The profile's version stands in where there is no target, so that preflight can report everything at once.
+fn torch_version(job: &Job) -> Option<pep440_rs::Version> {
+    match job.torch() {
+        Some(torch) => torch.version?.parse().ok(),
+        None => Some(job.profile().torch.as_ref()?.pinned_version(job.request.torch_build.as_ref())?.version.clone()),
     }
 }
 

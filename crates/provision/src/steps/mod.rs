@@ -2,6 +2,7 @@
 
 mod carry;
 mod extension;
+mod inherit;
 mod packages;
 pub(crate) mod preflight;
 mod python;
@@ -57,6 +58,7 @@ pub(crate) fn after_uv(profile: &Profile) -> Vec<Box<dyn Step + '_>> {
     let mut steps: Vec<Box<dyn Step>> = vec![
         Box::new(python::GetPython),
         Box::new(venv::MakeVenv),
+        Box::new(inherit::Inherit),
         Box::new(repair::Repair),
         Box::new(packages::Packages),
         // Before the extensions, so that a failed build does not keep the user's packages from them.

@@ -4,9 +4,10 @@ use pep508_rs::PackageName;
 use torchup_host::text::{count, some_of};
 use torchup_host::{Error, Layer, Result};
 use torchup_profile::TorchTarget;
-use torchup_profile::builds::{self, Build};
+use torchup_profile::builds::{self, Index};
 
 use super::{Need, Step};
+use crate::inherit::resolve;
 use crate::job::Job;
 use crate::repair;
 use crate::site::{Needs, torch_name};
@@ -22,10 +23,10 @@ impl Step for Packages {
 
     fn inspect(&self, job: &mut Job) -> Need {
         let gaps = &job.needs().gaps;
-        let torch = job.torch().map(|torch| format!("torch {} ({})", torch.version, torch.build));
+        let torch = job.torch().map(|torch| torch.to_string());
         if job.site().dists.is_empty() && !gaps.is_empty() {
-            let index = job.target.torch.as_ref().map(|wanted| match torch_source(job, wanted) {
-                (_, Some(build)) => format!(" from {}", build.index_url()),
+            let index = own_torch(job).map(|wanted| match torch_source(job, wanted) {
+                (_, Some(index)) => format!(" from {}", index.url()),
                 _ if job.request.wheelhouse.is_some() => String::new(),
                 _ => " from the default index".into(),
             });
@@ -47,19 +48,26 @@ impl Step for Packages {
         }
     }
 
+    fn obstacles(&self, job: &Job) -> Vec<Error> {
+        job.base.iter().flat_map(|base| resolve::obstacles(job, base)).collect()
+    }
+
     fn apply(&self, job: &mut Job) -> Result<String> {
         let mut done = Vec::new();
         done.extend(close_gaps(job)?);
         let dropped = dropped(job);
         if !dropped.is_empty() {
-            let mut command = uv::command(job, &["pip", "uninstall", "--python"])?;
-            command.arg(job.venv().python()).args(dropped.iter().map(ToString::to_string));
-            uv::run(job, &mut command, "remove packages")?;
+            uv::uninstall(job, &dropped)?;
             done.push(format!("removed {}", some_of(dropped, 5, ", ")));
             audit_after_uv(job)?;
         }
         Ok(done.join("; "))
     }
+}
+
+/// The torch to install into the venv.
+fn own_torch<'a>(job: &'a Job) -> Option<&'a TorchTarget> {
+    job.target.torch.as_ref().filter(|_| !job.inherits())
 }
 
 fn with(torch: Option<String>) -> String {
@@ -95,7 +103,7 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
         job.forget_disk();
     }
     audit_after_uv(job)?;
-    let torch = job.torch().filter(|_| !had_torch).map(|torch| format!("torch {} ({})", torch.version, torch.build));
+    let torch = job.torch().filter(|_| !had_torch).map(|torch| torch.to_string());
     Ok(Some(match installed.len() {
         0 => "uv found the installed packages right".into(),
         1..=3 => format!("installed {}", installed.join(", ")),
@@ -115,13 +123,13 @@ pub(super) fn wanted(job: &Job) -> Install {
     let excludes = job.profile().extensions.iter().map(|extension| extension.name.normalized.clone()).collect();
     let mut install = Install { excludes, ..Install::default() };
     let mut requirements = job.requirements();
-    match job.target.torch.as_ref().map(|wanted| torch_source(job, wanted)) {
-        Some((torch, Some(build))) => {
+    match own_torch(job).map(|wanted| torch_source(job, wanted)) {
+        Some((torch, Some(index))) => {
             let is_companion =
                 |name: &PackageName| builds::table().companions.iter().any(|companion| &companion.normalized == name);
             let companions = requirements.extract_if(.., |need| is_companion(&need.name) && need.url().is_none());
             let named = companions.map(|need| (need.name.clone(), need.to_string())).chain([(torch_name(), torch)]);
-            install.from_torch_index = Some((build, named.collect()));
+            install.from_torch_index = Some((index, named.collect()));
         }
         Some((torch, None)) => install.requirements.push(torch),
         None => {}
@@ -130,19 +138,17 @@ pub(super) fn wanted(job: &Job) -> Install {
     install
 }
 
-/// torch's requirement, and the build whose own index must supply it.
-fn torch_source(job: &Job, wanted: &TorchTarget) -> (String, Option<&'static Build>) {
-    let version = &wanted.version;
-    let default = builds::table().default_build(&version.version, job.request.host);
+/// torch's requirement, and the index of its own that must supply it.
+fn torch_source(job: &Job, wanted: &TorchTarget) -> (String, Option<Index>) {
     if let Some(installed) = job.site().torch().filter(|torch| torch.objection(wanted).is_none()) {
         return (format!("torch==={}", installed.version), repair::torch_index_of(job, &installed.version));
     }
     let label = |wheel: &pep440_rs::Version| wheel.to_string().split_once('+').map(|(_, label)| label.to_owned());
-    let wheels =
-        wheelhouse::wheels_of(job, "torch").into_iter().map(|(wheel, _)| wheel).filter(|wheel| version.matches(wheel));
-    let ranked = wheels.filter_map(|wheel| {
+    let wheels = wheelhouse::wheels_of(job, "torch").into_iter().map(|(wheel, _)| wheel);
+    let ranked = wheels.filter(|wheel| wanted.objection_to_version(wheel).is_none()).filter_map(|wheel| {
+        let default = builds::table().default_build(&wheel, job.request.host);
         let build = label(&wheel).or(default.map(|build| build.name.clone())).unwrap_or_default();
-        let rank = match wanted.objection_to(&build) {
+        let rank = match wanted.objection_to(&wheel, &build) {
             None => u8::from(build != wanted.build.name),
             // A wheel without a label can hold any build. Offline it is the only hope, and is judged once installed.
             Some(_) if job.request.offline && label(&wheel).is_none() => 2,
@@ -150,22 +156,19 @@ fn torch_source(job: &Job, wanted: &TorchTarget) -> (String, Option<&'static Bui
         };
         Some((rank, wheel))
     });
-    match ranked.min() {
-        Some((_, wheel)) => (format!("torch==={wheel}"), None),
-        None if wanted.from_default_index => (format!("torch=={version}"), None),
-        None => (
-            format!("torch=={version}+{}", wanted.build.name),
-            Some(wanted.build).filter(|_| !job.request.has_only_a_wheelhouse()),
-        ),
+    let index = Some(wanted.index()).filter(|_| !job.request.has_only_a_wheelhouse());
+    match (ranked.min_by_key(|(rank, _)| *rank), &wanted.version) {
+        (Some((_, wheel)), _) => (format!("torch==={wheel}"), None),
+        // Naming a pre-release admits them for this package alone.
+        (None, None) => ("torch>=2.dev0".into(), index),
+        (None, Some(version)) if wanted.from_default_index => (format!("torch=={version}"), None),
+        (None, Some(version)) => (format!("torch=={version}+{}", wanted.build.name), index),
     }
 }
 
 /// A package that has gone comes back at the version that it had, if the profile still allows that.
 /// Gives what was installed, as `name==version`.
 pub(super) fn install_keeping_versions(job: &Job, install: Install) -> Result<Vec<String>> {
-    if install.requirements.is_empty() && install.from_torch_index.is_none() {
-        return Ok(Vec::new());
-    }
     let requirements = job.requirements();
     let remembered = job.remembered_versions().into_iter().filter(|(name, version)| {
         let is_in_question = job.site().get(name).is_none() || job.needs().will_replace(name);
@@ -175,12 +178,17 @@ pub(super) fn install_keeping_versions(job: &Job, install: Install) -> Result<Ve
     });
     let constraints: Vec<_> = remembered.map(|(name, version)| format!("{name}=={version}")).collect();
     let doing = "install the packages";
+    let run = |install: Install| {
+        let install =
+            job.base.as_ref().map_or(Ok(install.clone()), |base| resolve::beside(job, base, &install, doing))?;
+        if install.is_empty() { Ok(Vec::new()) } else { install.run(job, doing).map(|finished| finished.lines) }
+    };
     let is_constrained = !constraints.is_empty();
-    let finished = match (Install { constraints, ..install.clone() }).run(job, doing) {
-        Err(error) if is_constrained && may_leave_old_versions(job, &error) => install.run(job, doing),
+    let lines = match run(Install { constraints, ..install.clone() }) {
+        Err(error) if is_constrained && may_leave_old_versions(job, &error) => run(install),
         outcome => outcome,
     }?;
-    let added = finished.lines.iter().filter_map(|line| line.strip_prefix(" + ").or(line.strip_prefix(" ~ ")));
+    let added = lines.iter().filter_map(|line| line.strip_prefix(" + ").or(line.strip_prefix(" ~ ")));
     Ok(added.filter_map(|line| line.split(' ').next()).map(Into::into).collect())
 }
 
@@ -198,12 +206,13 @@ fn may_leave_old_versions(job: &Job, error: &Error) -> bool {
 }
 
 fn refuse_wrong_build(job: &Job) -> Result<()> {
-    let Some((installed, wanted)) = job.site().torch().zip(job.target.torch.as_ref()) else { return Ok(()) };
+    let Some((installed, wanted)) = job.site().torch().zip(own_torch(job)) else { return Ok(()) };
     let Some(objection) = installed.objection(wanted) else { return Ok(()) };
     let kind = if installed.build.as_deref() == Some("cpu") { "cpu-only-torch" } else { "wrong-torch-build" };
     let fix = format!(
         "give the index or the wheelhouse torch {}+{}, and remove any setting of uv's that redirects torch",
-        wanted.version, wanted.build.name
+        installed.version.clone().without_local(),
+        wanted.build.name
     );
     Err(Error::new(kind, format!("the wrong torch was delivered: {objection}"), fix).in_layer(Layer::TorchBuild))
 }

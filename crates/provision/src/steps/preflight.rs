@@ -6,7 +6,7 @@ use std::time::Instant;
 
 use torchup_host::text::{human_bytes, shell_word};
 use torchup_host::{Error, Result, dirs, files, resources};
-use torchup_profile::{Device, builds};
+use torchup_profile::Device;
 
 use super::Step;
 use crate::extension::toolchain;
@@ -29,7 +29,12 @@ pub(crate) struct Summary {
 pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
     let started = Instant::now();
     let mut problems = job.target.problems.clone();
-    let mut warnings = Vec::new();
+    let device = job.target.torch.as_ref().map(|torch| torch.device).filter(|&device| device != Device::Cpu);
+    let of_host = job.request.host.warnings.iter().filter(|_| device.is_some());
+    let mut warnings: Vec<_> = of_host.map(|warning| format!("{}: {}", warning.cause, warning.fix)).collect();
+    if device == Some(Device::Rocm) && !job.request.host_is_remote {
+        problems.extend(torchup_host::amd_access().map(|finding| finding.to_error()));
+    }
     let mut facts = vec![machine(job)];
     problems.extend(work.iter().flat_map(|step| step.obstacles(job)));
     if !job.request.host_is_remote && !work.is_empty() {
@@ -52,6 +57,14 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
 fn machine(job: &Job) -> String {
     let host = job.request.host;
     match (job.target.torch.as_ref().map(|torch| torch.device), &host.driver) {
+        (Some(Device::Cuda), Some(driver)) if job.inherits() => format!("driver {driver}"),
+        (Some(Device::Rocm), _) if !job.inherits() => {
+            format!(
+                "{} has kernels for {}",
+                job.torch().map(|torch| torch.build).unwrap_or_default(),
+                host.gfx_targets().join(", ")
+            )
+        }
         (Some(Device::Cuda), Some(driver)) => {
             format!("driver {driver} runs {}", job.torch().map(|torch| torch.build).unwrap_or_default())
         }
@@ -106,8 +119,7 @@ fn torch_bytes(job: &Job) -> u64 {
     else {
         return 0;
     };
-    let needs = &builds::table().needs;
-    let usual = if torch.build.cuda.is_some() { needs.cuda_gib } else { needs.cpu_gib } << 30;
+    let usual = torch.build.gib() << 30;
     match &job.request.wheelhouse {
         Some(folder) if !wheelhouse::wheels_of(job, "torch").is_empty() => {
             let wheels: u64 =
@@ -119,7 +131,8 @@ fn torch_bytes(job: &Job) -> u64 {
 }
 
 fn cache_has_torch(job: &Job, cache: &Path) -> bool {
-    let version = job.target.torch.as_ref().map(|torch| torch.version.to_string()).unwrap_or_default();
+    let version = job.torch().and_then(|torch| torch.version);
+    let Some(version) = version else { return false };
     let buckets = files::list(cache).into_iter().filter(|bucket| files::name_of(bucket).starts_with("wheels-"));
     let mut entries = buckets.flat_map(|bucket| walkdir::WalkDir::new(bucket).max_depth(4)).flatten();
     entries.any(|entry| {

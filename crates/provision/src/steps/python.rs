@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use torchup_host::{Error, Result, dirs, text};
+use torchup_host::{Error, Os, Result, dirs, text};
 
 use super::{Need, Step};
 use crate::job::Job;
@@ -17,6 +17,13 @@ impl Step for GetPython {
     }
 
     fn inspect(&self, job: &mut Job) -> Need {
+        if job.inherits() {
+            if job.python.is_none() {
+                job.forget_disk();
+                job.python = job.base.as_ref().map(|base| base.python.clone());
+            }
+            return Need::Met(job.python.as_ref().map_or("that of the inherited torch".into(), ToString::to_string));
+        }
         if job.request.host_is_remote {
             return Need::Work(format!("find or fetch Python {}", job.target.python));
         }
@@ -48,6 +55,11 @@ impl Step for GetPython {
         let request = match preferred_minors(job).first() {
             Some(minor) => format!(">=3.{minor},<3.{},{}", minor + 1, job.target.python.specifiers()),
             None => job.target.python.specifiers(),
+        };
+        // Under Rosetta, uv would fetch a Python for Intel.
+        let request = match preferred_minors(job).first().filter(|_| job.request.host.os == Os::Macos) {
+            Some(minor) => format!("cpython-3.{minor}-macos-{}-none", job.request.host.arch),
+            None => request,
         };
         let mut command = uv::command(job, &["python", "install", "--no-bin", &request])?;
         uv::run(job, uv::impatient(&mut command), &format!("download Python {}", job.target.python)).map_err(

@@ -7,7 +7,7 @@ use pep508_rs::PackageName;
 use torchup_host::Result;
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::process::Finished;
-use torchup_profile::builds::{self, Build};
+use torchup_profile::builds::{self, Index};
 
 use super::{failure, file_url};
 use crate::job::Job;
@@ -16,8 +16,8 @@ use crate::job::Job;
 pub(crate) struct Install {
     /// Lines of a requirements file.
     pub(crate) requirements: Vec<String>,
-    /// Requirements to take from the index of this torch build.
-    pub(crate) from_torch_index: Option<(&'static Build, Vec<(PackageName, String)>)>,
+    /// Requirements to take from an index of torch's own.
+    pub(crate) from_torch_index: Option<(Index, Vec<(PackageName, String)>)>,
     pub(crate) constraints: Vec<String>,
     /// Packages to leave out, whoever requires them.
     pub(crate) excludes: Vec<PackageName>,
@@ -30,6 +30,10 @@ impl Install {
     pub(crate) fn with_flags(mut self, flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>) -> Self {
         self.flags.extend(flags.into_iter().map(Into::into));
         self
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.requirements.is_empty() && self.from_torch_index.is_none()
     }
 
     /// `doing` completes "could not …".
@@ -45,8 +49,8 @@ impl Install {
     fn fail_early_if_unreachable(&self, job: &Job, scratch: &Scratch, doing: &str) -> Result<()> {
         let mut named = self.clone();
         named.requirements.retain(|line| !line.contains('@') && !line.starts_with('-'));
-        named.flags.retain(|flag| flag != "--no-deps");
-        if job.request.offline || (named.requirements.is_empty() && named.from_torch_index.is_none()) {
+        named.flags.retain(|flag| flag != "--no-deps" && flag != "--dry-run");
+        if job.request.offline || named.is_empty() {
             return Ok(());
         }
         let finished =
@@ -55,17 +59,26 @@ impl Install {
         error.filter(|error| error.kind == "index-unreachable").map_or(Ok(()), Err)
     }
 
-    /// A companion that another package pulls in would come from the default index, built for another CUDA.
-    /// Names each such one for the torch index; true if there was one.
+    /// A companion that another package pulls in would come from the default index, built for another CUDA, and the
+    /// Triton of a ROCm build or a nightly is not there at all. Names each such one for the torch index; true if any.
     fn redirect_companions(&mut self, job: &Job, scratch: &Scratch, doing: &str) -> Result<bool> {
-        let plan = super::run(job, self.command(job, scratch)?.arg("--dry-run"), doing)?;
+        let plan = super::attempt(job, self.command(job, scratch)?.arg("--dry-run"))?;
         let Some((_, named)) = &mut self.from_torch_index else { return Ok(false) };
+        let table = builds::table();
+        let is_in_the_way = |name: &PackageName| ["=", "{"].iter().any(|next| plan.mentions(&format!(" {name}{next}")));
         let before = named.len();
-        for companion in &builds::table().companions {
-            let name = &companion.normalized;
-            if plan.mentions(&format!(" + {name}==")) && named.iter().all(|(other, _)| other != name) {
+        for name in table.companions.iter().chain(&table.tritons).map(|name| &name.normalized) {
+            let must_move = if plan.succeeded() {
+                name.as_ref() != "triton" && plan.mentions(&format!(" + {name}=="))
+            } else {
+                is_in_the_way(name)
+            };
+            if must_move && named.iter().all(|(other, _)| other != name) {
                 named.push((name.clone(), name.to_string()));
             }
+        }
+        if named.len() == before && !plan.succeeded() {
+            return Err(failure::explain(job, &plan, doing));
         }
         Ok(named.len() > before)
     }
@@ -82,8 +95,12 @@ impl Install {
         if !lines.is_empty() {
             command.arg("-r").arg(scratch.write("requirements.txt", lines.join("\n"))?);
         }
-        if let Some((build, named)) = &self.from_torch_index {
-            command.arg("-r").arg(scratch.write("pyproject.toml", project_with_index(&build.index_url(), named))?);
+        if let Some((index, named)) = &self.from_torch_index {
+            command.arg("-r").arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
+            // From this release on, naming a pre-release no longer makes uv prefer one.
+            if index.is_nightly && job.uv()?.version >= pep440_rs::Version::new([0, 12, 1]) {
+                command.args(named.iter().map(|(name, _)| format!("--prerelease-package={name}=allow")));
+            }
         }
         if !self.excludes.is_empty() {
             let names: Vec<_> = self.excludes.iter().map(ToString::to_string).collect();
@@ -97,16 +114,20 @@ impl Install {
 }
 
 /// Only a project file can tie single packages to an index. `--torch-backend` does so too, but knows no mirror.
-fn project_with_index(url: &str, named: &[(PackageName, String)]) -> String {
+fn project_with_index(index: &Index, named: &[(PackageName, String)]) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
-    let requirements: Vec<_> = named.iter().map(|(_, requirement)| quoted(requirement)).collect();
+    // An index of nightlies still holds a few old releases, which uv would prefer.
+    let range =
+        |name: &PackageName, line: &str| if index.is_nightly && line == name.as_ref() { ">=0.dev0" } else { "" };
+    let requirements: Vec<_> =
+        named.iter().map(|(name, line)| quoted(&format!("{line}{}", range(name, line)))).collect();
     let sources: std::collections::BTreeSet<_> =
         named.iter().map(|(name, _)| format!("{name} = {{ index = \"torch\" }}\n")).collect();
     format!(
         "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = [{}]\n\n\
          [[tool.uv.index]]\nname = \"torch\"\nurl = {}\nexplicit = true\n\n[tool.uv.sources]\n{}",
         requirements.join(", "),
-        quoted(url),
+        quoted(&index.url()),
         String::from_iter(sources),
     )
 }

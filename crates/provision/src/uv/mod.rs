@@ -98,6 +98,12 @@ pub(crate) fn run(job: &Job, command: &mut Command, doing: &str) -> Result<Finis
     if finished.succeeded() { Ok(finished) } else { Err(failure::explain(job, &finished, doing)) }
 }
 
+pub(crate) fn uninstall(job: &Job, names: &[impl ToString]) -> Result<()> {
+    let mut command = command(job, &["pip", "uninstall", "--python"])?;
+    command.arg(job.venv().python()).args(names.iter().map(ToString::to_string));
+    run(job, &mut command, "remove packages").map(drop)
+}
+
 /// For a command that fetches only an index's pages. By itself uv waits two minutes for a silent server.
 pub(crate) fn impatient(command: &mut Command) -> &mut Command {
     for (name, value) in [("UV_HTTP_TIMEOUT", PATIENCE_SECONDS), ("UV_HTTP_RETRIES", 1)] {
@@ -108,7 +114,7 @@ pub(crate) fn impatient(command: &mut Command) -> &mut Command {
     command
 }
 
-pub(crate) fn cache_dir() -> PathBuf {
+pub fn cache_dir() -> PathBuf {
     dirs::env_path("UV_CACHE_DIR")
         .and_then(|path| std::path::absolute(path).ok())
         .unwrap_or_else(|| dirs::xdg("XDG_CACHE_HOME", ".cache").join("uv"))

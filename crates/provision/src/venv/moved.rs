@@ -74,7 +74,7 @@ fn parse_shebang(text: &str) -> Option<(PathBuf, usize)> {
     Some((line.strip_prefix("#!")?.into(), line.len() + 1))
 }
 
-fn shebang(python: &Path) -> String {
+pub(crate) fn shebang(python: &Path) -> String {
     const KERNEL_LIMIT: usize = 120;
     let python = python.to_string_lossy();
     if python.len() < KERNEL_LIMIT && !python.contains(' ') {

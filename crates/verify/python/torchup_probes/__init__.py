@@ -14,10 +14,12 @@ class NotApplicableError(Exception):
 
 @dataclass(frozen=True)
 class Request:
-    # "cuda" or "cpu"; None for a probe that needs no torch.
+    # As torch names it: "cuda" (AMD's too), "mps" or "cpu". None for a probe that needs no torch.
     device: str | None
     # The distributions to import.
     libraries: list[str]
+    # The folders of the environment whose torch the venv inherits.
+    inherited: list[str]
     # Locked until the timed probes are done; None for a probe that need not wait for them.
     gate_file: str | None
     # The probes take turns by this one until then.
@@ -30,6 +32,10 @@ class Request:
 
     @property
     def on_gpu(self) -> bool:
+        return self.device in ("cuda", "mps")
+
+    @property
+    def on_cuda(self) -> bool:
         return self.device == "cuda"
 
     def scaled(self, size: int) -> int:

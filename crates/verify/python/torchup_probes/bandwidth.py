@@ -6,16 +6,16 @@ from . import Measurements, Request
 from .common import devices, identify, seconds_per_call
 from .resources import cap_memory, require_room, timing
 
-# Far larger than any GPU's cache, which a small buffer would measure instead.
-GPU_BYTES = 1 << 30
 HOST_BYTES = 64 << 20
+# Far larger than any GPU's cache, which a small buffer would measure instead.
+BYTES_ON = {"cuda": 1 << 30, "mps": 256 << 20, "cpu": HOST_BYTES}
 
 
 def measure_device(request: Request, device: torch.device, size: int) -> Measurements:
     require_room(size * 5 // 2, cap_memory(request, device))
     source = torch.randint(1 << 62, (size // 8,), device=device)
     copy = torch.zeros_like(source)
-    host = torch.arange(min(size, HOST_BYTES) // 8, pin_memory=True) if request.on_gpu else None
+    host = torch.arange(min(size, HOST_BYTES) // 8, pin_memory=True) if request.on_cuda else None
     row = identify(device)
     with timing(request):
         # A copy reads and writes each byte.
@@ -30,6 +30,6 @@ def measure_device(request: Request, device: torch.device, size: int) -> Measure
 
 
 def measure(request: Request) -> Measurements:
-    size = request.scaled(GPU_BYTES if request.on_gpu else HOST_BYTES)
+    size = request.scaled(BYTES_ON[request.device or "cpu"])
     rows = [measure_device(request, device, size) for device in devices(request)]
     return {"bytes": size, "gbps": min(row["gbps"] for row in rows), "devices": rows}

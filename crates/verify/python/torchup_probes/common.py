@@ -7,36 +7,49 @@ import torch
 
 from . import Measurements, NotApplicableError, Request
 
+# Vega and RDNA 1 and 2.
+AMD_WITHOUT_BF16 = ("gfx900", "gfx902", "gfx906", "gfx909", "gfx90c", "gfx101", "gfx103")
+
 
 def devices(request: Request) -> list[torch.device]:
-    if not request.on_gpu:
-        return [torch.device("cpu")]
+    if not request.on_cuda:
+        return [torch.device(request.device or "cpu")]
     return [torch.device("cuda", index) for index in range(torch.cuda.device_count())]
 
 
 def identify(device: torch.device) -> Measurements:
     if device.type != "cuda":
-        return {"name": "CPU"}
+        return {"name": "Apple GPU" if device.type == "mps" else "CPU"}
     properties = torch.cuda.get_device_properties(device)
     uuid = getattr(properties, "uuid", None)
     return {"name": properties.name, "uuid": None if uuid is None else f"GPU-{uuid}"}
 
 
+def architecture(device: torch.device) -> str:
+    """Such as sm_90 or gfx1151."""
+    properties = torch.cuda.get_device_properties(device)
+    if torch.version.hip:
+        return str(properties.gcnArchName).split(":")[0]
+    return f"sm_{properties.major}{properties.minor}"
+
+
 def has_native_bf16(request: Request) -> bool:
     """On every visible GPU. torch's own answer would count emulation, and covers only the current one."""
-    return request.on_gpu and all(torch.cuda.get_device_capability(gpu) >= (8, 0) for gpu in devices(request))
+    if request.on_cuda and torch.version.hip:
+        return not any(architecture(gpu).startswith(AMD_WITHOUT_BF16) for gpu in devices(request))
+    return request.on_cuda and all(torch.cuda.get_device_capability(gpu) >= (8, 0) for gpu in devices(request))
 
 
 def require_native_bf16(request: Request) -> None:
     if not has_native_bf16(request):
-        raise NotApplicableError("needs a GPU with native bf16 (sm_80 or later)")
+        raise NotApplicableError("needs an NVIDIA or AMD GPU with native bf16")
 
 
 def fastest_dtype(request: Request) -> torch.dtype:
     if has_native_bf16(request):
         return torch.bfloat16
-    has_tensor_cores = request.on_gpu and torch.cuda.get_device_capability() >= (7, 0)
-    return torch.float16 if has_tensor_cores else torch.float32
+    has_fast_fp16 = request.device == "mps" or (request.on_cuda and torch.cuda.get_device_capability() >= (7, 0))
+    return torch.float16 if has_fast_fp16 else torch.float32
 
 
 def dtype_name(dtype: torch.dtype) -> str:
@@ -46,6 +59,8 @@ def dtype_name(dtype: torch.dtype) -> str:
 def synchronize(device: torch.device) -> None:
     if device.type == "cuda":
         torch.cuda.synchronize(device)
+    elif device.type == "mps":
+        torch.mps.synchronize()
 
 
 def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: int) -> float:
@@ -64,8 +79,8 @@ def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: 
 
 
 def exact(tensor: torch.Tensor) -> torch.Tensor:
-    """The same values in float64, as a new leaf for a reference computation."""
-    return tensor.detach().double().requires_grad_()
+    """The same values in float64, as a new leaf for a reference computation. Metal has no float64."""
+    return (tensor.cpu() if tensor.is_mps else tensor).detach().double().requires_grad_()
 
 
 def compare(name: str, result: "torch.Tensor | None", reference: "torch.Tensor | None") -> Measurements:

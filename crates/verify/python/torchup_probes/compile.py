@@ -17,7 +17,9 @@ def fusable(x: torch.Tensor) -> torch.Tensor:
 
 
 def measure(request: Request) -> Measurements:
-    if request.on_gpu and torch.cuda.get_device_capability() < (7, 0):
+    if request.device == "mps":
+        raise NotApplicableError("torch.compile for Apple's GPU is a prototype")
+    if request.on_cuda and torch.cuda.get_device_capability() < (7, 0):
         raise NotApplicableError("Triton needs sm_70 or later")
     if hasattr(config, "cpp_cache_precompile_headers"):
         # They would go to a cache that outlives this probe, and take longer to make than its two kernels.

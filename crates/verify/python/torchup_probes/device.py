@@ -5,7 +5,7 @@ import os
 import torch
 
 from . import Measurements, Request
-from .common import devices, identify
+from .common import architecture, devices, identify
 
 COUNT = 1000
 
@@ -15,9 +15,8 @@ def describe(device: torch.device) -> Measurements:
     total = (numbers * numbers).sum()
     description = identify(device) | {"type": total.device.type, "sum_of_squares": total.item()}
     if device.type == "cuda":
-        major, minor = torch.cuda.get_device_capability(device)
         free, capacity = torch.cuda.mem_get_info(device)
-        description |= {"arch": f"sm_{major}{minor}", "memory_mib": capacity >> 20, "free_mib": free >> 20}
+        description |= {"arch": architecture(device), "memory_mib": capacity >> 20, "free_mib": free >> 20}
     return description
 
 
@@ -27,5 +26,6 @@ def measure(request: Request) -> Measurements:
         "count": COUNT,
         "torch": str(torch.__version__),
         "cuda": torch.version.cuda,
+        "rocm": getattr(torch.version, "rocm", None) or torch.version.hip,
         "cuda_visible_devices": os.environ.get("CUDA_VISIBLE_DEVICES"),
     }

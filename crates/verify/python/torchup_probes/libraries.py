@@ -38,7 +38,11 @@ def is_editable(distribution: metadata.Distribution) -> bool:
     return bool(json.loads(distribution.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable"))
 
 
-def examine(name: str) -> Measurements:
+def is_inside(file: str, folder: str) -> bool:
+    return Path(file).parent.resolve().is_relative_to(Path(folder).resolve())
+
+
+def examine(name: str, homes: list[str]) -> Measurements:
     try:
         distribution = metadata.distribution(name)
     except metadata.PackageNotFoundError:
@@ -53,11 +57,13 @@ def examine(name: str) -> Measurements:
         if file is None:
             if f"{module.replace('.', '/')}/__init__.py," in (distribution.read_text("RECORD") or ""):
                 return found | {"error": f"{module} has lost its __init__.py"}
-        elif Path(sys.prefix).resolve() not in Path(file).parent.resolve().parents and not is_editable(distribution):
+        elif not is_editable(distribution) and not any(is_inside(file, home) for home in homes):
             found["outside"] = file
     return found
 
 
 def measure(request: Request) -> Measurements:
     # torch comes first in the list: an extension finds libtorch only once that is loaded.
-    return {"libraries": [examine(name) for name in request.libraries]}
+    anywhere = [sys.prefix, *request.inherited]
+    homes = {"torch": request.inherited or anywhere}
+    return {"libraries": [examine(name, homes.get(name, anywhere)) for name in request.libraries]}

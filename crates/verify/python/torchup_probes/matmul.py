@@ -6,7 +6,7 @@ import time
 import torch
 
 from . import Measurements, Request
-from .common import compare, devices, dtype_name, fastest_dtype, identify, seconds_per_call
+from .common import compare, devices, dtype_name, fastest_dtype, identify, seconds_per_call, synchronize
 from .resources import cap_memory, require_room, timing
 
 REPEATS = 20
@@ -14,6 +14,7 @@ SAMPLED_LINES = 128
 # Two factors and a product. The safety factor covers workspace and the product that is being replaced.
 MATRICES = 3
 DEFAULT_SAFETY = 2.5
+LARGEST_ON = {"cuda": 8192, "mps": 4096, "cpu": 1024}
 
 
 class Product:
@@ -38,7 +39,7 @@ def choose_size(request: Request, dtype: torch.dtype) -> int:
     cap = min(cap_memory(request, device, lift=True) for device in devices(request))
     if asked is None:
         fitting = math.sqrt(cap / (MATRICES * dtype.itemsize * (request.options["matmul_safety"] or DEFAULT_SAFETY)))
-        asked = min(max(int(fitting) // 256 * 256, 512), 8192 if request.on_gpu else 1024)
+        asked = min(max(int(fitting) // 256 * 256, 512), LARGEST_ON[request.device or "cpu"])
     size = max(request.scaled(asked), SAMPLED_LINES)
     require_room((MATRICES + 1) * dtype.itemsize * size**2, cap)
     return size
@@ -79,6 +80,7 @@ class Stopwatch:
             self.events.append(torch.cuda.Event(enable_timing=True))
             self.events[-1].record(torch.cuda.current_stream(self.device))
         else:
+            synchronize(self.device)
             self.times.append(time.perf_counter())
 
     def seconds(self) -> float:

@@ -30,7 +30,9 @@ def claim_device(request: Request) -> None:
     """Fails if the device is not there, and waits for this probe's turn. Nothing falls back to the CPU."""
     # Even making a CUDA context can slow the kernels of another process.
     fcntl.flock(turns(request.timing_file), fcntl.LOCK_SH)
-    if request.on_gpu:
+    if request.device == "mps" and not torch.backends.mps.is_available():
+        raise RuntimeError(f"torch {torch.__version__} cannot reach Metal: that takes macOS 14 and an arm64 Python")
+    if request.on_cuda:
         if not torch.backends.cuda.is_built():
             raise RuntimeError(f"torch {torch.__version__} is a CPU-only build")
         # Unlike is_available(), this says why.
@@ -69,7 +71,7 @@ def cap_memory(request: Request, device: torch.device, *, lift: bool = False) ->
 
 
 def require_room(needed: int, cap: int) -> None:
-    """Before allocating, since the CPU's allocator has no cap and the system would rather kill than refuse."""
+    """Before allocating, since neither the CPU's allocator nor Metal's has a cap, and the system would rather kill than refuse."""
     if needed > cap:
         raise MemoryError(f"out of memory: it needs {needed >> 20} MiB, and {cap >> 20} MiB can be spared")
 

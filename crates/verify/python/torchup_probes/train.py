@@ -1,12 +1,13 @@
 """Real optimiser steps on a stack of linear layers that memorises one batch."""
 
+import contextlib
 import time
 
 import torch
 from torch import nn
 
 from . import Measurements, Request
-from .common import has_native_bf16
+from .common import devices, has_native_bf16
 from .resources import cap_memory, require_room
 
 # Divided by the width, this gives 1e-4 at 2048. Ten times that makes the loss spike on a healthy machine.
@@ -20,7 +21,7 @@ LOSS_SCALE = 256.0
 
 
 def measure(request: Request) -> Measurements:
-    options, device = request.options["train"], torch.device("cuda:0" if request.on_gpu else "cpu")
+    options, device = request.options["train"], devices(request)[0]
     layers, batch_size = options["layers"], options["batch_size"]
     # A width that was asked for is tried as it is.
     width = options["size"] or request.scaled(2048 if request.on_gpu else 512)
@@ -40,9 +41,8 @@ def measure(request: Request) -> Measurements:
     scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")
 
     def current_loss() -> torch.Tensor:
-        with torch.autocast(
-            device.type, dtype=DTYPES[precision] if precision != "fp32" else None, enabled=precision != "fp32"
-        ):
+        # An older torch refuses even a disabled autocast on Apple's GPU.
+        with torch.autocast(device.type, DTYPES[precision]) if precision != "fp32" else contextlib.nullcontext():
             return nn.functional.mse_loss(model(inputs), targets)
 
     started = time.perf_counter()
@@ -61,7 +61,7 @@ def measure(request: Request) -> Measurements:
         "size": width,
         "parameters": sum(parameter.numel() for parameter in model.parameters()),
         **memory,
-        "peak_memory_bytes": torch.cuda.max_memory_allocated() if request.on_gpu else None,
+        "peak_memory_bytes": torch.cuda.max_memory_allocated() if request.on_cuda else None,
         "train_seconds": time.perf_counter() - started,
         "losses": losses,
     }

@@ -24,10 +24,17 @@ def causal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch
     return scores.masked_fill(future, -math.inf).softmax(-1) @ v
 
 
+def has_flash_attention() -> bool:
+    q = torch.zeros(1, HEADS, 128, HEAD_SIZE, device="cuda", dtype=torch.bfloat16)
+    return torch.backends.cuda.can_use_flash_attention(torch.backends.cuda.SDPAParams(q, q, q, None, 0.0, True, False))
+
+
 def measure(request: Request) -> Measurements:
     require_native_bf16(request)
     if importlib.util.find_spec(MODULE) is None and torch.__version__ < "2.10":
         raise NotApplicableError(f"torch {torch.__version__} has no varlen_attn")
+    if torch.version.hip and not has_flash_attention():
+        raise NotApplicableError("ROCm has no stable flash attention for this GPU")
     varlen_attn = importlib.import_module(MODULE).varlen_attn
     # torch 2.11 replaced the flag by a window.
     has_window = "window_size" in inspect.signature(varlen_attn).parameters

@@ -13,6 +13,7 @@ struct Measured {
     count: i64,
     torch: String,
     cuda: Option<String>,
+    rocm: Option<String>,
     cuda_visible_devices: Option<String>,
 }
 
@@ -29,9 +30,8 @@ struct Device {
 }
 
 pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
-    let Measured { devices, count: n, torch, cuda, cuda_visible_devices } = Measured::deserialize(measurements)?;
-    let Some(first) = devices.first().filter(|_| devices.iter().all(|device| Some(device.kind) == case.subject.device))
-    else {
+    let Measured { devices, count: n, torch, cuda, rocm, cuda_visible_devices } = Measured::deserialize(measurements)?;
+    let Some(first) = devices.first().filter(|_| devices.iter().all(|device| case.is_intended(device.kind))) else {
         return Ok(Verdict::fail(
             "torch does not see the intended device",
             "`torchup detect` shows the state of the driver",
@@ -59,6 +59,7 @@ pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
         }),
         Some(format!("torch {torch}")),
         cuda.filter(|_| first.arch.is_some()).map(|version| format!("CUDA {version}")),
+        rocm.map(|version| format!("ROCm {version}")),
         driver.map(|version| format!("driver {version}")),
         cuda_visible_devices.filter(|_| first.arch.is_some()).map(|value| format!("CUDA_VISIBLE_DEVICES={value}")),
     ];
@@ -75,8 +76,14 @@ pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
         errors(state.ecc_corrected, "corrected ECC error").iter().for_each(|text| verdict.note(text));
         errors(state.ecc_uncorrected, "uncorrected ECC error").iter().for_each(|text| verdict.caution(text));
     }
-    let wanted = case.subject.profile.and_then(|profile| profile.torch.as_ref()).map(|torch| &torch.version);
-    if let Some(wanted) = wanted.filter(|wanted| !torch.parse().is_ok_and(|found| wanted.matches(&found))) {
+    for (index, gpu) in case.subject.host.gpus.iter().enumerate() {
+        if let Some(mib) = gpu.display_mib.filter(|_| first.arch.is_some()) {
+            verdict.note(&format!("GPU {index} drives a display, with {} in use", human_bytes(mib << 20)));
+        }
+    }
+    if let Some(wanted) =
+        case.subject.torch_version.filter(|wanted| !torch.parse().is_ok_and(|found| wanted.matches(&found)))
+    {
         verdict.caution(&format!("the profile has torch {wanted}"));
     }
     verdict.metrics.extend([("driver".into(), json!(driver)), ("states".into(), json!(states))]);

@@ -38,7 +38,12 @@ pub(crate) fn libraries(measurements: &Value, Case { subject, .. }: &Case) -> Ju
     Ok(if !broken.is_empty() {
         Verdict::fail(some_of(broken, 3, "; "), subject.repair_fix())
     } else if !shadowed.is_empty() && subject.repair_command.is_some() {
-        Verdict::fail(some_of(shadowed, 3, "; "), "take that folder off PYTHONPATH")
+        let in_venv =
+            (!subject.inherited.is_empty()).then(|| format!("; if it is in the venv, {}", subject.repair_fix()));
+        Verdict::fail(
+            some_of(shadowed, 3, "; "),
+            format!("take that folder off PYTHONPATH{}", in_venv.unwrap_or_default()),
+        )
     } else if !drifted.is_empty() {
         Verdict::warn(some_of(drifted, 3, "; "))
     } else {

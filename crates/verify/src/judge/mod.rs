@@ -13,7 +13,8 @@ pub(crate) use kernels::{bf16, compile, experts, varlen_attn};
 pub(crate) use libraries::libraries;
 pub(crate) use speed::{bandwidth, figure, matmul};
 use torchup_host::{GpuState, Layer};
-pub(crate) use train::{finetune, native, train};
+use torchup_profile::Device;
+pub(crate) use train::{finetune, mlx, native, train};
 
 use crate::Subject;
 use crate::checks::Definition;
@@ -33,6 +34,10 @@ pub(crate) struct Case<'a> {
 }
 
 impl Case<'_> {
+    fn is_intended(&self, device_in_torch: Device) -> bool {
+        self.subject.device.map(Device::in_torch) == Some(device_in_torch)
+    }
+
     /// An old torch gives no UUID, and a MIG slice has one of its own; with a single card neither matters.
     fn state_of(&self, uuid: Option<&str>) -> Option<&GpuState> {
         match self.gpus {
@@ -102,10 +107,12 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
             "free some memory (`nvidia-smi` shows what holds a GPU's), or ask for a smaller size".into(),
         )
     } else if stage == Stage::Device {
-        let fix = match std::env::var("CUDA_VISIBLE_DEVICES") {
-            Ok(value) => format!("CUDA_VISIBLE_DEVICES is {value:?}: unset it, and see `torchup detect`"),
-            Err(_) => "`torchup detect` shows the state of the driver".into(),
-        };
+        let hiding = ["CUDA", "HIP", "ROCR"].iter().map(|start| format!("{start}_VISIBLE_DEVICES")).find_map(|name| {
+            Some(format!("{name} is {:?}: unset it, and see `torchup detect`", std::env::var(&name).ok()?))
+        });
+        let closed = (subject.device == Some(Device::Rocm)).then(torchup_host::amd_access).flatten();
+        let fix = closed.map(|finding| format!("{}: {}", finding.cause, finding.fix)).or(hiding);
+        let fix = fix.unwrap_or("`torchup detect` shows the state of the driver".into());
         in_layer(Layer::Driver, format!("torch cannot use the GPU: {first_lines}"), fix)
     } else if says(&["InvalidCxxCompiler", "No working C++ compiler", "Failed to find C compiler"]) {
         Verdict::fail(first_lines, "install a compiler (on Ubuntu `sudo apt install g++`)")

@@ -9,12 +9,18 @@ use crate::probe::Answer;
 use crate::{Options, Subject};
 
 fn judged_beside(gpus: &[GpuState], id: &str, measurements: Value) -> (Status, String) {
+    judged_on(Device::Cuda, gpus, id, measurements)
+}
+
+fn judged_on(device: Device, gpus: &[GpuState], id: &str, measurements: Value) -> (Status, String) {
     let host: Host = serde_json::from_value(json!({"os": "linux", "arch": "x86_64", "driver": "580.1"})).unwrap();
     let subject = Subject {
         python: "python".into(),
         profile: None,
         skipped: &[],
-        device: Some(Device::Cuda),
+        device: Some(device),
+        torch_version: None,
+        inherited: Vec::new(),
         host: &host,
         options: Options::default(),
         repair_command: None,
@@ -170,4 +176,20 @@ fn the_cpu_does_not_stand_in_for_a_gpu_and_ecc_errors_are_reported() {
     );
     let failing = [GpuState { ecc_uncorrected: Some(2), ..GpuState::default() }];
     assert_verdict(judged_beside(&failing, "device", measured("cuda", 14)), Warn, "2 uncorrected ECC errors");
+}
+
+#[test]
+fn an_amd_gpu_is_torchs_cuda_device_and_reports_its_rocm() {
+    let gpu = json!({"type": "cuda", "name": "X", "arch": "gfx1151", "sum_of_squares": 14});
+    let measured = json!({"devices": [gpu], "count": 3, "torch": "2.13.0+rocm7.2", "rocm": "7.2.1"});
+    assert_verdict(judged_on(Device::Rocm, &[], "device", measured), Pass, "gfx1151, torch 2.13.0+rocm7.2, ROCm 7.2.1");
+}
+
+#[test]
+fn on_a_mac_mlx_must_train_on_the_gpu() {
+    let run = |intended, device: &str| {
+        let measured = json!({"device": device, "mlx": "1", "adapters": 2, "adapters_changed": 2, "base_weights_changed": 0, "losses": [2.0, 1.0]});
+        judged_on(intended, &[], "mlx", measured).0
+    };
+    assert_eq!([run(Device::Mps, "mps"), run(Device::Mps, "cpu"), run(Device::Cpu, "cpu")], [Pass, Fail, Pass]);
 }

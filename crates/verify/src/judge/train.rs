@@ -1,4 +1,4 @@
-//! `train`, `finetune` and `native`: the loss is finite throughout and falls, on the intended device.
+//! `train`, `finetune`, `mlx` and `native`: the loss is finite throughout and falls, on the intended device.
 
 use serde::Deserialize;
 use serde_json::Value;
@@ -25,9 +25,9 @@ struct Course {
 }
 
 /// A pass's detail is as in "loss 1.250 -> 0.004".
-fn course(measurements: &Value, must_fall_to: f64, case: &Case) -> Judged {
+fn course(measurements: &Value, must_fall_to: f64, is_intended: impl Fn(Device) -> bool) -> Judged {
     let Course { device, losses } = Course::deserialize(measurements)?;
-    if Some(device) != case.subject.device {
+    if !is_intended(device) {
         return Ok(Verdict::fail(format!("it trained on {device}, not on the intended device"), WRONG_NUMBERS_FIX));
     }
     if let Some(step) = losses.iter().position(Option::is_none) {
@@ -52,7 +52,8 @@ pub(crate) fn train(measurements: &Value, case: &Case) -> Judged {
         && options.layers <= usual.layers
         && options.batch_size <= usual.batch_size
         && field::<u64>(measurements, "size")? >= 256;
-    let mut verdict = course(measurements, if can_memorise { MEMORISED } else { FALLEN }, case)?;
+    let mut verdict =
+        course(measurements, if can_memorise { MEMORISED } else { FALLEN }, |device| case.is_intended(device))?;
     if verdict.status == Status::Pass {
         let bytes = |name| field(measurements, name).map(human_bytes);
         let (dtype, device, seconds): (&str, Device, f64) =
@@ -72,10 +73,24 @@ pub(crate) fn train(measurements: &Value, case: &Case) -> Judged {
 }
 
 pub(crate) fn finetune(measurements: &Value, case: &Case) -> Judged {
+    let fix = "check the versions of trl, peft and transformers, and code that patches them (PYTHONPATH)";
+    lora(measurements, fix, |device| case.is_intended(device))
+}
+
+/// MLX picks its own device, which on a Mac must be the GPU.
+pub(crate) fn mlx(measurements: &Value, case: &Case) -> Judged {
+    let fix = "check the versions of mlx and mlx-lm, and code that patches them (PYTHONPATH)";
+    let mut verdict =
+        lora(measurements, fix, |device| case.subject.device != Some(Device::Mps) || device == Device::Mps)?;
+    let place = if field::<Device>(measurements, "device")? == Device::Cpu { "CPU" } else { "GPU" };
+    verdict.note(&format!("MLX {} on the {place}", field::<&str>(measurements, "mlx")?));
+    Ok(verdict)
+}
+
+fn lora(measurements: &Value, fix: &str, is_intended: impl Fn(Device) -> bool) -> Judged {
     let number = |name| field::<usize>(measurements, name);
     let (adapters, changed, base_changed) =
         (number("adapters")?, number("adapters_changed")?, number("base_weights_changed")?);
-    let fix = "check the versions of trl, peft and transformers, and code that patches them (PYTHONPATH)";
     if base_changed > 0 {
         return Ok(Verdict::fail(
             format!("LoRA changed {} of the base model", count(base_changed, "frozen weight")),
@@ -85,7 +100,7 @@ pub(crate) fn finetune(measurements: &Value, case: &Case) -> Judged {
     if adapters == 0 || changed < adapters {
         return Ok(Verdict::fail(format!("only {changed} of {adapters} adapter weights changed"), fix));
     }
-    let mut verdict = course(measurements, FALLEN, case)?;
+    let mut verdict = course(measurements, FALLEN, is_intended)?;
     if verdict.status == Status::Pass {
         verdict.note(&format!("all {adapters} LoRA weights changed, and no base weight"));
     }
@@ -93,7 +108,10 @@ pub(crate) fn finetune(measurements: &Value, case: &Case) -> Judged {
 }
 
 pub(crate) fn native(measurements: &Value, case: &Case) -> Judged {
-    let (product, mut training) = (compare(measurements, 1.0, "matmul right")?, course(measurements, MEMORISED, case)?);
+    let (product, mut training) = (
+        compare(measurements, 1.0, "matmul right")?,
+        course(measurements, MEMORISED, |device| case.is_intended(device))?,
+    );
     if product.status == Status::Fail {
         return Ok(product);
     }

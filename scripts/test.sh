@@ -75,6 +75,15 @@ shellcheck --external-sources scripts/*.sh .ci/run
 
 stage "Tests with tiny wheels"
 cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
+
+for engine in ${TORCHUP_TEST_ENGINES:-docker}; do
+    stage "Tests with $engine"
+    if "$engine" version >/dev/null 2>&1; then
+        cargo test --locked --release --workspace --test e2e -- --ignored "containers::${engine}_"
+    else
+        echo "Skipped: $engine does not run here."
+    fi
+done
 [ "${1:-}" != --quick ] || exit 0
 
 stage "The README's first command, with real torch"
@@ -89,6 +98,6 @@ stage "Types of the Python source, against real torch"
 target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
 
 stage "Tests with real torch"
-cargo test --locked --release --workspace --test e2e -- --ignored
+cargo test --locked --release --workspace --test e2e -- --ignored --skip containers::
 
 stage "All passed"

@@ -32,3 +32,12 @@ fn a_receipt_from_a_later_release_is_not_overwritten() {
     world.up().fails(3, "newer-receipt");
     assert_eq!(std::fs::read_to_string(receipt).unwrap(), "{\"format\": 2}");
 }
+
+#[test]
+fn receipt_1_gives_back_its_container() {
+    let mut world = World::new();
+    world.set("PATH", world.path("bin"));
+    world.write("venv/.torchup/receipt.json", std::fs::read(fixture("formats/receipt-1-container.json")).unwrap());
+    let output = world.torchup(&["run", "--json", "--venv", "venv", "--", "python"]);
+    output.fails(3, "no-container-engine").says("registry.example/torch:25.08").says("no podman");
+}

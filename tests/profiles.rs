@@ -60,6 +60,10 @@ fn tables_merge_and_lists_merge_by_name() {
     [verify]
     require = ["bf16", "compile", "varlen_attn", "grouped_mm"]
     command = []
+
+    [container]
+    image = "nvcr.io/nvidia/pytorch:26.06-py3"
+    args = ["--ipc=host", "--ulimit=memlock=-1", "--ulimit=stack=67108864"]
     "#);
 }
 

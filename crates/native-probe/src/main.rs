@@ -23,7 +23,8 @@ fn main() -> Result<(), Box<dyn Error>> {
         _ => Device::Cpu,
     };
     tch::manual_seed(0);
-    let (size, kind) = (if device.is_cuda() { 4096 } else { 512 }, if dtype == "bf16" { Kind::BFloat16 } else { Kind::Float });
+    let (size, kind) =
+        (if device.is_cuda() { 4096 } else { 512 }, if dtype == "bf16" { Kind::BFloat16 } else { Kind::Float });
     let [a, b] = [(); 2].map(|()| Tensor::randn([size, size], (kind, device)));
     // Side by side, since both spend their time loading kernels.
     let product = std::thread::spawn(move || matmul_errors(&a, &b));

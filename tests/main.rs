@@ -2,9 +2,12 @@
 
 mod bootstrap;
 mod containers;
+mod cures;
 mod damage;
 mod detect;
 mod docs;
+mod doctor;
+mod explain;
 mod extensions;
 mod formats;
 mod indexes;

@@ -1,13 +1,9 @@
 //! Tests with real torch. `scripts/test.sh` builds their venv with the README's first command, then runs them.
 
-use std::path::PathBuf;
 use std::process::Command;
 
+use crate::support::tools::real_venv as venv;
 use crate::support::{Output, TORCHUP, World, fixture};
-
-fn venv() -> PathBuf {
-    torchup_host::dirs::env_path("TORCHUP_TEST_VENV").expect("run scripts/test.sh")
-}
 
 /// In the caller's own environment, since these tests use the real index and the cache that is warm already.
 fn torchup(world: &World, args: &[&str]) -> Command {

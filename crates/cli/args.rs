@@ -10,7 +10,7 @@ use torchup_verify::TrainOptions;
 #[derive(Parser)]
 #[command(name = "torchup", version, about, max_term_width = 100)]
 #[command(after_help = "Start with `torchup up`, or see what it would do with `torchup up --dry-run`.\n\n\
-Exit status: 0 done, 1 a check failed, 2 bad arguments or input, 3 the work could not be done.")]
+Exit status: 0 done, 1 a check failed or a fault was found, 2 bad arguments or input, 3 the work could not be done.")]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -33,6 +33,15 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     )]
     Verify(Verify),
 
+    /// Examine any environment, from the driver up, and change nothing
+    #[command(after_help = "Examples:\n  torchup doctor\n  torchup doctor --python /opt/conda/bin/python --markdown")]
+    Doctor(Doctor),
+    /// Name the cause of the failure in a log, and its fix
+    #[command(after_help = "Examples:\n  torchup explain slurm-1234.out\n  python train.py 2>&1 | torchup explain")]
+    Explain {
+        /// The log; - or nothing for standard input
+        file: Option<PathBuf>,
+    },
     /// Show this machine, and the track that fits it
     #[command(after_help = "Example:\n  torchup detect --json > host.json")]
     Detect,
@@ -54,7 +63,7 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
 }
 
 /// Which environment, from which profile.
-#[derive(Args)]
+#[derive(Args, Default)]
 pub(crate) struct Place {
     /// A built-in profile [default: what the venv was last built from, else the detected track]
     #[arg(long, value_name = "NAME", conflicts_with = "profile")]
@@ -146,6 +155,22 @@ pub(crate) struct Verify {
 
     #[command(flatten)]
     pub(crate) train: Train,
+}
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// The venv's folder [default: ~/venvs/train; without one, the python3 on PATH]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) venv: Option<PathBuf>,
+    /// Examine this interpreter's environment
+    #[arg(long, value_name = "EXE", conflicts_with = "venv")]
+    pub(crate) python: Option<PathBuf>,
+    /// Hash every file, not only those written since their install
+    #[arg(long)]
+    pub(crate) deep: bool,
+    /// Print a block for a bug report, without user names, serial numbers or credentials
+    #[arg(long)]
+    pub(crate) markdown: bool,
 }
 
 #[derive(Args)]

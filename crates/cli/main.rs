@@ -1,6 +1,7 @@
 //! The `torchup` program: arguments, progress, tables and JSON. The only code that prints or picks an exit status.
 
 mod args;
+mod bug_report;
 mod commands;
 mod container;
 mod outcome;
@@ -28,6 +29,8 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Up(args) => commands::up(args, &ui),
         Command::Verify(args) => commands::verify(args, &ui),
+        Command::Doctor(args) => commands::doctor(&args, &ui),
+        Command::Explain { file } => commands::explain(file.as_deref(), &ui),
         Command::Detect => Ok(commands::detect(&ui)),
         Command::Tracks { name } => commands::tracks(name.as_deref(), &ui),
         Command::Run(args) => commands::run(&args, &ui),

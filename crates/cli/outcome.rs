@@ -14,7 +14,8 @@ const FORMAT: u32 = 1;
 pub(crate) struct Outcome {
     json: Map<String, Value>,
     pub(crate) error: Option<Error>,
-    pub(crate) has_failed_checks: bool,
+    /// The work was done, and its answer is no: a check failed, or a fault was found.
+    pub(crate) is_negative: bool,
 }
 
 impl From<Error> for Outcome {
@@ -58,7 +59,7 @@ impl Outcome {
         ExitCode::from(match &self.error {
             Some(error) if error.is_bad_input => 2,
             Some(_) => 3,
-            None => u8::from(self.has_failed_checks),
+            None => u8::from(self.is_negative),
         })
     }
 }

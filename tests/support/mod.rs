@@ -113,6 +113,33 @@ impl World {
         wheel.write(&self.path("wheels"))
     }
 
+    /// Runs a script that ends at its first error, with the venv active and `torchup` on PATH.
+    pub(crate) fn bash(&self, script: &str) -> Output {
+        let folder = Path::new(TORCHUP).parent().unwrap().display();
+        self.run("bash", &["-ec", &format!("PATH='{}/bin':'{folder}':$PATH\n{script}", self.venv.display())])
+    }
+
+    /// A venv that torchup has never seen, and an index with the wheelhouse's packages.
+    pub(crate) fn foreign_venv(&mut self, packages: &[&str]) -> Server {
+        let server = Server::new(&self.root, None);
+        self.set("UV_DEFAULT_INDEX", format!("{}/wheels", server.url));
+        self.run("uv", &["venv", "--python", "python3", "venv"]).succeeds();
+        if !packages.is_empty() {
+            self.pip(&[&["install", "--no-deps"], packages].concat());
+        }
+        server
+    }
+
+    /// A toolkit whose nvcc only says its version.
+    pub(crate) fn toolkit(&self, version: &str) -> PathBuf {
+        let home = format!("sysroot/usr/local/cuda-{version}");
+        self.script(
+            &format!("{home}/bin/nvcc"),
+            &format!("echo 'Cuda compilation tools, release {version}, V{version}.1'"),
+        );
+        self.path(&home)
+    }
+
     /// Installs `wheels` as they are, whatever they require, into a folder that is not the venv.
     pub(crate) fn install_into(&self, folder: &Path, wheels: &[Wheel]) {
         let store = tempfile::tempdir().unwrap();

@@ -58,6 +58,19 @@ impl Output {
         json
     }
 
+    /// The kinds in the list `key`.
+    pub(crate) fn kinds(&self, key: &str) -> Vec<String> {
+        self.json()[key].as_array().unwrap().iter().map(|row| row["kind"].as_str().unwrap().into()).collect()
+    }
+
+    /// The first command in the first finding's fix that holds `word`.
+    #[track_caller]
+    pub(crate) fn fix_with(&self, word: &str) -> String {
+        let fix = self.json()["findings"][0]["fix"].as_str().unwrap().to_owned();
+        let mut commands = fix.split('`').skip(1).step_by(2);
+        commands.find(|command| command.contains(word)).unwrap_or_else(|| panic!("no {word} in: {fix}")).into()
+    }
+
     /// The ids in the list `key` that have this status.
     pub(crate) fn ids(&self, key: &str, status: &str) -> Vec<String> {
         let json = self.json();

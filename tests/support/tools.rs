@@ -65,6 +65,11 @@ pub(crate) fn system_folder() -> &'static Path {
     &FOLDER
 }
 
+/// The venv with real torch that `scripts/test.sh` has built.
+pub(crate) fn real_venv() -> PathBuf {
+    dirs::env_path("TORCHUP_TEST_VENV").expect("run scripts/test.sh")
+}
+
 /// A real shared library, whose `answer()` is 42.
 pub(crate) fn shared_library() -> &'static [u8] {
     static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| {

@@ -1,12 +1,16 @@
 //! One file for each command.
 
 mod detect;
+mod doctor;
+mod explain;
 mod run;
 mod tracks;
 mod up;
 mod verify;
 
 pub(crate) use detect::detect;
+pub(crate) use doctor::doctor;
+pub(crate) use explain::explain;
 pub(crate) use run::{run, shell};
 pub(crate) use tracks::tracks;
 pub(crate) use up::up;

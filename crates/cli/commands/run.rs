@@ -11,7 +11,9 @@ use crate::ui::Ui;
 
 pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
     let venv = usable_venv(&args.place, ui)?;
-    Err(torchup_launch::exec(venv.path(), &args.command[0], &args.command[1..]))
+    let ended = torchup_launch::run(venv.path(), &args.command[0], &args.command[1..])?;
+    ui.explain_command(&ended.diagnosis);
+    ended.imitate()
 }
 
 pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {

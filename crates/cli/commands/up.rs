@@ -90,7 +90,7 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     match &outcome.error {
         Some(_) => {}
         None if dry_run => ui.result_paragraph(&plan_summary(&report)),
-        None if outcome.has_failed_checks => ui.verdict(&checks, log.path()),
+        None if outcome.is_negative => ui.verdict(&checks, log.path()),
         None => {
             if args.no_verify {
                 ui.result_paragraph(&format!(

@@ -110,12 +110,12 @@ pub(super) fn run_checks(subject: &Subject, log: &Log, ui: &Ui) -> Result<Vec<Ch
 
 pub(super) fn with_checks(outcome: Outcome, checks: &[Check], log: &Log) -> Outcome {
     let mut outcome = outcome.with("checks", checks).with("log", log.path());
-    outcome.has_failed_checks = checks.iter().any(|check| check.status == Status::Fail);
+    outcome.is_negative = checks.iter().any(|check| check.status == Status::Fail);
     outcome
 }
 
 /// Links are not followed: a venv's Python is a link to the base one.
-fn find_python(given: &Path) -> Result<PathBuf> {
+pub(super) fn find_python(given: &Path) -> Result<PathBuf> {
     let found = which::which(dirs::expand_home(given)).ok().and_then(|path| std::path::absolute(path).ok());
     found.ok_or_else(|| {
         Error::bad_input(

@@ -53,13 +53,19 @@ impl Ui {
         let failures: Vec<_> = with(Status::Fail).collect();
         for same in failures.chunk_by(|a, b| (a.layer, &a.fix) == (b.layer, &b.fix)) {
             let ids: Vec<_> = same.iter().map(|check| check.id.as_str()).collect();
-            let text = format!(
-                "{} (layer: {}): {}",
-                ids.join(", "),
-                same[0].layer,
-                same[0].fix.as_deref().unwrap_or_default()
-            );
-            self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), &text);
+            let (subject, fix) =
+                (format!("{} (layer: {})", ids.join(", "), same[0].layer), same[0].fix.as_deref().unwrap_or_default());
+            match &same[0].finding {
+                Some(finding) => {
+                    self.hanging(
+                        stream,
+                        &format!("  {} ", style("cause:").bold()),
+                        &format!("{subject}: {}", finding.cause),
+                    );
+                    self.fix(stream, fix);
+                }
+                None => self.fix(stream, &format!("{subject}: {fix}")),
+            }
         }
         if has(Status::Pass, "native") && ["device", "matmul", "train"].iter().any(|id| has(Status::Fail, id)) {
             self.hanging(

@@ -24,6 +24,10 @@ impl Ui {
         for line in &error.excerpt {
             self.write(Stream::Stderr, &format!("    {}", style(printable(line)).dim()));
         }
-        self.hanging(Stream::Stderr, &format!("  {} ", style("fix:").cyan().bold()), &error.fix);
+        self.fix(Stream::Stderr, &error.fix);
+    }
+
+    pub(super) fn fix(&self, stream: Stream, text: &str) {
+        self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), text);
     }
 }

@@ -3,6 +3,7 @@
 mod activity;
 mod checks;
 mod error;
+mod findings;
 mod steps;
 
 use std::io::{IsTerminal, Write};
@@ -82,6 +83,7 @@ impl Ui {
         let Some(width) = stream.width() else { return self.write(stream, format!("{lead}{text}").trim_end()) };
         let options = textwrap::Options::new(width.saturating_sub(indent.len()).max(20))
             .break_words(false)
+            .word_separator(textwrap::WordSeparator::Custom(words))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
         self.write(stream, &format!("{lead}{}", textwrap::wrap(&text, options).join(&format!("\n{indent}"))));
     }
@@ -118,6 +120,17 @@ impl Stream {
         let term = if self == Self::Stdout { Term::stdout() } else { Term::stderr() };
         term.size_checked().filter(|_| self.is_terminal()).map(|(_, columns)| columns.into())
     }
+}
+
+/// A command in backticks is one word, so that it can be copied whole.
+fn words(line: &str) -> Box<dyn Iterator<Item = textwrap::core::Word<'_>> + '_> {
+    let mut is_quoted = false;
+    let ends_a_word = move |c: char| {
+        is_quoted ^= c == '`';
+        c == ' ' && !is_quoted
+    };
+    let pieces: Vec<_> = line.split_inclusive(ends_a_word).map(textwrap::core::Word::from).collect();
+    Box::new(pieces.into_iter())
 }
 
 /// A file name or a tool's output must not drive the terminal.

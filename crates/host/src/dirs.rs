@@ -36,6 +36,11 @@ pub fn cache() -> PathBuf {
     xdg("XDG_CACHE_HOME", ".cache").join("torchup")
 }
 
+/// The uv that torchup has fetched. A home folder can be shared by machines of several kinds.
+pub fn cached_uv() -> PathBuf {
+    cache().join(format!("uv/{}-{}/uv", env::consts::OS, env::consts::ARCH))
+}
+
 /// `~` and `~/x` as a shell would expand them, which it does not in `--venv=~/x` or inside a file.
 pub fn expand_home(path: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home().join(rest))

@@ -5,14 +5,14 @@ use std::io;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::redact;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// The four things that must work for training, from the bottom up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layer {
     Driver,

@@ -16,8 +16,9 @@ mod redact;
 pub mod resources;
 pub mod signals;
 pub mod text;
+pub mod toolchain;
 
-pub use detect::{amd_access, detect, gpu_variables, is_container, system_path};
+pub use detect::{amd_access, detect, gpu_variables, is_container, nvidia_access, system_path};
 pub use error::{Error, IoContext, Layer, Result};
 pub use gpu_state::{GpuProcess, GpuState};
 pub use image::Image;

@@ -45,7 +45,7 @@ pub(crate) fn name(signal: i32) -> String {
     signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
 }
 
-fn is_ignored(signal: i32) -> bool {
+pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: with a null new action, sigaction only fills in `current`, for which all zeroes is a valid value.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();

@@ -3,6 +3,9 @@
 //! Depends on `torchup-profile` and `torchup-host`, and never prints.
 
 pub mod container;
+mod relay;
 mod venv;
+mod watch;
 
-pub use venv::{exec, exec_shell};
+pub use venv::{exec_shell, run};
+pub use watch::Ended;

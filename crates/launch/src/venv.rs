@@ -1,25 +1,36 @@
 //! A command in a venv.
 
 use std::ffi::OsStr;
-use std::io;
+use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use torchup_host::{Error, dirs, files};
+use torchup_host::{Error, Result, dirs, files};
+
+use crate::{Ended, watch};
 
 const BASHRC: &str = "[ -f ~/.bashrc ] && . ~/.bashrc\n. \"$TORCHUP_ACTIVATE\"\n";
 const ZSHENV: &str = "[ -f $TORCHUP_ZDOTDIR/.zshenv ] && . $TORCHUP_ZDOTDIR/.zshenv\n";
 const ZSHRC: &str = "ZDOTDIR=$TORCHUP_ZDOTDIR\n[ -f $ZDOTDIR/.zshrc ] && . $ZDOTDIR/.zshrc\n. $TORCHUP_ACTIVATE\n";
 
-/// Becomes `program`, with the venv active: its status, signals and terminal are then its own.
-/// Returns only if it cannot be started.
-pub fn exec(venv: &Path, program: &OsStr, args: &[impl AsRef<OsStr>]) -> Error {
-    replace_process(activated(venv, program).args(args), venv)
+/// Runs `program` with the venv active. Where its errors go to a terminal, this process becomes it, and returns only if
+/// it cannot be started. Elsewhere it is watched, so that a failure can be explained.
+pub fn run(venv: &Path, program: &OsStr, args: &[impl AsRef<OsStr>]) -> Result<Ended> {
+    let mut command = activated(venv, program);
+    command.args(args);
+    if io::stderr().is_terminal() || dirs::env_flag("TORCHUP_NO_EXPLAIN") {
+        return Err(replace_process(&mut command, venv));
+    }
+    watch::run(&mut command, venv).map_err(|cause| not_started(&command, venv, &cause))
 }
 
 fn replace_process(command: &mut Command, venv: &Path) -> Error {
     let cause = command.exec();
+    not_started(command, venv, &cause)
+}
+
+fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
     let name = command.get_program().to_string_lossy();
     match cause.kind() {
         io::ErrorKind::NotFound => {

@@ -117,6 +117,23 @@ impl Table {
         self.companions.iter().chain(&self.tritons).any(|other| &other.normalized == name)
     }
 
+    /// For a CUDA build that the table lacks, such as cu121, what its CUDA alone rules out. True if that is the driver.
+    pub fn misfit_of_unlisted(&self, name: &str, hardware: &Hardware) -> Option<(bool, String)> {
+        let number = |name: &str| name.strip_prefix("cu")?.parse::<u32>().ok();
+        let own = number(name)?;
+        let cudas = self.builds.iter().filter_map(|build| Some((number(&build.name)?, build.cuda.as_ref()?)));
+        // A later CUDA of the same major version has kernels for at least as new a GPU.
+        let (_, next) = cudas.clone().find(|&(other, _)| other > own).or(cudas.clone().next_back())?;
+        if let Some(sm) =
+            hardware.sms.iter().find(|&&sm| sm > next.sm[1]).filter(|_| cudas.clone().any(|(other, _)| other > own))
+        {
+            return Some((false, format!("{name} has no kernels for sm_{sm}")));
+        }
+        let needed = cudas.filter(|(other, _)| other / 10 == own / 10).map(|(_, cuda)| cuda.driver).min()?;
+        let driver = hardware.driver.filter(|&driver| driver < needed)?;
+        Some((true, format!("{name} needs driver {needed}, not {driver}")))
+    }
+
     /// The release that the nightlies lead to.
     pub(crate) fn next_release(&self) -> Version {
         let last = self.releases.last().map_or(&[][..], |release| release.torch.version.release());
@@ -171,7 +188,7 @@ impl Build {
     }
 
     /// Which GPU this build of `torch` has no kernels for.
-    pub(crate) fn missing_kernels(&self, torch: &Version, hardware: &Hardware) -> Option<String> {
+    pub fn missing_kernels(&self, torch: &Version, hardware: &Hardware) -> Option<String> {
         let name = &self.name;
         if let Some(Cuda { sm: [low, high], sm_aarch64, .. }) = self.cuda {
             let low = if hardware.is_arm { sm_aarch64 } else { low };

@@ -21,6 +21,12 @@ impl Device {
         [Self::Cuda, Self::Rocm, Self::Mps].into_iter().find(|device| device.is_in(host)).unwrap_or(otherwise)
     }
 
+    /// From a name such as `cu121`, which need not be in the table. A Mac's build looks like a CPU's.
+    pub fn of_build(name: &str) -> Option<Self> {
+        let starts = [("cu", Self::Cuda), ("rocm", Self::Rocm), ("cpu", Self::Cpu)];
+        starts.into_iter().find_map(|(start, device)| name.starts_with(start).then_some(device))
+    }
+
     pub fn vendor(self) -> Option<Vendor> {
         match self {
             Self::Cuda => Some(Vendor::Nvidia),

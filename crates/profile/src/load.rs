@@ -185,7 +185,7 @@ pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
         Origin::File(file) => file.parent().unwrap_or(Path::new("")),
         Origin::Track(_) => Path::new(""),
     };
-    let joined = folder.join(dirs::expand_home(path));
+    let joined = Path::new(".").join(folder).join(dirs::expand_home(path));
     joined.canonicalize().or_else(|_| std::path::absolute(&joined)).unwrap_or(joined)
 }
 

@@ -71,6 +71,12 @@ impl Torch {
 }
 
 impl TorchTarget {
+    /// The build of this release that `auto` would take for the machine's GPU.
+    pub fn fitting(version: &Version, host: &Host) -> Result<Self> {
+        let torch = Torch { version: version.only_release().to_string().parse().ok(), ..Torch::default() };
+        Self::choose(&torch, host, None, &mut Vec::new())
+    }
+
     fn choose(torch: &Torch, host: &Host, name: Option<&BuildName>, warnings: &mut Vec<String>) -> Result<Self> {
         let (device, version) = (torch.device_on(host, name), torch.pinned_version(name).cloned());
         let name = name.or(torch.build.as_ref());

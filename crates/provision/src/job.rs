@@ -34,7 +34,24 @@ pub struct Request<'a> {
     pub container: Option<ContainerRecord>,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// With no flag given.
+    pub fn new(profile: &'a Profile, host: &'a Host, venv: &'a Venv) -> Self {
+        Self {
+            profile,
+            host,
+            host_is_remote: false,
+            venv,
+            torch_build: None,
+            skip: Vec::new(),
+            offline: false,
+            wheelhouse: None,
+            dry_run: false,
+            deep: false,
+            container: None,
+        }
+    }
+
     pub(crate) fn has_only_a_wheelhouse(&self) -> bool {
         self.offline && self.wheelhouse.is_some()
     }
@@ -66,6 +83,8 @@ pub(crate) struct Job<'a> {
     pub(crate) beyond_repair: BTreeSet<PackageName>,
     /// What the checks said, when this is the second look after they failed.
     pub(crate) failed_checks: Option<String>,
+    /// Nothing may be run or stored, so a file is hashed only if it is newer than its package.
+    pub(crate) is_survey: bool,
     pub(crate) stamps: Stamps,
     site: OnceCell<Site>,
     needs: OnceCell<Needs>,
@@ -93,10 +112,17 @@ impl<'a> Job<'a> {
             tolerated: BTreeSet::new(),
             beyond_repair: BTreeSet::new(),
             failed_checks: None,
+            is_survey: false,
             site: OnceCell::new(),
             needs: OnceCell::new(),
             audit: OnceCell::new(),
         }
+    }
+
+    /// Looks at `site` in place of the venv's own packages.
+    pub(crate) fn turn_to(&mut self, site: Site) {
+        self.forget_disk();
+        self.site = site.into();
     }
 
     /// Starts afresh from what earlier runs have left.

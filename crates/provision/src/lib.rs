@@ -16,6 +16,7 @@ mod repair;
 mod report;
 mod site;
 mod steps;
+mod survey;
 mod uv;
 mod venv;
 
@@ -24,5 +25,6 @@ pub use job::Request;
 pub use provisioner::Provisioner;
 pub use receipt::{ContainerRecord, Inherited, Receipt};
 pub use report::{Damage, Event, Report, Status, StepReport, TorchReport};
+pub use survey::survey;
 pub use uv::cache_dir as uv_cache_dir;
 pub use venv::Venv;

@@ -3,21 +3,23 @@
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::{Log, process};
+use torchup_host::process;
 use torchup_profile::CheckCommand;
 
 use crate::Subject;
+use crate::transcript::Transcript;
 use crate::verdict::Verdict;
 
-pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Log) -> Verdict {
+pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Transcript) -> Verdict {
     let Some((program, args)) = check.run.split_first() else {
         return Verdict::fail("it names no program", "correct `run`");
     };
     let mut command = Command::new(program);
     subject.activate(command.args(args).current_dir(&check.folder));
     let deadline = check.timeout.map_or(subject.deadline(), |seconds| Duration::from_secs(seconds.into()));
-    match process::run_logged(&mut command, Some(deadline), log, &mut |_| {}) {
+    match process::run(&mut command, Some(deadline), &mut |_| {}) {
         Ok(finished) => {
+            log.add(&format!("--- check {}: {}\n{}", check.id, finished.ending, finished.lines.join("\n")));
             let last_words: String = finished.tail(1).concat().chars().take(200).collect();
             match (finished.succeeded(), last_words.is_empty()) {
                 (true, true) => Verdict::pass(format!("{program} {}", finished.ending)),

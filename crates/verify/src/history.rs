@@ -86,6 +86,11 @@ impl History {
     }
 }
 
+/// The last result of each check in an environment, as in a report and with its `date`.
+pub fn last_results(python: &Path) -> Vec<Value> {
+    History::read(python).checks.into_values().collect()
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;
@@ -104,6 +109,7 @@ mod tests {
             metrics,
             layer: torchup_host::Layer::Driver,
             fix: None,
+            finding: None,
             seconds: 1.0,
         };
         // Crashes in between must not cost the figure to compare with.

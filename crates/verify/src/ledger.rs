@@ -16,6 +16,8 @@ pub(crate) struct Ended<'a> {
     pub(crate) task: Task<'a>,
     pub(crate) outcome: Outcome,
     pub(crate) seconds: f64,
+    /// All that it printed.
+    pub(crate) output: String,
 }
 
 pub(crate) enum Outcome {
@@ -68,7 +70,7 @@ impl<'a> Ledger<'a> {
         self.checks
     }
 
-    fn conclude(&mut self, Ended { task, outcome, seconds }: Ended) {
+    fn conclude(&mut self, Ended { task, outcome, seconds, output }: Ended) {
         let (verdict, mut metrics) = match outcome {
             Outcome::Decided(verdict) => (verdict, Map::new()),
             Outcome::Measured(check, answer) => {
@@ -84,13 +86,18 @@ impl<'a> Ledger<'a> {
         };
         metrics.extend(verdict.metrics);
         let own_layer = if let Task::BuiltIn(check) = task { check.layer } else { Layer::TrainingStep };
+        let prefix = self.subject.python.ancestors().nth(2);
+        let finding = (verdict.status == Status::Fail)
+            .then(|| torchup_diagnose::of_step(&format!("{output}\n{}", verdict.detail), prefix))
+            .flatten();
         let mut check = Check {
             id: task.id().into(),
             status: verdict.status,
             detail: redact(&verdict.detail),
             metrics,
-            layer: verdict.layer.unwrap_or(own_layer),
-            fix: verdict.fix,
+            layer: finding.as_ref().map(|finding| finding.layer).or(verdict.layer).unwrap_or(own_layer),
+            fix: finding.as_ref().map(|finding| finding.fix.clone()).or(verdict.fix),
+            finding,
             seconds: (seconds * 1e3).round() / 1e3,
         };
         self.history.remark_if_slower(&mut check);

@@ -17,8 +17,10 @@ mod probe;
 mod runner;
 mod subject;
 mod telemetry;
+mod transcript;
 mod verdict;
 
+pub use history::last_results;
 pub use notebook::Notebook;
 pub use options::{Options, TrainOptions};
 pub use runner::{Event, run};

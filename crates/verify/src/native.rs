@@ -11,6 +11,7 @@ use torchup_profile::Device;
 
 use crate::Subject;
 use crate::probe::{self, Answer};
+use crate::transcript::Transcript;
 
 const MANIFEST: &str = include_str!("../../native-probe/Cargo.toml");
 const SOURCE: &str = include_str!("../../native-probe/src/main.rs");
@@ -96,7 +97,7 @@ pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> 
     Ok(command)
 }
 
-pub(crate) fn run(mut command: Command, folder: &Path, subject: &Subject, log: &Log) -> Answer {
+pub(crate) fn run(mut command: Command, folder: &Path, subject: &Subject, log: &Transcript) -> Answer {
     let answer_file = folder.join("native.json");
     // Under TF32, which images turn on, an fp32 product is not one.
     command.env("NVIDIA_TF32_OVERRIDE", "0").arg(&answer_file);

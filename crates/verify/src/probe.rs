@@ -6,12 +6,13 @@ use std::process::Command;
 use serde::Deserialize;
 use serde_json::{Value, json};
 use torchup_host::dirs::Scratch;
-use torchup_host::{Error, Log, Result, files, process, resources};
+use torchup_host::{Error, Result, files, process, resources};
 
 use torchup_profile::Device;
 
 use crate::Subject;
 use crate::checks::{CHECKS, Definition, Needs};
+use crate::transcript::Transcript;
 
 const SUPPORT: [(&str, &str); 5] = [
     ("run_probe.py", include_str!("../python/run_probe.py")),
@@ -75,7 +76,7 @@ impl Probes {
         self.folder.path()
     }
 
-    pub(crate) fn run(&self, check: &Definition, subject: &Subject, log: &Log) -> Answer {
+    pub(crate) fn run(&self, check: &Definition, subject: &Subject, log: &Transcript) -> Answer {
         let answer = self.run_with(&subject.python, check, subject, log);
         let failed_in_compiler =
             matches!(&answer, Answer::Error { message, .. } if message.contains("CppCompileError"));
@@ -93,7 +94,7 @@ impl Probes {
         Some(link.join("bin").join(python.file_name()?))
     }
 
-    fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Log) -> Answer {
+    fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Transcript) -> Answer {
         let folder = self.folder();
         let answer_file = folder.join(format!("{}.json", check.id));
         // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
@@ -123,14 +124,20 @@ impl Probes {
 }
 
 /// Runs a probe, and reads the answer that it leaves in a file. `who` begins the sentence about its death.
-pub(crate) fn collect(command: &mut Command, who: &str, answer_file: &Path, subject: &Subject, log: &Log) -> Answer {
+pub(crate) fn collect(
+    command: &mut Command,
+    who: &str,
+    answer_file: &Path,
+    subject: &Subject,
+    log: &Transcript,
+) -> Answer {
     let finished = match process::run(command, Some(subject.deadline()), &mut |_| {}) {
         Ok(finished) => finished,
         Err(error) => return Answer::Died(error.message.clone()),
     };
     let written = std::fs::read_to_string(answer_file).unwrap_or_default();
     let id = answer_file.file_stem().unwrap_or_default().display();
-    log.line(&format!("--- check {id}: {}\n{}\n{written}", finished.ending, finished.lines.join("\n")));
+    log.add(&format!("--- check {id}: {}\n{}\n{written}", finished.ending, finished.lines.join("\n")));
     serde_json::from_str(&written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
         let mut lines = finished.lines.iter().map(|line| line.trim());
         let said = match finished.ending {

@@ -12,6 +12,7 @@ use crate::gate::Gate;
 use crate::ledger::{Ended, Ledger, Outcome};
 use crate::probe::Probes;
 use crate::telemetry::Telemetry;
+use crate::transcript::Transcript;
 use crate::{Check, Subject, command, judge, native};
 
 /// A CUDA context and the cap on a probe's tensors.
@@ -91,31 +92,33 @@ impl<'a> Run<'a> {
             let is_alone = task.is_timed() && self.subject.device == Some(Device::Cpu);
             let _turn = (is_alone.then(|| self.processor.write()), (!is_alone).then(|| self.processor.read()));
             let started = Instant::now();
-            let outcome = self.perform(task, &|text| drop(sender.send(Message::Progress(text.into()))));
-            let _ = sender.send(Message::Ended(Ended { task, outcome, seconds: started.elapsed().as_secs_f64() }));
+            let transcript = Transcript::new(self.log);
+            let outcome = self.perform(task, &transcript, &|text| drop(sender.send(Message::Progress(text.into()))));
+            let (seconds, output) = (started.elapsed().as_secs_f64(), transcript.into_text());
+            let _ = sender.send(Message::Ended(Ended { task, outcome, seconds, output }));
         }
     }
 
-    fn perform(&self, task: Task, progress: &dyn Fn(&str)) -> Outcome {
+    fn perform(&self, task: Task, transcript: &Transcript, progress: &dyn Fn(&str)) -> Outcome {
         let Self { subject, log, probes, .. } = self;
         let wait_for_timed = || Gate::wait_until_open(&probes.gate_file);
         let check = match task {
             Task::BuiltIn(check) => check,
             Task::Command(command) => {
                 wait_for_timed();
-                return Outcome::Decided(command::run(command, subject, log));
+                return Outcome::Decided(command::run(command, subject, transcript));
             }
         };
         if let Some(reason) = check.reason_to_skip(subject) {
             return Outcome::Decided(judge::inapplicable(check.id, reason, subject));
         }
         let answer = match check.source {
-            Some(_) => probes.run(check, subject, log),
+            Some(_) => probes.run(check, subject, transcript),
             None => native::prepare(subject, log, progress).map_or_else(
                 |answer| answer,
                 |command| {
                     wait_for_timed();
-                    native::run(command, probes.folder(), subject, log)
+                    native::run(command, probes.folder(), subject, transcript)
                 },
             ),
         };

@@ -3,6 +3,8 @@
 use std::process::Command;
 use std::time::Duration;
 
+use rustix::fs::Access;
+
 use super::{Sysroot, pci, wsl};
 use crate::process::{self, Ending, Finished};
 use crate::{Finding, Gpu, Host, Vendor};
@@ -35,6 +37,18 @@ pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
     let windows_copy = Sysroot::from_env().path(wsl::DRIVER_FOLDER).join("nvidia-smi");
     let program = if windows_copy.exists() { windows_copy } else { which::which("nvidia-smi").ok()? };
     process::run(Command::new(program).args([query, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
+}
+
+/// Why this user cannot open the NVIDIA devices that are there.
+pub fn access() -> Option<Finding> {
+    let root = Sysroot::from_env();
+    let is_closed = |file: &&str| {
+        root.path(file).exists() && rustix::fs::access(root.path(file), Access::READ_OK | Access::WRITE_OK).is_err()
+    };
+    let file = ["/dev/nvidiactl", "/dev/nvidia-uvm"].into_iter().find(is_closed)?;
+    let fix =
+        format!("join the group that `ls -l {file}` shows, with `sudo usermod -aG GROUP $USER`, and log in again");
+    Some(Finding::new("gpu-no-permission", format!("this user may not open {file}"), fix))
 }
 
 fn query() -> Option<Finished> {
@@ -91,6 +105,9 @@ fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroo
                 "update the NVIDIA driver in Windows, remove any Linux NVIDIA driver, then run `wsl --shutdown`",
             )
         });
+    }
+    if let Some(closed) = access() {
+        return Some(closed);
     }
     let module_loaded = root.path("/proc/driver/nvidia/version").exists();
     let gpu = match card {

@@ -29,36 +29,20 @@ pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Erro
     let text = finished.lines.join("\n").to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
     let error = |kind, cause: &str, fix: &str| Error::new(kind, format!("could not {doing}: {cause}"), fix);
-    let error = if says(&["permission denied while trying to connect"]) {
-        error(
-            "docker-permission",
-            "this user may not use its socket",
-            "`sudo usermod -aG docker $USER`, then log in again",
-        )
-    } else if says(&["cannot connect to the docker daemon", "failed to connect to the docker api"]) {
-        error("no-container-engine", "its daemon is not running", "`sudo systemctl start docker`")
-    } else if says(&[
-        "could not select device driver",
-        "unresolvable cdi devices",
-        "failed to discover gpu vendor",
-        "nvidia.com/gpu=all",
-    ]) {
-        no_toolkit(engine)
-    } else if says(&[
-        "exec format error",
-        "no matching manifest",
-        "no image found in manifest list",
-        "could not run on the host",
-    ]) {
-        error("container-wrong-arch", "it is for another processor", WRONG_ARCH_FIX)
-    } else if says(&["no space left on device"]) {
-        error("disk-full", "the disk is full", "free some space where the engine keeps its images")
-    } else if says(&["glibc_2.", "torchup: no such file"]) {
+    let error = if says(&["glibc_2.", "torchup: no such file"]) {
         error(
             "glibc-too-old",
             "this torchup does not run on the image's C library",
             "use a newer image, or a static build of torchup",
         )
+    } else if let Some(finding) = torchup_diagnose::of_step(&text, None)
+        .filter(|finding| finding.layer == Layer::Driver || finding.kind == "tls-certificate")
+    {
+        match finding.kind.as_str() {
+            "container-toolkit-missing" => no_toolkit(engine),
+            "disk-full" => error("disk-full", &finding.cause, "free some space where the engine keeps its images"),
+            _ => finding.to_error(doing),
+        }
     } else if says(&[
         "manifest unknown",
         "not found",

@@ -33,6 +33,16 @@ enum Look {
 }
 
 pub(crate) fn check(site: &Path, entries: &[&Entry], known: &Stamps) -> Checked {
+    check_since(site, entries, known, |_| None)
+}
+
+/// A file that has not been written since the time in `since`, in milliseconds, is taken on its size alone.
+pub(super) fn check_since(
+    site: &Path,
+    entries: &[&Entry],
+    known: &Stamps,
+    since: impl Fn(usize) -> Option<i64>,
+) -> Checked {
     // Relative to an open folder, the kernel walks only the last parts of each path.
     let folder = File::open(site).ok();
     let looks: Vec<_> = entries.par_iter().with_min_len(256).map(|entry| look(folder.as_ref(), entry, known)).collect();
@@ -42,6 +52,7 @@ pub(crate) fn check(site: &Path, entries: &[&Entry], known: &Stamps) -> Checked 
         match look {
             Look::Sound(stamp) => checked.stamps.extend(stamp),
             Look::Faulty(fault) => checked.faults.push((index, fault)),
+            Look::Touched(state) if since(index).is_some_and(|time| !state.is_newer_than(time)) => {}
             Look::Touched(state) => touched.push((index, state)),
         }
     }

@@ -50,8 +50,11 @@ pub(crate) fn run(job: &Job) -> Audit {
         .unzip();
     let (path, known, minor) =
         (&site.path, &job.stamps, job.python.as_ref().map(|python| python.minor()).unwrap_or_default());
-    let (checked, (bad_bytecode, bytecode_stamps)) =
-        rayon::join(|| files::check(path, &entries, known), || bytecode::check(path, &entries, minor, known));
+    let is_glance = job.is_survey && !job.request.deep;
+    let (checked, (bad_bytecode, bytecode_stamps)) = rayon::join(
+        || files::check_since(path, &entries, known, |index| owners[index].installed_ms.filter(|_| is_glance)),
+        || if is_glance { Default::default() } else { bytecode::check(path, &entries, minor, known) },
+    );
     audit.judge_files(job, &owners, &entries, &checked.faults);
     audit.find_lost_metadata(job, &entries);
     audit.strays = strays::find(job, &records);

@@ -67,6 +67,10 @@ impl State {
         }
     }
 
+    pub(super) fn is_newer_than(&self, milliseconds: i64) -> bool {
+        self.modified.as_millis() as i64 > milliseconds
+    }
+
     /// `content` is what the file was found to hold.
     pub(super) fn stamp(&self, content: &digest::Digest) -> u64 {
         let own = [self.size, self.inode, self.modified.as_nanos() as u64, self.changed.as_nanos() as u64];

@@ -101,7 +101,7 @@ fn judge_pth(job: &Job, name: &str, managed: &HashSet<&str>) -> (String, bool) {
     let site = &job.site().path;
     let content = String::from_utf8_lossy(&std::fs::read(site.join(name)).unwrap_or_default()).into_owned();
     let runs_code = content.lines().any(|line| line.starts_with("import ") || line.starts_with("import\t"));
-    let Some(python) = job.python.as_ref().filter(|_| runs_code) else {
+    let Some(python) = job.python.as_ref().filter(|_| runs_code && !job.is_survey) else {
         return ("adds to the end of sys.path".into(), false);
     };
     let mut command = Command::new(&python.executable);

@@ -3,10 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::time::Duration;
 
 use torchup_host::dirs::{self, Scratch};
-use torchup_host::{Error, IoContext, Result, files, process};
+use torchup_host::toolchain::{cuda_toolkits, cxx};
+use torchup_host::{Error, IoContext, Result, files};
 use torchup_profile::builds::{self, NvccWheels};
 use torchup_profile::{Device, Extension, Source};
 
@@ -49,16 +49,6 @@ impl Environment {
 enum Nvcc {
     System { home: PathBuf, version: String },
     Wheels { wheels: &'static NvccWheels, version: String },
-}
-
-/// The compiler in `CXX`, else the first of the usual names.
-pub(crate) fn cxx() -> Option<PathBuf> {
-    match dirs::env_text("CXX") {
-        Some(command) => {
-            which::which(&command).or_else(|_| which::which(command.split(' ').next().unwrap_or_default())).ok()
-        }
-        None => ["c++", "g++", "clang++"].iter().find_map(|name| which::which(name).ok()),
-    }
 }
 
 /// The architectures to compile for, as torch spells them: the profile's, else the GPUs' own.
@@ -167,7 +157,7 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
         ));
     }
     let major = |version: &str| version.split('.').next().unwrap_or_default().to_owned();
-    let toolkits = system_toolkits(extension);
+    let toolkits = cuda_toolkits(extension.env.get("CUDA_HOME").map(Into::into));
     let matching =
         toolkits.iter().filter(|(_, version)| major(version) == major(cuda)).min_by_key(|(_, version)| version != cuda);
     match (matching, build.and_then(|build| build.nvcc.as_ref())) {
@@ -185,26 +175,6 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
             Err(Error::new(kind, message, format!("install the CUDA {cuda} toolkit and set CUDA_HOME, {skip}")))
         }
     }
-}
-
-/// Each toolkit's folder and version, the user's own choice first.
-fn system_toolkits(extension: &Extension) -> Vec<(PathBuf, String)> {
-    let named = extension
-        .env
-        .get("CUDA_HOME")
-        .map(PathBuf::from)
-        .into_iter()
-        .chain(["CUDA_HOME", "CUDA_PATH"].into_iter().filter_map(dirs::env_path));
-    let on_path =
-        which::which("nvcc").ok().and_then(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
-    let root = dirs::env_path("TORCHUP_SYSROOT").unwrap_or_else(|| "/".into());
-    let usual = ["usr/local", "opt"].into_iter().flat_map(|folder| files::list(&root.join(folder)));
-    let homes = named.chain(on_path).chain(usual.filter(|home| files::name_of(home).starts_with("cuda")));
-    let version_of = |home: &Path| {
-        let banner = process::ask(Command::new(home.join("bin/nvcc")).arg("--version"), Duration::from_secs(30))?;
-        Some(banner.split_once("release ")?.1.split(',').next()?.trim().to_owned())
-    };
-    homes.filter_map(|home| Some((home.clone(), version_of(&home)?))).collect()
 }
 
 fn install_nvcc(job: &Job, wheels: &NvccWheels, scratch: &Scratch) -> Result<PathBuf> {

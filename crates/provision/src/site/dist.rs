@@ -48,6 +48,15 @@ impl Dist {
         Self { name, version, folder: PathBuf::new(), direct: None, installed_ms: None, requires: Some(requires) }
     }
 
+    /// What a system's or conda's installer leaves in place of a dist-info: `NAME-VERSION-py3.12.egg-info`.
+    pub(crate) fn of_egg_info(path: &Path) -> Option<Self> {
+        let name = files::name_of(path).strip_suffix(".egg-info")?.split('-').next()?.parse().ok()?;
+        let metadata =
+            std::fs::read_to_string(path.join("PKG-INFO")).or_else(|_| std::fs::read_to_string(path)).ok()?;
+        let version = metadata.lines().find_map(|line| line.strip_prefix("Version:"))?.trim().parse().ok()?;
+        Some(Self::inherited(name, version, Vec::new()))
+    }
+
     /// Those of extras stay, if they can be read.
     pub(crate) fn retain_requirements(&mut self, keep: impl Fn(&Requirement) -> bool) {
         let stays = |line: &String| line.parse().is_ok_and(|need| line.contains("extra ==") || keep(&need));

@@ -8,7 +8,7 @@ mod torch;
 use std::path::PathBuf;
 
 pub(crate) use dist::Dist;
-pub(crate) use needs::Needs;
+pub(crate) use needs::{Gap, Needs};
 use pep508_rs::PackageName;
 pub(crate) use torch::InstalledTorch;
 use torchup_host::files;

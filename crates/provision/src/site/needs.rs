@@ -24,6 +24,8 @@ pub(crate) struct Gap {
     pub(crate) is_missing: bool,
     /// uv may know better, through the user's overrides or because it compares URLs.
     pub(crate) is_debatable: bool,
+    /// The package that asks, and for what. `None` for the profile.
+    pub(crate) demand: Option<(PackageName, String)>,
 }
 
 impl Needs {
@@ -43,6 +45,7 @@ impl Needs {
                     text,
                     is_missing: installed.is_none(),
                     is_debatable: false,
+                    demand: None,
                 }),
                 None => needs.follow(
                     job,
@@ -80,7 +83,8 @@ impl Needs {
             }
             let asker = parent.as_ref().map_or("the profile".into(), ToString::to_string);
             let mut gap = |text: String, is_missing, is_debatable| {
-                self.gaps.push(Gap { name: name.clone(), text, is_missing, is_debatable })
+                let demand = parent.clone().map(|parent| (parent, bare(&need)));
+                self.gaps.push(Gap { name: name.clone(), text, is_missing, is_debatable, demand })
             };
             let Some(dist) = job.importable(name).iter().rfind(|dist| need.allows(&dist.version)) else {
                 match job.importable(name).last() {

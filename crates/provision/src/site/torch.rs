@@ -23,10 +23,7 @@ impl Site {
 impl InstalledTorch {
     /// `None` where its build is unknown. A Mac's looks like a CPU's.
     pub(crate) fn device(&self) -> Option<Device> {
-        let build = self.build.as_deref()?;
-        [("cu", Device::Cuda), ("rocm", Device::Rocm), ("cpu", Device::Cpu)]
-            .into_iter()
-            .find_map(|(start, device)| build.starts_with(start).then_some(device))
+        Device::of_build(self.build.as_deref()?)
     }
 
     /// As in "13.0".

@@ -42,7 +42,7 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
         problems.extend(unwritable(job, work.iter().any(|step| step.uses_uv())));
         problems.extend(too_little_space(job));
         facts.extend(resources::disk(job.venv().path()).map(|disk| format!("{} free", human_bytes(disk.free_bytes))));
-        if job.profile().torch.is_some() && toolchain::cxx().is_none() {
+        if job.profile().torch.is_some() && torchup_host::toolchain::cxx().is_none() {
             warnings.push(format!("there is no C++ compiler, which torch.compile needs: {}", toolchain::GET_CXX));
         }
     }

@@ -36,14 +36,9 @@ struct ReleaseArchive {
 pub(crate) static CONFIG: LazyLock<Config> =
     LazyLock::new(|| toml::from_str(include_str!("../../../../configs/uv.toml")).expect("the embedded table is valid"));
 
-/// A home folder can be shared by machines of several kinds.
-fn cached_path() -> PathBuf {
-    dirs::cache().join(format!("uv/{}-{}/uv", std::env::consts::OS, std::env::consts::ARCH))
-}
-
 /// A recent enough uv on PATH, else the one in the cache.
 pub(crate) fn find() -> Option<Uv> {
-    let programs = which::which_all("uv").into_iter().flatten().chain([cached_path()]);
+    let programs = which::which_all("uv").into_iter().flatten().chain([dirs::cached_uv()]);
     programs.filter_map(Uv::at).find(|uv| uv.version >= CONFIG.minimum)
 }
 
@@ -175,7 +170,7 @@ fn keep(archive: &Path, scratch: &Scratch) -> Result<()> {
         Uv::at(entry.into_path())
     });
     let uv = uv.ok_or_else(|| no_uv(&format!("{} holds no uv that runs on this machine", files::name_of(archive))))?;
-    files::rename(&uv.path, &cached_path())
+    files::rename(&uv.path, &dirs::cached_uv())
 }
 
 pub(crate) fn no_uv(message: &str) -> Error {

@@ -94,7 +94,7 @@ impl Venv {
     }
 
     /// Also true of a venv that has lost its `pyvenv.cfg`, but never of a Python installation or a conda environment.
-    fn is_venv(&self) -> bool {
+    pub(crate) fn is_venv(&self) -> bool {
         let has_standard_library =
             || self.site_minors().into_iter().any(|minor| self.site_packages(minor).with_file_name("os.py").exists());
         let activates =

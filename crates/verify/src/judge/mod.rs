@@ -90,33 +90,15 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
     let mut lines = message.lines();
     let telling: Vec<_> = lines.next().into_iter().chain(lines.find(|line| line.contains("error: "))).collect();
     let first_lines: String = telling.join(": ").chars().take(MAX_CHARS).collect();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| message.contains(phrase));
     let in_layer = |layer, detail: String, fix: String| Verdict { layer: Some(layer), ..Verdict::fail(detail, fix) };
-    if stage == Stage::Import {
-        in_layer(Layer::TorchBuild, format!("torch does not import: {first_lines}"), subject.repair_fix())
-    } else if says(&["CPU-only build", "no kernel image", "driver on your system is too old"]) {
-        let fix = format!(
-            "`{}` installs the build that fits this machine",
-            subject.repair_command.as_deref().unwrap_or("torchup up")
-        );
-        in_layer(Layer::TorchBuild, first_lines, fix)
-    } else if says(&["out of memory", "ALLOC_FAILED"]) {
-        in_layer(
-            Layer::Driver,
-            first_lines,
-            "free some memory (`nvidia-smi` shows what holds a GPU's), or ask for a smaller size".into(),
-        )
-    } else if stage == Stage::Device {
-        let hiding = ["CUDA", "HIP", "ROCR"].iter().map(|start| format!("{start}_VISIBLE_DEVICES")).find_map(|name| {
-            Some(format!("{name} is {:?}: unset it, and see `torchup detect`", std::env::var(&name).ok()?))
-        });
-        let closed = (subject.device == Some(Device::Rocm)).then(torchup_host::amd_access).flatten();
-        let fix = closed.map(|finding| format!("{}: {}", finding.cause, finding.fix)).or(hiding);
-        let fix = fix.unwrap_or("`torchup detect` shows the state of the driver".into());
-        in_layer(Layer::Driver, format!("torch cannot use the GPU: {first_lines}"), fix)
-    } else if says(&["InvalidCxxCompiler", "No working C++ compiler", "Failed to find C compiler"]) {
-        Verdict::fail(first_lines, "install a compiler (on Ubuntu `sudo apt install g++`)")
-    } else {
-        Verdict::fail(first_lines, subject.repair_fix())
+    match stage {
+        Stage::Import => {
+            in_layer(Layer::TorchBuild, format!("torch does not import: {first_lines}"), subject.repair_fix())
+        }
+        Stage::Device => {
+            let fix = "`torchup doctor` examines the driver and the variables that hide a GPU".into();
+            in_layer(Layer::Driver, format!("torch cannot use the GPU: {first_lines}"), fix)
+        }
+        Stage::Measure => Verdict::fail(first_lines, subject.repair_fix()),
     }
 }

@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Times `torchup explain` beside ripgrep, and `torchup doctor` beside torch's own report. Prints ratios from one run.
+
+It needs ripgrep, Python 3.11 or later, 1 GB of disk, and a venv with torch.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import random
+import re
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarking import HEADER, TORCHUP, Command, medians, report
+
+LOG_BYTES = 1 << 30
+LINES = [
+    "[rank{r}]: {{'loss': {x:.4f}, 'grad_norm': {y:.3f}, 'learning_rate': {x:.2e}, 'epoch': {y:.2f}}}\n",
+    "2026-12-25 09:{r:02}:11,{n:03} INFO trainer.py:{n} step {n} tokens/s {y:.1f} memory allocated {x:.2f} GiB\n",
+    "\x1b[32m {r}%|####      | {n}/1000 [00:{r:02}<01:12, {y:.2f}it/s]\x1b[0m\r",
+    "node{r}:{n}:{n} [{r}] NCCL INFO Channel 0{r}/0 : {r}[{r}] -> 1[1] via P2P/CUMEM, using network Socket\n",
+    "/srv/venv/lib/python3.12/site-packages/torch/utils/checkpoint.py:{n}: UserWarning: None of the inputs need it\n",
+]
+
+
+def write_log(path: Path) -> None:
+    """A training job's chatter, with its one error at the very end."""
+    draw = random.Random(0)
+    block = "".join(
+        draw.choice(LINES).format(r=draw.randrange(8), n=draw.randrange(1000), x=draw.random(), y=draw.random() * 99)
+        for _ in range(50_000)
+    ).encode()
+    with path.open("wb") as log:
+        for _ in range(LOG_BYTES // len(block) + 1):
+            log.write(block)
+        log.write(b"RuntimeError: CUDA error: no kernel image is available for execution on the device\n")
+
+
+def benchmark(torchup: Path, venv: Path, work: Path) -> bool:
+    source = (Path(__file__).resolve().parent.parent / "configs/failures.toml").read_text()
+    table = importlib.import_module("tomllib").loads(source)
+    patterns = [pattern for row in table["failure"] for pattern in row["patterns"]] + table["own_bugs"]
+    # A name may stand only once among ripgrep's groups.
+    unnamed = (re.sub(r"\(\?<\w+>", "(", pattern) for pattern in patterns)
+    (work / "patterns").write_text("\n".join(unnamed) + "\n")
+    write_log(work / "log")
+    search = ["rg", "--count", "--no-unicode", "--ignore-case", "--file", str(work / "patterns"), str(work / "log")]
+    explain, ripgrep = medians([[torchup, "explain", work / "log"], search], 3)
+    collect_env: Command = [venv / "bin/python", "-m", "torch.utils.collect_env"]
+    doctor, torchs = medians([[torchup, "doctor", "--venv", venv], collect_env], 5)
+    print(HEADER)
+    return all(
+        [
+            report("explain of 1 GB / ripgrep", explain.seconds, ripgrep.seconds, 5),
+            report("explain of 1 GB, memory / 100 MB", explain.megabytes, 100, 1, "MB"),
+            report("doctor / collect_env", doctor.seconds, torchs.seconds, 1 / 10),
+        ]
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("venv", type=Path)
+    parser.add_argument("--torchup", type=Path, default=TORCHUP)
+    arguments = parser.parse_args()
+    with tempfile.TemporaryDirectory() as work:
+        sys.exit(0 if benchmark(arguments.torchup.absolute(), arguments.venv.absolute(), Path(work)) else 1)
+
+
+if __name__ == "__main__":
+    main()

@@ -66,6 +66,15 @@ extra=(--burn 2)
 expect "one wrong product under load fails" fails matmul "$faults" FAULT=flaky_matmul
 expect "a healthy GPU passes a burn" "$torchup" verify --venv "$work/first" --only matmul --burn 10
 
+distributed=("$torchup" verify --venv "$work/first" --distributed)
+expect "its own ranks pass over NCCL" "${distributed[@]}"
+expect "torchrun's ranks pass" "$work/first/bin/torchrun" --standalone --nproc-per-node gpu --no-python "${distributed[@]}"
+gpus=$(nvidia-smi --list-gpus | wc -l)
+export OMPI_ALLOW_RUN_AS_ROOT=1 OMPI_ALLOW_RUN_AS_ROOT_CONFIRM=1
+expect "mpiexec's ranks pass" mpiexec -n "$gpus" "${distributed[@]}"
+extra=(--distributed --ranks $((gpus + 1)))
+expect "two ranks on one GPU fail" fails distributed
+
 # is_clean SEED: neither a failure nor a warning
 is_clean() {
     "$torchup" verify --venv "$work/first" --seed "$1" >"$work/healthy.log" 2>&1 && ! grep '^  WARN' "$work/healthy.log"

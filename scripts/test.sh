@@ -53,7 +53,8 @@ work=$(mktemp -d "${TMPDIR:-/var/tmp}/torchup-test.XXXXXX")
 trap 'rm -rf "$work"' EXIT
 
 stage "Tools"
-install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck
+install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck mpiexec.hydra:mpich
+[ -d /usr/share/lmod ] || install_system_programs lmod:lmod
 ensure_rust "$root"
 if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
     rustup component add clippy rustfmt || die "there is no clippy or no rustfmt" "install them with your Rust"
@@ -71,7 +72,7 @@ cargo fmt --check --manifest-path crates/native-probe/Cargo.toml
 cargo clippy --quiet --locked --manifest-path crates/native-probe/Cargo.toml --features doc-only -- --deny warnings
 target/tools/bin/ruff format --check --quiet
 target/tools/bin/ruff check --quiet
-shellcheck --external-sources scripts/*.sh .ci/run
+shellcheck --external-sources scripts/*.sh tests/fixtures/slurm/*.sh .ci/run
 
 stage "Tests with tiny wheels"
 cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
@@ -98,6 +99,14 @@ stage "Types of the Python source, against real torch"
 target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
 
 stage "Tests with real torch"
-cargo test --locked --release --workspace --test e2e -- --ignored --skip containers::
+cargo test --locked --release --workspace --test e2e -- --ignored --skip containers:: --skip slurm_
+
+stage "A job under Slurm"
+if [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then
+    PATH=$PATH:/usr/sbin install_system_programs slurmd:slurm-wlm ip:iproute2
+    cargo test --locked --release --workspace --test e2e -- --ignored slurm_
+else
+    echo "Skipped: its two nodes are namespaces, which only root can make."
+fi
 
 stage "All passed"

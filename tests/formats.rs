@@ -41,3 +41,13 @@ fn receipt_1_gives_back_its_container() {
     let output = world.torchup(&["run", "--json", "--venv", "venv", "--", "python"]);
     output.fails(3, "no-container-engine").says("registry.example/torch:25.08").says("no podman");
 }
+
+#[test]
+fn lock_1_and_bundle_1() {
+    let (world, bundle) = (World::new(), fixture("formats/bundle-1"));
+    for (flag, path) in [("--lock", bundle.join("pylock.toml")), ("--bundle", bundle)] {
+        let host = fixture("formats/host-1.json");
+        let plan = world.torchup(&["up", "--json", "--host", host.to_str().unwrap(), flag, path.to_str().unwrap()]);
+        assert_eq!(plan.succeeds().says("app").json()["torch"]["build"], "cu126");
+    }
+}

@@ -1,10 +1,13 @@
 //! End-to-end tests: the real binary, real uv and real Pythons, with tiny wheels and servers on loopback.
 
 mod bootstrap;
+mod bundles;
+mod clusters;
 mod containers;
 mod cures;
 mod damage;
 mod detect;
+mod distributed;
 mod docs;
 mod doctor;
 mod explain;
@@ -13,6 +16,7 @@ mod formats;
 mod indexes;
 mod inherit;
 mod interruptions;
+mod locks;
 mod nothing_lost;
 mod preflight;
 mod profiles;

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::PathBuf;
 
 use clap::{Args, Parser, Subcommand, value_parser};
-use torchup_profile::{BuildName, EngineName, ImageName, Name};
+use torchup_profile::{BuildName, EngineName, ImageName, Launcher, Name, Scheduler};
 use torchup_verify::TrainOptions;
 
 #[derive(Parser)]
@@ -29,10 +29,20 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
 
     /// Run the checks on an environment, and change nothing
     #[command(
-        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train\n  torchup verify --burn 60 --record notebook.md"
+        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train\n  torchup verify --burn 60 --record notebook.md\n  mpiexec -n 8 torchup verify --distributed"
     )]
     Verify(Verify),
 
+    /// Write the exact environment as a pylock.toml
+    #[command(after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml")]
+    Lock(Export),
+    /// Gather all that a machine without a network needs
+    #[command(after_help = "Example:\n  torchup bundle --host gh200.json -o train.tar")]
+    Bundle(Export),
+    /// Print a PBS or Slurm script that checks its GPUs and then runs a command on each
+    #[command(after_help = "Examples:\n  torchup job --nodes 2 --account ABC123 -- python train.py > job.sh\n  \
+        torchup job --nodes 8 --walltime 12:00:00 --submit -- python train.py")]
+    Job(Job),
     /// Examine any environment, from the driver up, and change nothing
     #[command(after_help = "Examples:\n  torchup doctor\n  torchup doctor --python /opt/conda/bin/python --markdown")]
     Doctor(Doctor),
@@ -107,6 +117,30 @@ pub(crate) struct Up {
     #[arg(long)]
     pub(crate) deep: bool,
 
+    /// Install exactly what this file from `torchup lock` holds
+    #[arg(long, value_name = "FILE", conflicts_with = "torch_build")]
+    pub(crate) lock: Option<PathBuf>,
+    /// Install from this folder or archive from `torchup bundle`, with no network
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["torch_build", "lock", "wheelhouse"])]
+    pub(crate) bundle: Option<PathBuf>,
+    #[command(flatten)]
+    pub(crate) supply: Supply,
+}
+
+#[derive(Args)]
+pub(crate) struct Export {
+    #[command(flatten)]
+    pub(crate) place: Place,
+    /// Where to write. A bundle is a folder, or one file if this ends in .tar
+    #[arg(short, long, value_name = "PATH")]
+    pub(crate) output: PathBuf,
+    #[command(flatten)]
+    pub(crate) supply: Supply,
+}
+
+/// What to install, from where, and for which machine.
+#[derive(Args)]
+pub(crate) struct Supply {
     /// Leave out this extension; may be repeated
     #[arg(long, value_name = "EXTENSION", value_delimiter = ',')]
     pub(crate) skip: Vec<Name>,
@@ -123,7 +157,7 @@ pub(crate) struct Up {
     #[arg(long, value_name = "DIR")]
     pub(crate) wheelhouse: Option<PathBuf>,
 
-    /// Plan for the machine in this file from `torchup detect --json`; implies --dry-run
+    /// For the machine in this file from `torchup detect --json`; `up` then only plans
     #[arg(long, value_name = "FILE")]
     pub(crate) host: Option<PathBuf>,
 }
@@ -145,6 +179,12 @@ pub(crate) struct Verify {
     #[arg(long)]
     pub(crate) native: bool,
 
+    /// Check the ranks of a job together: under a launcher its ranks, else one for each GPU here
+    #[arg(long)]
+    pub(crate) distributed: bool,
+    /// Without a launcher, start this many ranks [default: one for each GPU, or 2 on the CPU]
+    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u16).range(1..=256))]
+    pub(crate) ranks: Option<u16>,
     /// Hold the matmul's load for this long, and check every result
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
     pub(crate) burn: Option<u32>,
@@ -155,6 +195,50 @@ pub(crate) struct Verify {
 
     #[command(flatten)]
     pub(crate) train: Train,
+}
+
+#[derive(Args)]
+pub(crate) struct Job {
+    #[command(flatten)]
+    pub(crate) place: Place,
+    /// How many nodes
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
+    pub(crate) nodes: u32,
+    /// A rank for each [default: the profile's, else as many as this machine has, else 1]
+    #[arg(long, visible_alias = "ranks-per-node", value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
+    pub(crate) gpus_per_node: Option<u32>,
+    /// The project to charge
+    #[arg(long, value_name = "NAME")]
+    pub(crate) account: Option<String>,
+    /// The queue or partition
+    #[arg(long, visible_alias = "partition", value_name = "NAME")]
+    pub(crate) queue: Option<String>,
+    /// The time limit [default: the profile's, else 01:00:00]
+    #[arg(long, value_name = "HH:MM:SS")]
+    pub(crate) walltime: Option<String>,
+    /// The job's name
+    #[arg(long, default_value = "torchup")]
+    pub(crate) name: String,
+    /// pbs or slurm [default: the profile's, else the one on PATH]
+    #[arg(long, value_name = "NAME", value_parser = by_name::<Scheduler>)]
+    pub(crate) scheduler: Option<Scheduler>,
+    /// mpiexec, srun or torchrun [default: the profile's, else srun under Slurm and mpiexec under PBS]
+    #[arg(long, value_name = "NAME", value_parser = by_name::<Launcher>)]
+    pub(crate) launcher: Option<Launcher>,
+    /// Do not check the GPUs first
+    #[arg(long)]
+    pub(crate) no_verify: bool,
+    /// Submit the script, and print the job's id
+    #[arg(long)]
+    pub(crate) submit: bool,
+    /// The command of each rank
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD")]
+    pub(crate) command: Vec<String>,
+}
+
+/// By the word that a profile has for it.
+fn by_name<T: serde::de::DeserializeOwned>(word: &str) -> Result<T, String> {
+    serde_json::from_value(word.into()).map_err(|error| error.to_string().replace("unknown variant", "there is no"))
 }
 
 #[derive(Args)]

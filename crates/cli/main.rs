@@ -6,6 +6,7 @@ mod commands;
 mod container;
 mod outcome;
 mod selection;
+mod supply;
 mod ui;
 
 use std::process::ExitCode;
@@ -29,6 +30,9 @@ fn main() -> ExitCode {
     let outcome = match cli.command {
         Command::Up(args) => commands::up(args, &ui),
         Command::Verify(args) => commands::verify(args, &ui),
+        Command::Lock(args) => commands::lock(&args, &ui),
+        Command::Bundle(args) => commands::bundle(&args, &ui),
+        Command::Job(args) => commands::job(args, &ui),
         Command::Doctor(args) => commands::doctor(&args, &ui),
         Command::Explain { file } => commands::explain(file.as_deref(), &ui),
         Command::Detect => Ok(commands::detect(&ui)),

@@ -46,6 +46,7 @@ impl Selection {
             }
             (None, Some(receipt)) => {
                 let profile = match &receipt.origin {
+                    _ if receipt.lock.is_some() => receipt.stored_profile()?,
                     Origin::File(path) if Self::is_gone(path) => {
                         ui.warning(&format!("{} is gone; using the copy of it in the venv", path.display()));
                         receipt.stored_profile()?
@@ -68,6 +69,14 @@ impl Selection {
     /// A pipe, such as /dev/stdin, is gone once it has been read.
     pub(crate) fn is_gone(file: &Path) -> bool {
         !file.is_file() || (file.starts_with("/dev") && !file.starts_with("/dev/shm")) || file.starts_with("/proc")
+    }
+
+    /// On a cluster's login node, the machine with the GPUs of a compute node, and true.
+    pub(crate) fn with_compute_node(&self, host: Host) -> (Host, bool) {
+        match self.profile.cluster.compute_node(&host).filter(|_| self.device(&host) != Some(Device::Cpu)) {
+            Some(node) => (node, true),
+            None => (host, false),
+        }
     }
 
     pub(crate) fn device(&self, host: &Host) -> Option<Device> {

@@ -119,10 +119,17 @@ impl World {
         self.run("bash", &["-ec", &format!("PATH='{}/bin':'{folder}':$PATH\n{script}", self.venv.display())])
     }
 
+    /// Makes the wheelhouse the default index. `login` is as in "user:password".
+    pub(crate) fn serve_wheels(&mut self, login: Option<&str>) -> Server {
+        let server = Server::new(&self.root, login);
+        let address = server.url.replace("://", &login.map_or("://".into(), |login| format!("://{login}@")));
+        self.set("UV_DEFAULT_INDEX", format!("{address}/wheels"));
+        server
+    }
+
     /// A venv that torchup has never seen, and an index with the wheelhouse's packages.
     pub(crate) fn foreign_venv(&mut self, packages: &[&str]) -> Server {
-        let server = Server::new(&self.root, None);
-        self.set("UV_DEFAULT_INDEX", format!("{}/wheels", server.url));
+        let server = self.serve_wheels(None);
         self.run("uv", &["venv", "--python", "python3", "venv"]).succeeds();
         if !packages.is_empty() {
             self.pip(&[&["install", "--no-deps"], packages].concat());

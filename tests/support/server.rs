@@ -29,7 +29,8 @@ impl Server {
         let (root, listener, seen) = (root.to_owned(), server.clone(), requests.clone());
         std::thread::spawn(move || {
             for request in listener.incoming_requests() {
-                seen.lock().unwrap().push(request.url().into());
+                let range = header(&request, "Range").map(|range| format!(" {range}")).unwrap_or_default();
+                seen.lock().unwrap().push(format!("{}{range}", request.url()));
                 let response = match authorization {
                     Some(ref wanted) if header(&request, "Authorization").as_ref() != Some(wanted) => {
                         Response::from_data([]).with_status_code(401)
@@ -67,8 +68,13 @@ fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> 
     if let Ok(bytes) = std::fs::read(&path) {
         let tag = format!("\"{}\"", hex::encode(Sha256::digest(&bytes)));
         let is_unchanged = header(request, "If-None-Match").as_ref() == Some(&tag);
-        let response =
-            if is_unchanged { Response::from_data([]).with_status_code(304) } else { Response::from_data(bytes) };
+        let from = header(request, "Range")
+            .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse::<usize>().ok());
+        let response = match from {
+            _ if is_unchanged => Response::from_data([]).with_status_code(304),
+            Some(from) => Response::from_data(&bytes[from..]).with_status_code(206),
+            None => Response::from_data(bytes),
+        };
         let kind = if request.url().contains("/manifests/") {
             super::image::MANIFEST_TYPE
         } else {

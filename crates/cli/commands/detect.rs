@@ -7,7 +7,7 @@ use crate::outcome::Outcome;
 use crate::ui::Ui;
 
 pub(crate) fn detect(ui: &Ui) -> Outcome {
-    let host = torchup_host::detect();
+    let host = tracks::detect();
     let track = tracks::for_host(&host);
     facts(&host).iter().for_each(|(name, value)| ui.field(name, value));
     match &track {

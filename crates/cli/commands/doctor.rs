@@ -34,7 +34,7 @@ const NOTABLE: [&str; 12] = [
 ];
 
 pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
-    let (program, host) = (program(args)?, torchup_host::detect());
+    let (program, host) = (program(args)?, torchup_profile::tracks::detect());
     let surveyed =
         enter_container(&program, &host, ui).and_then(|()| torchup_provision::survey(&program, &host, args.deep));
     let mut diagnosis = doctor::examine(&host, surveyed.as_ref().ok());

@@ -3,6 +3,8 @@
 mod detect;
 mod doctor;
 mod explain;
+mod export;
+mod job;
 mod run;
 mod tracks;
 mod up;
@@ -11,6 +13,8 @@ mod verify;
 pub(crate) use detect::detect;
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;
+pub(crate) use export::{bundle, lock};
+pub(crate) use job::job;
 pub(crate) use run::{run, shell};
 pub(crate) use tracks::tracks;
 pub(crate) use up::up;

@@ -1,6 +1,7 @@
 //! `torchup run` and `torchup shell`.
 
-use torchup_host::{Image, Result};
+use torchup_host::{Image, Rank, Result};
+use torchup_profile::{Origin, Profile};
 use torchup_provision::{Receipt, Venv};
 
 use crate::args::{Place, Run};
@@ -10,26 +11,29 @@ use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
 
 pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
-    let venv = usable_venv(&args.place, ui)?;
-    let ended = torchup_launch::run(venv.path(), &args.command[0], &args.command[1..])?;
+    let (venv, profile) = usable_venv(&args.place, ui)?;
+    if Rank::from_env().is_some_and(|rank| rank.rank == 0 && rank.master_addr.is_none()) {
+        ui.warning("this launcher does not name its hosts: give every rank MASTER_ADDR, the host of rank 0");
+    }
+    let ended = torchup_launch::run(venv.path(), &args.command[0], &args.command[1..], profile.as_ref())?;
     ui.explain_command(&ended.diagnosis);
     ended.imitate()
 }
 
 pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
-    let venv = usable_venv(place, ui)?;
+    let (venv, profile) = usable_venv(place, ui)?;
     ui.status_line(&format!("A shell inside {}; `exit` leaves it.", venv.path().display()));
-    Err(torchup_launch::exec_shell(venv.path()))
+    Err(torchup_launch::exec_shell(venv.path(), profile.as_ref()))
 }
 
 /// Where the venv belongs in a container, this goes there and does not return.
-fn usable_venv(place: &Place, ui: &Ui) -> Result<Venv> {
+fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
     let (venv, named) = (place.venv()?, place.named_profile()?);
     let receipt = Receipt::read(&venv);
     let has_container =
         place.container.is_some() || receipt.as_ref().is_some_and(|receipt| receipt.container.is_some());
     if has_container && Image::current().is_none() {
-        let host = torchup_host::detect();
+        let host = torchup_profile::tracks::detect();
         let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
         if let Some(wish) = Wish::of_built(place, &selection.profile, receipt.as_ref())?
             && !wish.is_met(place, &selection.profile, &venv)
@@ -39,7 +43,12 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<Venv> {
     }
     container::warn_if_changed(receipt.as_ref(), &venv, ui);
     venv.require_usable()?;
-    match (receipt, named) {
+    // The file itself, where it can be had: the venv's copy lacks the variables that hold credentials.
+    let of_venv = receipt.as_ref().and_then(|receipt| match &receipt.origin {
+        Origin::File(path) if receipt.lock.is_some() || Selection::is_gone(path) => receipt.stored_profile().ok(),
+        origin => Profile::load(origin).or_else(|_| receipt.stored_profile()).ok(),
+    });
+    match (receipt, &named) {
         (Some(receipt), _) if !receipt.complete => {
             ui.warning(&format!("this venv is unfinished: run `{}`", command_for("up", &venv)))
         }
@@ -48,5 +57,5 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<Venv> {
         }
         _ => {}
     }
-    Ok(venv)
+    Ok((venv, named.or(of_venv)))
 }

@@ -1,11 +1,8 @@
 //! `torchup up`.
 
-use std::path::{Path, PathBuf};
-
 use torchup_host::text::{count, shell_word};
-use torchup_host::{Error, Host, Image, Log, Result, dirs};
-use torchup_profile::{Name, Profile};
-use torchup_provision::{Event, Provisioner, Receipt, Report, Request, Status, Venv};
+use torchup_host::{Image, Log, Result, dirs};
+use torchup_provision::{Bundle, Event, Lock, Provisioner, Receipt, Report, Request, Status, Venv};
 use torchup_verify::{Check, Options, Subject};
 
 use super::verify;
@@ -16,30 +13,55 @@ use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
 
 pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
-    let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
-    let options = Options::from_env()?;
-    let wheelhouse = args.wheelhouse.as_deref().map(existing_folder).transpose()?;
-    let host = args.host.as_deref().map_or_else(|| Ok(torchup_host::detect()), Host::from_file)?;
-    let receipt = Receipt::read(&venv).filter(|_| args.host.is_none());
+    let (venv, named, supply) = (args.place.venv()?, args.place.named_profile()?, &args.supply);
+    let mut options = Options::from_env()?;
+    let (wheelhouse, is_remote) = (supply.wheelhouse()?, supply.host.is_some());
+    let host = supply.host()?;
+    let receipt = Receipt::read(&venv).filter(|_| !is_remote);
     let (last_origin, last) =
         receipt.as_ref().map(|receipt| (receipt.origin.clone(), receipt.container.clone())).unzip();
-    let mut selection = Selection::new(named, receipt, &host, ui)?;
-    selection.torch_build = args.torch_build.or(selection.torch_build);
-    selection.skipped = known_extensions(args.skip, &selection.profile)?;
-    let (dry_run, offline) = (args.dry_run || args.host.is_some(), args.offline || dirs::env_flag("UV_OFFLINE"));
+
+    let open = |path| {
+        ui.begin_activity("bundle", "checking its files");
+        Bundle::open(&dirs::expand_home(path)).inspect(|_| ui.end_activity())
+    };
+    let bundle = args.bundle.as_deref().map(open).transpose()?;
+    let given = args.lock.as_deref().map(|path| Lock::read(&dirs::expand_home(path))).transpose()?;
+    let given = given.or(bundle.as_ref().map(|bundle| bundle.lock.clone()));
+    // A venv stays with its lock until a profile or a build is named.
+    let stays_locked = named.is_none()
+        && supply.torch_build.is_none()
+        && receipt.as_ref().is_some_and(|receipt| receipt.lock.is_some());
+    let lock = given.clone().map(Ok).or_else(|| stays_locked.then(|| Lock::of_venv(&venv))).transpose()?;
+    if let Some(named) = named.as_ref().filter(|_| given.is_some()) {
+        ui.warning(&format!("a lock holds its own profile, so {} is not used", named.origin));
+    }
+    let mut selection = Selection::new(given.map(|lock| lock.profile()).transpose()?.or(named), receipt, &host, ui)?;
+    supply.amend(&mut selection)?;
+    let (host, is_login_node) = selection.with_compute_node(host);
+    let plain = supply.request(&selection, &host, &venv)?;
+    let (dry_run, offline) = (args.dry_run || is_remote, plain.offline || bundle.is_some());
 
     // Another profile starts afresh, unless this is the container already.
     let last = last
         .flatten()
         .filter(|_| last_origin.as_ref() == Some(&selection.profile.origin) || Image::current().is_some());
     let wish = Wish::of(&args.place, &selection.profile, last.as_ref())?;
-    let is_outside = |wish: &&Wish| args.host.is_some() || !wish.is_met(&args.place, &selection.profile, &venv);
+    let is_outside = |wish: &&Wish| is_remote || !wish.is_met(&args.place, &selection.profile, &venv);
     let outside = wish.as_ref().filter(is_outside);
     match outside {
-        Some(_) if args.host.is_some() => torchup_launch::container::require_linux(&host)?,
+        Some(_) if is_remote => torchup_launch::container::require_linux(&host)?,
         Some(wish) => {
-            let container = wish.container(&selection, &venv, &host, wheelhouse.iter().cloned().collect())?;
-            container::bring_up(&container, &selection, &venv, &host, dry_run, offline, ui)?;
+            let files = [&wheelhouse, &args.lock, &args.bundle].into_iter().flatten().cloned().collect();
+            container::bring_up(
+                &wish.container(&selection, &venv, &host, files)?,
+                &selection,
+                &venv,
+                &host,
+                dry_run,
+                offline,
+                ui,
+            )?;
         }
         None => {}
     }
@@ -50,19 +72,19 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     first_step.iter().for_each(|step| ui.provision_event(&Event::Finished(step)));
 
     let request = Request {
-        profile: &selection.profile,
-        host: &host,
         // What an image holds cannot be seen from outside it.
-        host_is_remote: args.host.is_some() || outside.is_some(),
-        venv: &venv,
-        torch_build: selection.torch_build.clone(),
-        skip: selection.skipped.clone(),
+        host_is_remote: is_remote || outside.is_some(),
         offline,
-        wheelhouse,
+        wheelhouse: bundle.as_ref().map(|bundle| bundle.wheelhouse.clone()).or(wheelhouse),
         dry_run,
         deep: args.deep,
         container: record.clone(),
+        lock: lock.as_ref(),
+        ..plain
     };
+    if is_login_node {
+        options.only = vec!["libraries".into()];
+    }
     let log = Log::new("up");
     let events = |event: Event| ui.provision_event(&event);
     let mut provisioner = Provisioner::new(request, &log, &events);
@@ -99,6 +121,12 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
                 ));
             } else {
                 ui.verdict(&checks, None);
+            }
+            if is_login_node {
+                ui.result_line(&format!(
+                    "This node has no GPU. A job checks its own: {} --nodes 1 --submit -- CMD",
+                    command_for("job", &venv)
+                ));
             }
             match record {
                 Some(_) => ui.result_line(&format!("Enter it with: {}", command_for("shell", &venv))),
@@ -147,25 +175,4 @@ fn say_how_to_activate(venv: &Venv, ui: &Ui) {
         _ => "activate",
     };
     ui.result_line(&format!("Activate it with: source {}", shell_word(venv.bin().join(script))));
-}
-
-fn existing_folder(given: &Path) -> Result<PathBuf> {
-    dirs::expand_home(given).canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-        Error::bad_input(
-            "bad-arguments",
-            format!("the wheelhouse {} is not a folder", given.display()),
-            "check its path",
-        )
-    })
-}
-
-fn known_extensions(names: Vec<Name>, profile: &Profile) -> Result<Vec<Name>> {
-    let known: Vec<_> = profile.extensions.iter().map(|extension| &extension.name).collect();
-    let Some(unknown) = names.iter().find(|name| !known.contains(name)) else { return Ok(names) };
-    let fix = if known.is_empty() {
-        "leave out --skip".into()
-    } else {
-        format!("it has {}", torchup_host::text::some_of(known, 10, ", "))
-    };
-    Err(Error::bad_input("bad-arguments", format!("{} has no extension `{unknown}` to skip", profile.origin), fix))
 }

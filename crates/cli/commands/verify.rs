@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, Host, Image, Log, Result, dirs};
+use torchup_host::{Error, Host, Image, Log, Rank, Result, dirs};
 use torchup_profile::Device;
 use torchup_provision::{Receipt, Venv};
 use torchup_verify::{Check, Notebook, Options, Status, Subject};
@@ -14,9 +14,34 @@ use crate::selection::{Selection, command_for};
 use crate::ui::Ui;
 
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
+    let rank = Rank::from_env().filter(|_| args.distributed);
+    // The other checks would have every rank time all of its node's GPUs at once.
+    if rank.is_some() && (args.native || args.burn.is_some() || args.only.iter().any(|id| id != "distributed")) {
+        return Err(Error::bad_input(
+            "bad-arguments",
+            "under a launcher, --distributed runs alone",
+            "leave out --only, --native and --burn",
+        ));
+    }
+    if rank.as_ref().is_some_and(|rank| rank.rank > 0) {
+        ui.fall_silent();
+    }
+    let outcome = verify_as(args, rank, ui);
+    // What kept a rank from joining only it can say.
+    if outcome.is_err() {
+        ui.speak_again();
+    }
+    outcome
+}
+
+fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
     let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
+    let is_helper = rank.as_ref().is_some_and(|rank| rank.rank > 0);
+    let only = args.only.into_iter().chain(args.distributed.then(|| "distributed".into())).collect();
     let options = Options {
-        only: args.only,
+        only,
+        rank,
+        ranks: args.ranks,
         native: args.native,
         burn_seconds: args.burn,
         train: args.train.into(),
@@ -26,7 +51,7 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     if Image::current().is_none() {
         ui.status_line(&format!("Verifying {}", args.python.as_deref().unwrap_or(venv.path()).display()));
     }
-    let host = torchup_host::detect();
+    let host = torchup_profile::tracks::detect();
     let receipt = Receipt::read(&venv).filter(|_| args.python.is_none());
     let has_profile = args.python.is_none() || named.is_some();
     let selection = (has_profile || args.place.container.is_some())
@@ -50,7 +75,7 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
         venv.require_usable()?;
     }
-    let notebook = args.record.as_deref().map(Notebook::open).transpose()?;
+    let notebook = args.record.as_deref().filter(|_| !is_helper).map(Notebook::open).transpose()?;
     let may_build = options.native
         || options.only.iter().chain(wishes.checks.iter().flatten()).chain(&wishes.require).any(|id| id == "native");
     let mut subject = subject(&venv, selection.as_ref(), &host, Options { may_build, ..options });
@@ -65,6 +90,11 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
         (None, _) => "This machine has a GPU, so the checks must run on it".into(),
     });
 
+    if is_helper {
+        let mut outcome = Outcome::default();
+        outcome.is_negative = !torchup_verify::help_rank_0(&subject)?;
+        return Ok(outcome);
+    }
     let log = Log::new("verify");
     let checks = run_checks(&subject, &log, ui)?;
     ui.verdict(&checks, log.path());

@@ -39,7 +39,10 @@ impl Ui {
             .collect();
         self.write(stream, "");
         if failed == 0 {
-            let proof = match (has(Status::Pass, "train"), has(Status::Pass, "native")) {
+            let proof = match (
+                has(Status::Pass, "train") || has(Status::Pass, "distributed") || has(Status::Warn, "distributed"),
+                has(Status::Pass, "native"),
+            ) {
                 (true, _) => "This environment trains.",
                 (false, true) => "libtorch trains; training from Python was not checked.",
                 (false, false) => "Training was not checked.",

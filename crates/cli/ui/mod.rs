@@ -7,6 +7,7 @@ mod findings;
 mod steps;
 
 use std::io::{IsTerminal, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use activity::Activity;
@@ -16,6 +17,7 @@ use console::{Term, measure_text_width, style};
 pub(crate) struct Ui {
     /// Stdout then carries the JSON object alone, and the text for people goes to stderr.
     is_json: bool,
+    is_silent: Arc<AtomicBool>,
     activity: Arc<Mutex<Option<Activity>>>,
 }
 
@@ -32,7 +34,16 @@ impl Ui {
         // Text is always styled, and stripped again for a stream that takes no colour.
         console::set_colors_enabled(wants_colour);
         console::set_colors_enabled_stderr(wants_colour);
-        Self { is_json, activity: Arc::default() }
+        Self { is_json, is_silent: Arc::default(), activity: Arc::default() }
+    }
+
+    /// For all ranks of a job but the one that reports.
+    pub(crate) fn fall_silent(&self) {
+        self.is_silent.store(true, Ordering::Relaxed);
+    }
+
+    pub(crate) fn speak_again(&self) {
+        self.is_silent.store(false, Ordering::Relaxed);
     }
 
     pub(crate) fn json(&self, value: &serde_json::Value) {
@@ -45,6 +56,13 @@ impl Ui {
     pub(crate) fn result_line(&self, text: &str) {
         if !self.is_json {
             self.write(Stream::Stdout, text);
+        }
+    }
+
+    /// Byte for byte, for text that a program will read.
+    pub(crate) fn verbatim(&self, text: &str) {
+        if !self.is_json {
+            let _ = std::io::stdout().write_all(text.as_bytes());
         }
     }
 
@@ -90,6 +108,9 @@ impl Ui {
 
     /// A reader that has gone away, as after a dropped SSH connection, must not stop the work.
     fn write(&self, stream: Stream, text: &str) {
+        if self.is_silent.load(Ordering::Relaxed) {
+            return;
+        }
         let text = if stream.is_terminal() { text.into() } else { console::strip_ansi_codes(text) };
         let print = || {
             let _ = match stream {

@@ -1,6 +1,6 @@
 //! A machine as plain data, detected or read from a host file.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
@@ -31,6 +31,9 @@ pub struct Host {
     /// What does not keep the GPUs from working, but may get in the way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Finding>,
+    /// The variables that tell which cluster it belongs to.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub site: BTreeMap<String, String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
@@ -85,6 +88,7 @@ impl Host {
             gpus: Vec::new(),
             findings: Vec::new(),
             warnings: Vec::new(),
+            site: BTreeMap::new(),
         }
     }
 

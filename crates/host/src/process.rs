@@ -65,6 +65,7 @@ impl Finished {
 /// What a watcher hears while the child runs.
 #[derive(Clone, Copy)]
 pub enum Activity<'a> {
+    Started { pid: u32 },
     Line(&'a str),
     Quiet { pid: u32 },
 }
@@ -110,6 +111,7 @@ pub fn run(command: &mut Command, deadline: Option<Duration>, watch: &mut dyn Fn
     forward(child.stderr.take(), Message::Stderr, sender.clone());
     thread::spawn(move || sender.send(Message::Ended(child.wait())));
 
+    watch(Activity::Started { pid });
     let started = Instant::now();
     let (mut stdout, mut lines) = (String::new(), VecDeque::new());
     let mut ended: Option<(Ending, Instant)> = None;

@@ -22,6 +22,11 @@ pub(crate) fn signal_group(leader: u32, signal: Signal) {
     }
 }
 
+/// Ends a child whose work has lost its point, with all that it has started.
+pub fn end_child(pid: u32) {
+    signal_group(pid, Signal::KILL);
+}
+
 /// On Ctrl-C, a hang-up or SIGTERM: ends the children, calls `last_words`, and dies of the same signal.
 pub fn on_interrupt(last_words: impl FnOnce(&str) + Send + 'static) {
     // Under `nohup` SIGHUP is ignored, and must stay so.

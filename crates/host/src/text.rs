@@ -12,14 +12,21 @@ pub const MAX_INPUT_BYTES: u64 = 1 << 20;
 /// Reads a user's file as UTF-8 or UTF-16, without its byte order mark and with `\n` line ends.
 /// `what` names the sort of file, as in "profile".
 pub fn read_input(path: &Path, what: &str) -> Result<String> {
+    read_input_up_to(path, what, MAX_INPUT_BYTES)
+}
+
+pub fn read_input_up_to(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     let kind = format!("bad-{}", what.replace(' ', "-"));
     let refuse = |problem: String, fix: &str| Error::bad_input(&kind, format!("{}{problem}", path.display()), fix);
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_INPUT_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
         .map_err(|cause| refuse(format!(": cannot read this {what}: {cause}"), "check the path"))?;
-    if bytes.len() as u64 > MAX_INPUT_BYTES {
-        return Err(refuse(format!(": a {what} may be 1 MiB at most"), "check that this is the right file"));
+    if bytes.len() as u64 > max_bytes {
+        return Err(refuse(
+            format!(": a {what} may be {} at most", human_bytes(max_bytes)),
+            "check that this is the right file",
+        ));
     }
     decode(&bytes).map_err(|line| refuse(format!(":{line}: this is not UTF-8 text"), "save the file as UTF-8"))
 }

@@ -1,8 +1,9 @@
-//! The environment of a command: in a venv, or in a container.
+//! The environment of a command: in a venv, a container or a batch job.
 //!
 //! Depends on `torchup-profile` and `torchup-host`, and never prints.
 
 pub mod container;
+pub mod job;
 mod relay;
 mod venv;
 mod watch;

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use torchup_host::{Error, Result, dirs, files};
+use torchup_host::{Error, Rank, Result, dirs, files};
+use torchup_profile::Profile;
 
 use crate::{Ended, watch};
 
@@ -16,9 +17,9 @@ const ZSHRC: &str = "ZDOTDIR=$TORCHUP_ZDOTDIR\n[ -f $ZDOTDIR/.zshrc ] && . $ZDOT
 
 /// Runs `program` with the venv active. Where its errors go to a terminal, this process becomes it, and returns only if
 /// it cannot be started. Elsewhere it is watched, so that a failure can be explained.
-pub fn run(venv: &Path, program: &OsStr, args: &[impl AsRef<OsStr>]) -> Result<Ended> {
-    let mut command = activated(venv, program);
-    command.args(args);
+pub fn run(venv: &Path, program: &OsStr, args: &[impl AsRef<OsStr>], profile: Option<&Profile>) -> Result<Ended> {
+    let mut command = activated(venv, program, profile);
+    command.args(args).envs(Rank::from_env().iter().flat_map(Rank::variables));
     if io::stderr().is_terminal() || dirs::env_flag("TORCHUP_NO_EXPLAIN") {
         return Err(replace_process(&mut command, venv));
     }
@@ -46,9 +47,9 @@ fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
 }
 
 /// Becomes the user's shell. Start-up files often put conda or pyenv first on PATH, so the venv is activated after them.
-pub fn exec_shell(venv: &Path) -> Error {
+pub fn exec_shell(venv: &Path, profile: Option<&Profile>) -> Error {
     let shell = dirs::env_path("SHELL").or_else(|| which::which("bash").ok()).unwrap_or_else(|| "/bin/sh".into());
-    let mut command = activated(venv, shell.as_os_str());
+    let mut command = activated(venv, shell.as_os_str(), profile);
     let start_up = dirs::cache().join("shell");
     let write = |name: &str, text: &str| files::write_atomically(&start_up.join(name), text.as_bytes()).is_ok();
     command.env("TORCHUP_ACTIVATE", venv.join("bin/activate"));
@@ -63,8 +64,9 @@ pub fn exec_shell(venv: &Path) -> Error {
     replace_process(&mut command, venv)
 }
 
-fn activated(venv: &Path, program: &OsStr) -> Command {
+fn activated(venv: &Path, program: &OsStr, profile: Option<&Profile>) -> Command {
     let mut command = Command::new(program);
+    command.envs(profile.into_iter().flat_map(Profile::default_env));
     command.env("VIRTUAL_ENV", venv).env("PATH", dirs::path_with(&venv.join("bin"))).env_remove("PYTHONHOME");
     command.envs(torchup_host::gpu_variables());
     command

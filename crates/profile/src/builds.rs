@@ -207,7 +207,7 @@ impl Build {
     }
 
     /// The oldest NVIDIA driver branch that runs this build on these GPUs.
-    pub(crate) fn driver_for(&self, hardware: &Hardware) -> Option<u32> {
+    pub fn driver_for(&self, hardware: &Hardware) -> Option<u32> {
         let of_gpus = table().gpu_driver.iter().filter(|row| hardware.sms.iter().any(|&sm| sm >= row.from_sm));
         of_gpus.map(|row| row.driver).chain([self.cuda.as_ref()?.driver]).max()
     }

@@ -47,6 +47,9 @@ pub(crate) struct Keys {
     pub(crate) extension: Vec<Spanned<ExtensionKeys>>,
     pub(crate) verify: Option<VerifyKeys>,
     pub(crate) container: Option<Container>,
+    pub(crate) cluster: Option<Spanned<crate::Cluster>>,
+    #[serde(default)]
+    pub(crate) env: BTreeMap<VariableName, Spanned<String>>,
     pub(crate) detect: Option<DetectKeys>,
     pub(crate) status: Option<crate::tracks::Status>,
 }
@@ -86,6 +89,9 @@ pub(crate) struct SourceKeys {
 pub(crate) struct DetectKeys {
     pub(crate) vendor: Option<Vendor>,
     pub(crate) gpu_name: Option<String>,
+    /// Variables that a site sets. They choose its track on its login nodes too.
+    #[serde(default)]
+    pub(crate) env: BTreeMap<String, String>,
 }
 
 pub(crate) struct Document {

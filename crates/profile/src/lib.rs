@@ -3,6 +3,7 @@
 //! Everything here is a pure function of files and host data. Depends on `torchup-host` alone.
 
 pub mod builds;
+mod cluster;
 mod container;
 mod device;
 mod document;
@@ -13,6 +14,7 @@ pub mod tracks;
 mod values;
 mod verification;
 
+pub use cluster::{Cluster, Launcher, Scheduler};
 pub use container::{Container, EngineName};
 pub use device::Device;
 pub use document::Origin;

@@ -1,11 +1,13 @@
 //! Follows `extends`, and merges the chain of documents into one profile.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
 use torchup_host::{Error, Result, dirs, text};
 
 use crate::document::{Document, ExtensionKeys, SourceKeys, TorchKeys};
+use crate::values::VariableName;
 use crate::{Extension, Origin, Profile, Source, Torch, builds, tracks};
 
 const MAX_DEPTH: usize = 16;
@@ -45,6 +47,8 @@ impl Profile {
             extensions: Vec::new(),
             verify: Default::default(),
             container: Default::default(),
+            cluster: Default::default(),
+            env: Default::default(),
             files: Vec::new(),
         };
         chain.iter().rev().try_for_each(|document| profile.overlay(document))?;
@@ -59,6 +63,20 @@ impl Profile {
             Origin::File(path) => self.files.extend(std::path::absolute(path)),
         }
         keys.container.iter().for_each(|container| self.container.overlay(document, container));
+        self.env.extend(variables(document, &keys.env)?);
+        if let Some(table) = &keys.cluster {
+            self.cluster.overlay(table.get_ref());
+            let is_arch = |arch: &String| {
+                arch.starts_with("gfx") || arch.strip_prefix("sm_").is_some_and(|sm| sm.parse::<u32>().is_ok())
+            };
+            if !self.cluster.gpu_arch.as_ref().is_none_or(is_arch) {
+                return Err(document.error(
+                    table,
+                    "`gpu_arch` is not an architecture",
+                    "write one such as \"sm_80\" or \"gfx90a\"",
+                ));
+            }
+        }
         if let Some(python) = &keys.python {
             self.python = python.get_ref().clone();
         }
@@ -131,12 +149,7 @@ impl Profile {
             }
         };
         let extension = &mut self.extensions[position];
-        for (name, value) in &keys.env {
-            if value.get_ref().contains('\0') {
-                return Err(document.error(value, "a variable cannot hold a NUL character", "remove it"));
-            }
-            extension.env.insert(name.to_string(), value.get_ref().clone());
-        }
+        extension.env.extend(variables(document, &keys.env)?);
         extension.cuda = keys.cuda.or(extension.cuda);
         extension.torch = keys.torch.clone().or(extension.torch.take());
         Ok(())
@@ -155,6 +168,14 @@ impl Profile {
             _ => Ok(()),
         }
     }
+}
+
+fn variables(document: &Document, table: &BTreeMap<VariableName, Spanned<String>>) -> Result<Vec<(String, String)>> {
+    if let Some(value) = table.values().find(|value| value.get_ref().contains('\0')) {
+        return Err(document.error(value, "a variable cannot hold a NUL character", "remove it"));
+    }
+    table.iter().for_each(|(name, value)| torchup_host::guard_variable(&name.to_string(), value.get_ref()));
+    Ok(table.iter().map(|(name, value)| (name.to_string(), value.get_ref().clone())).collect())
 }
 
 fn source_of(document: &Document, table: &Spanned<SourceKeys>) -> Result<Source> {

@@ -8,8 +8,8 @@ use serde::Serialize;
 use torchup_host::{is_secret_name, redact};
 
 use crate::{
-    BuildName, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion,
-    Verification,
+    BuildName, Cluster, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers,
+    TorchVersion, Verification,
 };
 
 /// Serialises as a profile that extends nothing.
@@ -30,6 +30,11 @@ pub struct Profile {
     pub verify: Verification,
     #[serde(skip_serializing_if = "Container::is_default")]
     pub container: Container,
+    #[serde(skip_serializing_if = "Cluster::is_default")]
+    pub cluster: Cluster,
+    /// For commands, checks and jobs.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub env: BTreeMap<String, String>,
     /// The files that it was read from: its own, and those that it extends.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
@@ -74,10 +79,22 @@ impl Profile {
         }
     }
 
+    /// Its variables, less those that hold credentials.
+    pub fn public_env(&self) -> BTreeMap<String, String> {
+        let is_public = |(name, value): &(String, String)| !is_secret_name(name) && redact(value) == *value;
+        self.env.clone().into_iter().filter(is_public).collect()
+    }
+
+    /// Those of its variables that the user has not set.
+    pub fn default_env(&self) -> impl Iterator<Item = (&String, &String)> {
+        self.env.iter().filter(|(name, _)| std::env::var_os(name).is_none())
+    }
+
     /// The profile as one TOML document, without credentials.
     pub fn to_toml(&self) -> String {
         let mut public = self.clone();
         public.extensions.iter_mut().for_each(|extension| extension.env = extension.public_env());
+        public.env = self.public_env();
         redact(&toml::to_string(&public).unwrap_or_default())
     }
 }

@@ -51,6 +51,14 @@ pub fn status(name: &str) -> Option<Status> {
     load::open(&Origin::Track(name.into())).ok()?.keys.status
 }
 
+/// This machine, with the variables by which a track knows its site.
+pub fn detect() -> Host {
+    let rules = names().filter_map(|name| load::open(&Origin::Track(name.into())).ok()?.keys.detect);
+    let site =
+        rules.flat_map(|rule| rule.env.into_keys()).filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+    Host { site: site.collect(), ..torchup_host::detect() }
+}
+
 /// The track whose `[detect]` table matches with the most conditions.
 pub fn for_host(host: &Host) -> Result<&'static str> {
     if let Some(finding) = host.findings.first() {
@@ -78,6 +86,9 @@ fn conditions_met(rule: &DetectKeys, host: &Host) -> Option<usize> {
         let names = host.gpus.iter().filter_map(|gpu| gpu.name.as_deref());
         names.flat_map(|name| name.split(|c: char| c.is_whitespace() || c == '-')).any(|word| word == wanted)
     };
+    if !rule.env.is_empty() {
+        return rule.env.iter().all(|(name, value)| host.site.get(name) == Some(value)).then_some(usize::MAX);
+    }
     let device = Device::of_host(host);
     let matches = device.is_in(host) && rule.vendor == device.vendor() && rule.gpu_name.as_ref().is_none_or(is_named);
     matches.then_some(usize::from(rule.gpu_name.is_some()))

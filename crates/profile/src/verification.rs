@@ -9,7 +9,7 @@ use torchup_host::Result;
 use crate::document::{Document, nearest};
 
 /// The built-in checks, in the order of a report.
-pub const CHECK_IDS: [&str; 13] = [
+pub const CHECK_IDS: [&str; 14] = [
     "device",
     "bf16",
     "matmul",
@@ -23,6 +23,7 @@ pub const CHECK_IDS: [&str; 13] = [
     "finetune",
     "mlx",
     "native",
+    "distributed",
 ];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]

@@ -34,3 +34,17 @@ pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
         }),
     }
 }
+
+/// Writes a zip archive that holds `file` under `name`.
+pub(crate) fn zip_one(file: &Path, name: &str, archive: &Path) -> Result<()> {
+    let write = || -> io::Result<()> {
+        let mut zip = zip::ZipWriter::new(File::create(archive)?);
+        zip.start_file(
+            name,
+            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+        )?;
+        io::copy(&mut File::open(file)?, &mut zip)?;
+        Ok(zip.finish().map(drop)?)
+    };
+    write().or_could_not("write", archive)
+}

@@ -5,8 +5,9 @@ use std::io::{Read, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use reqwest::blocking::{Client, Response};
-use torchup_host::{Error, IoContext, Result, digest, dirs, text};
+use torchup_host::{Error, IoContext, Result, digest, dirs, files, text};
 use url::Url;
 
 use crate::job::Job;
@@ -16,7 +17,7 @@ const MAX_PAGE_BYTES: u64 = 64 << 20;
 
 /// A page's text, and its address after redirects.
 pub(crate) fn page(job: &Job, url: &Url) -> Result<(Url, String)> {
-    let response = get(job, url)?;
+    let response = get(job, url, 0)?;
     let address = response.url().clone();
     let mut text = String::new();
     response.take(MAX_PAGE_BYTES).read_to_string(&mut text).map_err(|cause| unreachable(url, &cause))?;
@@ -40,15 +41,31 @@ pub(crate) fn to_file(job: &Job, url: &Url, sha256: Option<&str>, path: &Path) -
     }
 }
 
+/// Like [`to_file`], but `path` appears only once it is whole, and a download that was cut off goes on where it ended.
+pub(crate) fn resumably(job: &Job, url: &Url, sha256: &str, path: &Path) -> Result<()> {
+    let draft = path.with_file_name(format!("{}.part", files::name_of(path)));
+    let is_resumed = draft.exists();
+    let mut outcome = to_file(job, url, Some(sha256), &draft);
+    if is_resumed && outcome.as_ref().is_err_and(|error| error.kind == "checksum-mismatch") {
+        files::remove(&draft)?;
+        outcome = to_file(job, url, Some(sha256), &draft);
+    }
+    outcome.and_then(|()| files::rename(&draft, path))
+}
+
 pub(crate) fn file_name(url: &Url) -> &str {
     url.path().rsplit('/').next().unwrap_or_default()
 }
 
 fn save(job: &Job, url: &Url, path: &Path) -> Result<()> {
-    let mut response = get(job, url)?;
-    let total = response.content_length().filter(|&bytes| bytes > 0);
-    let mut file = File::create(path).or_could_not("write", path)?;
-    let (mut buffer, mut received) = (vec![0; 1 << 18], 0);
+    // One byte short, so that a file which is whole still leaves a range to ask for.
+    let had = path.metadata().map_or(0, |found| found.len().saturating_sub(1));
+    let mut response = get(job, url, had)?;
+    let mut received = if response.status() == StatusCode::PARTIAL_CONTENT { had } else { 0 };
+    let total = response.content_length().filter(|&bytes| bytes > 0).map(|bytes| bytes + received);
+    let mut file = File::options().append(true).create(true).open(path).or_could_not("write", path)?;
+    file.set_len(received).or_could_not("write", path)?;
+    let mut buffer = vec![0; 1 << 18];
     loop {
         let read = response.read(&mut buffer).map_err(|cause| unreachable(url, &cause))?;
         if read == 0 {
@@ -61,7 +78,15 @@ fn save(job: &Job, url: &Url, path: &Path) -> Result<()> {
     }
 }
 
-fn get(job: &Job, url: &Url) -> Result<Response> {
+/// `from` is the first byte that is wanted. A server may send them all.
+fn get(job: &Job, url: &Url, from: u64) -> Result<Response> {
+    if job.request.offline {
+        return Err(Error::new(
+            "package-not-found",
+            format!("offline, {url} cannot be fetched"),
+            "add that file to the wheelhouse",
+        ));
+    }
     job.log.line(&format!("GET {url}"));
     let patience =
         dirs::env_text("UV_HTTP_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(PATIENCE_SECONDS);
@@ -74,6 +99,9 @@ fn get(job: &Job, url: &Url) -> Result<Response> {
     }
     let client = client.build().map_err(|cause| unreachable(url, &cause))?;
     let mut request = client.get(job.indexes().with_credentials(url)).header("Accept", "text/html, */*;q=0.1");
+    if from > 0 {
+        request = request.header("Range", format!("bytes={from}-"));
+    }
     if let Some((user, password)) = job.indexes().stored_login(url) {
         request = request.basic_auth(user, Some(password));
     }

@@ -14,7 +14,7 @@ use crate::inherit::{self, Base};
 use crate::python::Interpreter;
 use crate::site::{Dist, Needs, Site};
 use crate::uv::{Indexes, Uv};
-use crate::{ContainerRecord, Damage, Event, Receipt, Report, TorchReport, Venv};
+use crate::{ContainerRecord, Damage, Event, Lock, Receipt, Report, TorchReport, Venv};
 
 pub struct Request<'a> {
     pub profile: &'a Profile,
@@ -32,6 +32,8 @@ pub struct Request<'a> {
     pub deep: bool,
     /// The container that this runs in, or would. Its torch is inherited, unless a build is named.
     pub container: Option<ContainerRecord>,
+    /// Every package comes from this. The profile must be its own.
+    pub lock: Option<&'a Lock>,
 }
 
 impl<'a> Request<'a> {
@@ -49,6 +51,7 @@ impl<'a> Request<'a> {
             dry_run: false,
             deep: false,
             container: None,
+            lock: None,
         }
     }
 
@@ -221,7 +224,11 @@ impl<'a> Job<'a> {
         let extensions =
             self.profile().extensions.iter().filter_map(|extension| self.site().get(&extension.name.normalized));
         let theirs = extensions.flat_map(|dist| dist.requirements(&[])).filter(|need| need.name.as_ref() != "torch");
-        self.profile().packages.iter().cloned().chain(theirs).filter(|need| !self.is_extension(&need.name)).collect()
+        let pins = self.request.lock.into_iter().flat_map(Lock::pins);
+        pins.chain(self.profile().packages.iter().cloned())
+            .chain(theirs)
+            .filter(|need| !self.is_extension(&need.name))
+            .collect()
     }
 
     /// The torch that the venv has if it will do, else the one that it will get.

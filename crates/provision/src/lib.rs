@@ -5,10 +5,12 @@
 
 mod archive;
 mod audit;
+mod bundle;
 mod download;
 mod extension;
 mod inherit;
 mod job;
+mod lock;
 mod provisioner;
 mod python;
 mod receipt;
@@ -20,8 +22,11 @@ mod survey;
 mod uv;
 mod venv;
 
+pub use bundle::{Bundle, Manifest, bundle};
 pub use inherit::can_inherit;
 pub use job::Request;
+pub use lock::Lock;
+pub use lock::resolve::lock;
 pub use provisioner::Provisioner;
 pub use receipt::{ContainerRecord, Inherited, Receipt};
 pub use report::{Damage, Event, Report, Status, StepReport, TorchReport};

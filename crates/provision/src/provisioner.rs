@@ -6,13 +6,13 @@ use torchup_host::{Layer, Log, Result, redact};
 
 use crate::job::Job;
 use crate::steps::{self, Need, Step, preflight};
-use crate::venv::Lock;
+use crate::venv::Turn;
 use crate::{Event, Report, Request, Status, StepReport};
 
 /// Holds the venv's lock from its first change until it is dropped.
 pub struct Provisioner<'a> {
     job: Job<'a>,
-    lock: Option<Lock>,
+    lock: Option<Turn>,
     /// A second look after failed checks reports only what it changes.
     reports_changes_only: bool,
 }
@@ -67,8 +67,8 @@ impl<'a> Provisioner<'a> {
         if !self.job.request.host_is_remote {
             venv.refuse_foreign_folder()?;
         }
-        if !dry_run && self.lock.is_none() && Lock::exists(venv) {
-            self.lock = Some(Lock::acquire(venv, self.job.events)?);
+        if !dry_run && self.lock.is_none() && Turn::exists(venv) {
+            self.lock = Some(Turn::acquire(venv, self.job.events)?);
         }
         self.job.read_stamps();
         loop {
@@ -80,7 +80,7 @@ impl<'a> Provisioner<'a> {
                 return Ok((summary, plan));
             }
             // Another run may have begun since the plan was made, so it is made again under the lock.
-            self.lock = Some(Lock::acquire(venv, self.job.events)?);
+            self.lock = Some(Turn::acquire(venv, self.job.events)?);
         }
     }
 

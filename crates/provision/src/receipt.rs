@@ -37,6 +37,9 @@ pub struct Receipt {
     pub inherited: Option<Inherited>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub container: Option<ContainerRecord>,
+    /// The digest of the lock that it was built from, of which a copy lies beside this.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub lock: Option<String>,
 }
 
 /// Where the venv's torch comes from.
@@ -93,6 +96,7 @@ impl Receipt {
                 .as_ref()
                 .map(|base| Inherited { python: base.program.clone(), folders: base.folders.clone() }),
             container: job.request.container.clone(),
+            lock: job.request.lock.map(|lock| lock.anchored().digest()),
         }
     }
 
@@ -122,7 +126,8 @@ impl Receipt {
     /// Whether this run asks for something else than the last one did.
     pub(crate) fn is_of_another_request(&self, job: &Job) -> bool {
         let build = |name: &Option<BuildName>| name.as_ref().map(ToString::to_string);
-        self.inherited.is_some() != job.inherits()
+        self.lock != job.request.lock.map(|lock| lock.anchored().digest())
+            || self.inherited.is_some() != job.inherits()
             || self.profile != job.profile().to_toml()
             || build(&self.torch_build) != build(&job.request.torch_build)
     }
@@ -134,7 +139,11 @@ impl Receipt {
         Ok(json + "\n")
     }
 
-    pub(crate) fn write(&self, venv: &Venv) -> Result<()> {
+    pub(crate) fn write(&self, job: &Job) -> Result<()> {
+        let venv = job.venv();
+        if let Some(lock) = job.request.lock {
+            files::write_atomically(&venv.lock_copy(), lock.anchored().to_toml().as_bytes())?;
+        }
         files::write_atomically(&venv.receipt_file(), self.to_json()?.as_bytes())
     }
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use torchup_profile::Device;
 
 pub enum Event<'a> {
@@ -59,7 +59,7 @@ pub struct Damage {
     pub problem: String,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize)]
 pub struct TorchReport {
     /// `None` for a nightly that is not installed yet, or an inherited torch that is out of sight.
     pub version: Option<String>,

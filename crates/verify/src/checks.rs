@@ -26,6 +26,8 @@ pub(crate) enum Needs {
     AnyLibrary,
     /// mlx-lm, and no torch. Elsewhere than on a Mac, it is listed only for a profile that has it.
     Mlx,
+    /// Torch in several processes. It runs only when it is asked for.
+    Ranks,
 }
 
 macro_rules! check {
@@ -54,6 +56,7 @@ pub(crate) const CHECKS: &[Definition] = &[
     check!("grouped_mm", TorchBuild, judge::experts, Needs::Torch),
     check!("grouped_gemm", Libraries, judge::experts, Needs::Libraries(&["grouped-gemm"])),
     check!("bf16", TorchBuild, judge::bf16, Needs::Torch),
+    check!("distributed", TrainingStep, judge::distributed, Needs::Ranks),
     Definition { id: "native", layer: Layer::TorchBuild, source: None, judge: judge::native, needs: Needs::Torch },
 ];
 
@@ -78,6 +81,7 @@ impl<'a> Task<'a> {
             let is_due = options.only.is_empty() && subject.requires(check.id);
             // Without torch, a screen of skips would say nothing.
             let by_default = || match check.needs {
+                Needs::Ranks => false,
                 Needs::Mlx if subject.profile.is_none() => subject.host.os == Os::Macos,
                 Needs::Mlx => check.reason_to_skip(subject).is_none(),
                 _ => subject.device.is_some() || check.reason_to_skip(subject).is_none(),

@@ -5,6 +5,7 @@
 
 mod checks;
 mod command;
+mod distributed;
 mod figures;
 mod gate;
 mod history;
@@ -20,6 +21,7 @@ mod telemetry;
 mod transcript;
 mod verdict;
 
+pub use distributed::help_rank_0;
 pub use history::last_results;
 pub use notebook::Notebook;
 pub use options::{Options, TrainOptions};

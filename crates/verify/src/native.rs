@@ -82,7 +82,7 @@ pub(crate) fn prepare(subject: &Subject, log: &Log, progress: &dyn Fn(&str)) -> 
                 Answer::NotApplicable(format!("torchup knows no release of tch for torch {}", torch.release))
             })?;
             progress(&format!("building the native probe for torch {}, once", torch.version));
-            build(&torch, tch, log).map_err(Answer::BuildFailed)?
+            build(&torch, tch, log).map_err(Answer::Refused)?
         }
     };
     let mut command = Command::new(program);

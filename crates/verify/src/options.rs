@@ -1,7 +1,7 @@
 //! What the user has asked of a verification.
 
 use serde::Serialize;
-use torchup_host::{Error, Result, dirs};
+use torchup_host::{Error, Rank, Result, dirs};
 
 /// The probes get these as JSON.
 #[derive(Clone, Default, Serialize)]
@@ -12,6 +12,11 @@ pub struct Options {
     pub native: bool,
     /// Whether the native probe may be built, which takes a minute or two.
     pub may_build: bool,
+    /// This process's place, where a launcher has started it for the distributed check.
+    #[serde(skip)]
+    pub rank: Option<Rank>,
+    /// How many ranks to start here where none has.
+    pub ranks: Option<u16>,
     pub burn_seconds: Option<u32>,
     pub train: TrainOptions,
     pub matmul_size: Option<u32>,

@@ -42,7 +42,7 @@ pub(crate) enum Answer {
     #[serde(skip)]
     NotBuiltYet,
     #[serde(skip)]
-    BuildFailed(Error),
+    Refused(Error),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
@@ -95,12 +95,16 @@ impl Probes {
     }
 
     fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Transcript) -> Answer {
+        let answer_file = self.folder().join(format!("{}.json", check.id));
+        collect(&mut self.command(python, check, subject, &answer_file), "Python", &answer_file, subject, log)
+    }
+
+    pub(crate) fn command(&self, python: &Path, check: &Definition, subject: &Subject, answer_file: &Path) -> Command {
         let folder = self.folder();
-        let answer_file = folder.join(format!("{}.json", check.id));
         // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
         let waits = check.needs != Needs::TorchAlone && check.id != "device";
         let request = json!({
-            "device": subject.device.filter(|_| !matches!(check.needs, Needs::AnyLibrary | Needs::Mlx)).map(Device::in_torch),
+            "device": subject.device.filter(|_| !matches!(check.needs, Needs::AnyLibrary | Needs::Mlx | Needs::Ranks)).map(Device::in_torch),
             "inherited": subject.inherited,
             "libraries": subject.libraries(),
             "gate_file": waits.then(|| self.gate_file.to_string_lossy()),
@@ -110,7 +114,7 @@ impl Probes {
         });
         let mut command = Command::new(python);
         subject.activate(
-            command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(&answer_file),
+            command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(answer_file),
         );
         // A kernel from a warm cache would pass on a machine that can no longer compile.
         command.env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor")).env("TRITON_CACHE_DIR", folder.join("triton"));
@@ -119,7 +123,7 @@ impl Probes {
         command.env("OMP_WAIT_POLICY", "PASSIVE");
         // Images turn TF32 on, under which an fp32 product is not one.
         command.env_remove("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
-        collect(&mut command, "Python", &answer_file, subject, log)
+        command
     }
 }
 
@@ -135,10 +139,15 @@ pub(crate) fn collect(
         Ok(finished) => finished,
         Err(error) => return Answer::Died(error.message.clone()),
     };
-    let written = std::fs::read_to_string(answer_file).unwrap_or_default();
     let id = answer_file.file_stem().unwrap_or_default().display();
+    let written = std::fs::read_to_string(answer_file).unwrap_or_default();
     log.add(&format!("--- check {id}: {}\n{}\n{written}", finished.ending, finished.lines.join("\n")));
-    serde_json::from_str(&written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
+    answer_of(&finished, who, &written)
+}
+
+/// `written` is the text of its answer file.
+pub(crate) fn answer_of(finished: &process::Finished, who: &str, written: &str) -> Answer {
+    serde_json::from_str(written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
         let mut lines = finished.lines.iter().map(|line| line.trim());
         let said = match finished.ending {
             // After a signal, Python's last words are a stack, of which the top frame says where.

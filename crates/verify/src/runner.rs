@@ -7,13 +7,13 @@ use std::time::Instant;
 use torchup_host::{GpuState, Log, Result, resources};
 use torchup_profile::Device;
 
-use crate::checks::Task;
+use crate::checks::{Needs, Task};
 use crate::gate::Gate;
 use crate::ledger::{Ended, Ledger, Outcome};
 use crate::probe::Probes;
 use crate::telemetry::Telemetry;
 use crate::transcript::Transcript;
-use crate::{Check, Subject, command, judge, native};
+use crate::{Check, Subject, command, distributed, judge, native};
 
 /// A CUDA context and the cap on a probe's tensors.
 const GPU_MIB_PER_PROBE: u64 = 4096;
@@ -53,7 +53,8 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     let (sender, messages) = mpsc::channel();
     std::thread::scope(|scope| {
         let (run, queue) = (&run, &queue);
-        let wants_telemetry = subject.device == Some(Device::Cuda) && tasks.iter().any(|task| task.id() != "native");
+        let wants_telemetry = subject.device == Some(Device::Cuda)
+            && tasks.iter().any(|task| !matches!(task.id(), "native" | "distributed"));
         scope.spawn(move || run.telemetry.watch(wants_telemetry, stop));
         let start_worker = |sender: Sender<_>| scope.spawn(move || run.work_through(queue, &sender));
         // The first need not wait to learn how many may run beside it.
@@ -113,6 +114,10 @@ impl<'a> Run<'a> {
             return Outcome::Decided(judge::inapplicable(check.id, reason, subject));
         }
         let answer = match check.source {
+            Some(_) if check.needs == Needs::Ranks => {
+                wait_for_timed();
+                distributed::lead(probes, check, subject, transcript)
+            }
             Some(_) => probes.run(check, subject, transcript),
             None => native::prepare(subject, log, progress).map_or_else(
                 |answer| answer,

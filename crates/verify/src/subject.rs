@@ -42,7 +42,7 @@ impl Subject<'_> {
     /// Puts the environment's programs first on PATH.
     pub(crate) fn activate(&self, command: &mut Command) {
         command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))));
-        command.envs(torchup_host::gpu_variables());
+        command.envs(torchup_host::gpu_variables()).envs(self.profile.into_iter().flat_map(Profile::default_env));
     }
 
     /// The profile's distributions by their normalised names, torch first.

@@ -3,7 +3,7 @@
 pub(crate) mod cache;
 pub(crate) mod source;
 pub(crate) mod toolchain;
-mod tools;
+pub(crate) mod tools;
 
 use std::path::{Path, PathBuf};
 
@@ -23,7 +23,7 @@ const BYTES_PER_JOB: u64 = 4 << 30;
 pub(crate) fn wheel(job: &Job, extension: &Extension) -> Result<(PathBuf, String)> {
     let key = Key::of(job, extension);
     let cached = |wheel| (wheel, format!("installed the cached wheel{}", key.purpose()));
-    let located = match source::locate(job, extension) {
+    let located = match source::locate(job, extension, &job.venv().python()) {
         Ok(located) => located,
         // Without a network, or with its folder gone, the last build still serves.
         Err(error) => return key.newest_wheel().map(cached).ok_or(error),
@@ -54,7 +54,6 @@ fn compile(job: &Job, extension: &Extension, tree: &Path, scratch: &Scratch) -> 
     );
     environment.set("PYTHONUNBUFFERED", "1");
     for (name, value) in &extension.env {
-        torchup_host::guard_variable(name, value);
         environment.set(name, value);
     }
     let jobs = environment.get("MAX_JOBS").and_then(|jobs| jobs.parse().ok()).unwrap_or(1);

@@ -11,9 +11,9 @@ use url::Url;
 use walkdir::{DirEntry, WalkDir};
 
 use crate::job::Job;
-use crate::{archive, download, uv};
+use crate::{archive, download, lock, uv};
 
-pub(super) struct Located {
+pub(crate) struct Located {
     /// Changes whenever the content does: a checksum or a commit.
     pub(super) revision: String,
     place: Place,
@@ -27,6 +27,9 @@ enum Place {
 
 pub(crate) fn obstacle(job: &Job, extension: &Extension) -> Option<Error> {
     let Extension { name, source, .. } = extension;
+    if job.request.lock.is_some_and(|lock| lock.sources.is_some()) {
+        return None;
+    }
     let (kind, problem, fix) = match source {
         Source::Path { path } if !path.exists() => {
             ("no-source", format!("{} does not exist", path.display()), "correct its path")
@@ -42,20 +45,58 @@ pub(crate) fn obstacle(job: &Job, extension: &Extension) -> Option<Error> {
     Some(Error::new(kind, format!("extension {name}: {problem}"), format!("{fix}, or use `--skip {name}`")))
 }
 
-pub(super) fn locate(job: &Job, extension: &Extension) -> Result<Located> {
+/// Its archive's name in a bundle.
+pub(crate) fn bundled_name(extension: &Extension) -> String {
+    format!("{}.tar.gz", extension.name.normalized)
+}
+
+/// As the lock has it, unless that leaves the place to the profile.
+fn locked(job: &Job, extension: &Extension) -> Option<Located> {
+    let lock = job.request.lock?;
+    let locked = lock.extension(&extension.name.normalized)?;
+    let place = match (&lock.sources, &locked.sdist) {
+        (Some(folder), _) => Place::Path(folder.join(bundled_name(extension))),
+        (None, file) => Place::Archive {
+            url: Box::new(lock.address_of(job, file.as_ref()?)?),
+            sha256: Some(file.as_ref()?.sha256().into()),
+        },
+    };
+    let revision = if let Place::Archive { sha256: Some(sha256), .. } = &place { sha256 } else { &locked.revision };
+    Some(Located { revision: revision.clone(), place })
+}
+
+/// `python` is for uv.
+pub(crate) fn locate(job: &Job, extension: &Extension, python: &Path) -> Result<Located> {
+    if let Some(located) = locked(job, extension) {
+        return Ok(located);
+    }
     if let Some(error) = obstacle(job, extension) {
         return Err(error);
     }
     match &extension.source {
-        Source::Package { package } => locate_package(job, package),
+        Source::Package { package } => locate_package(job, package, python),
         Source::Git { git, rev } => Ok(Located { revision: commit_of(job, git, rev)?, place: Place::Git(git.clone()) }),
         Source::Path { path } => Ok(Located { revision: fingerprint(path)?, place: Place::Path(path.clone()) }),
     }
 }
 
 impl Located {
+    /// Its whole revision, and its file where it is one. `tree` is what [`Self::fetch`] gave.
+    pub(crate) fn exactly(&self, job: &Job, tree: &Path) -> Result<(String, Option<lock::File>)> {
+        Ok(match &self.place {
+            Place::Archive { url, sha256 } => {
+                let fetched =
+                    tree.ancestors().map(|folder| folder.join(download::file_name(url))).find(|file| file.is_file());
+                let sha256 = sha256.clone().or_else(|| digest::of_file(&fetched?).ok().map(hex::encode));
+                (sha256.clone().unwrap_or_default(), Some(lock::File::new(url, sha256)))
+            }
+            Place::Git(address) => (git(job, address, Some(tree), &["rev-parse", "HEAD"])?.trim().into(), None),
+            Place::Path(_) => (self.revision.clone(), None),
+        })
+    }
+
     /// Puts a copy inside `folder` and gives its root. A stale `build/` in the user's own tree would be reused.
-    pub(super) fn fetch(&self, job: &Job, folder: &Path) -> Result<PathBuf> {
+    pub(crate) fn fetch(&self, job: &Job, folder: &Path) -> Result<PathBuf> {
         let tree = folder.join("source");
         match &self.place {
             Place::Archive { url, sha256 } => {
@@ -71,9 +112,9 @@ impl Located {
 }
 
 /// uv finds the file, so that every index setting holds, and names it in a lock file.
-fn locate_package(job: &Job, package: &Requirement) -> Result<Located> {
+fn locate_package(job: &Job, package: &Requirement, python: &Path) -> Result<Located> {
     let scratch = Scratch::new()?;
-    let mut command = uv::pip(job, "compile", &job.venv().python())?;
+    let mut command = uv::pip(job, "compile", python)?;
     command
         .args(["--no-deps", "--no-binary=:all:", "--no-header", "--format=pylock.toml"])
         .arg(scratch.write("source.in", package.to_string())?);
@@ -179,7 +220,7 @@ fn io_error(cause: walkdir::Error) -> Error {
     Error::io("read", &path, &cause.into())
 }
 
-pub(super) fn fingerprint(root: &Path) -> Result<String> {
+pub(crate) fn fingerprint(root: &Path) -> Result<String> {
     let mut words = Vec::new();
     for entry in sources(root) {
         let entry = entry?;
@@ -210,6 +251,6 @@ fn copy_tree(original: &Path, copy: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn has_cuda_files(tree: &Path) -> bool {
+pub(crate) fn has_cuda_files(tree: &Path) -> bool {
     sources(tree).flatten().any(|entry| entry.path().extension().is_some_and(|extension| extension == "cu"))
 }

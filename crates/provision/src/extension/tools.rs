@@ -42,7 +42,25 @@ pub(super) fn into_folder(job: &Job, requirements: Vec<String>, folder: &Path) -
     install.with_flags(["--target".as_ref(), folder]).run(job, "install the build tools").map(drop)
 }
 
-fn declared(tree: &Path) -> Vec<Requirement> {
+/// What the source says that it needs once it is installed. Only a build can tell what a `setup.py` adds.
+pub(crate) fn run_time_needs(tree: &Path) -> Vec<Requirement> {
+    let read = |file: PathBuf| std::fs::read_to_string(file).unwrap_or_default();
+    let metadata = read(tree.join("PKG-INFO"));
+    let of_metadata = metadata
+        .lines()
+        .filter_map(|line| line.strip_prefix("Requires-Dist:"))
+        .filter(|line| !line.contains("extra =="));
+    let eggs: String =
+        torchup_host::files::list(tree).into_iter().map(|folder| read(folder.join("requires.txt"))).collect();
+    let project: Option<Value> = toml::from_str(&read(tree.join("pyproject.toml"))).ok();
+    let of_project = project.as_ref().and_then(|project| project.get("project")?.get("dependencies")?.as_array());
+    let lines = of_metadata
+        .chain(eggs.lines().take_while(|line| !line.starts_with('[')))
+        .chain(of_project.into_iter().flatten().filter_map(Value::as_str));
+    lines.filter_map(|line| line.trim().parse().ok()).collect()
+}
+
+pub(crate) fn declared(tree: &Path) -> Vec<Requirement> {
     // From this version on, setuptools makes wheels by itself.
     const WITHOUT_DECLARATION: &str = "setuptools>=70.1";
     let project =

@@ -54,7 +54,7 @@ fn conda_prefixes(home: &Path) -> Vec<PathBuf> {
         .into_iter()
         .chain(dirs::env_path("MAMBA_ROOT_PREFIX"))
         .chain(usual)
-        .chain(["/opt/conda".into()])
+        .chain([torchup_host::system_path("/opt/conda")])
         .collect();
     let registered = std::fs::read_to_string(home.join(".conda/environments.txt")).unwrap_or_default();
     (dirs::env_path("CONDA_PREFIX").into_iter())

@@ -62,15 +62,24 @@ pub(super) fn clean_copies(job: &Job, packages: &[Wanted]) -> Result<Stage> {
 impl Stage {
     fn install(job: &Job, packages: &[Wanted], flags: &[&str]) -> Result<Self> {
         let folder = Scratch::under(&job.venv().state().join("tmp"))?;
-        let (special, plain): (Vec<_>, Vec<_>) = packages.iter().partition(|package| package.torch_index.is_some());
+        let is_locked =
+            |package: &&Wanted| job.request.lock.is_some_and(|lock| lock.has(&package.name, &package.version));
+        let (locked, others): (Vec<_>, Vec<_>) = packages.iter().partition(is_locked);
+        let (special, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|package| package.torch_index.is_some());
         let named = special.iter().map(|package| (package.name.clone(), package.line.clone())).collect();
-        let install = Install {
+        let from_indexes = Install {
             requirements: plain.iter().map(|package| package.line.clone()).collect(),
             from_torch_index: special.iter().find_map(|package| package.torch_index).map(|index| (index, named)),
             ..Install::default()
         };
-        let install = install.with_flags(["--no-deps", "--prefix"]).with_flags([folder.path()]).with_flags(flags);
-        install.run(job, &format!("get a clean copy of {}", some_of(packages, 3, ", ")))?;
+        let from_lock =
+            Install { locked: locked.iter().map(|package| package.name.clone()).collect(), ..Install::default() };
+        for install in
+            [from_lock, from_indexes.with_flags(["--no-deps"])].into_iter().filter(|install| !install.is_empty())
+        {
+            let install = install.with_flags(["--prefix"]).with_flags([folder.path()]).with_flags(flags);
+            install.run(job, &format!("get a clean copy of {}", some_of(packages, 3, ", ")))?;
+        }
         let site = Site::read(folder.path().join(format!("lib/python3.{}/site-packages", job.python()?.minor())));
         match packages.iter().find(|package| site.get(&package.name).is_none()) {
             Some(package) => Err(crate::steps::had_no_effect(&format!("there is no clean copy of {package}"))),

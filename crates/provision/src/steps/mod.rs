@@ -3,7 +3,7 @@
 mod carry;
 mod extension;
 mod inherit;
-mod packages;
+pub(crate) mod packages;
 pub(crate) mod preflight;
 mod python;
 mod records;

@@ -10,7 +10,7 @@ use super::{Need, Step};
 use crate::inherit::resolve;
 use crate::job::Job;
 use crate::repair;
-use crate::site::{Needs, torch_name};
+use crate::site::{Gap, Needs, torch_name};
 use crate::uv::install::Install;
 use crate::uv::{self, wheelhouse};
 
@@ -26,6 +26,7 @@ impl Step for Packages {
         let torch = job.torch().map(|torch| torch.to_string());
         if job.site().dists.is_empty() && !gaps.is_empty() {
             let index = own_torch(job).map(|wanted| match torch_source(job, wanted) {
+                _ if job.request.lock.is_some() => " as locked".into(),
                 (_, Some(index)) => format!(" from {}", index.url()),
                 _ if job.request.wheelhouse.is_some() => String::new(),
                 _ => " from the default index".into(),
@@ -45,6 +46,18 @@ impl Step for Packages {
                 Need::Met(format!("{}{}", count(job.site().dists.len(), "package"), with(torch)))
             }
             names => Need::Work(format!("the profile no longer needs {}", some_of(names, 5, ", "))),
+        }
+    }
+
+    fn report_findings(&self, job: &Job) {
+        let is_extra = |name: &&PackageName| job.request.lock.is_some() && !job.needs().managed.contains(name);
+        let (doomed, names) = (dropped(job), job.site().dists.iter().map(|dist| &dist.name));
+        let extra: Vec<_> = names.filter(is_extra).filter(|name| !doomed.contains(name)).collect();
+        if !extra.is_empty() {
+            job.warn(&format!(
+                "the venv also holds packages of yours that the lock lacks: {}",
+                some_of(extra, 5, ", ")
+            ));
         }
     }
 
@@ -91,6 +104,7 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
     let installed = install_keeping_versions(job, install)?;
     job.forget_disk();
     refuse_wrong_build(job)?;
+    refuse_incomplete_lock(job)?;
     job.has_installed_torch |= !had_torch && job.site().torch().is_some();
     // uv has now seen and accepted these. One gap can hide another beneath it.
     loop {
@@ -119,7 +133,12 @@ fn audit_after_uv(job: &mut Job) -> Result<()> {
 }
 
 /// The whole profile as one installation.
-pub(super) fn wanted(job: &Job) -> Install {
+pub(crate) fn wanted(job: &Job) -> Install {
+    if let Some(lock) = job.request.lock {
+        let names = lock.packages().iter().map(|package| package.name.clone());
+        let is_inherited = |name: &PackageName| job.base.as_ref().is_some_and(|base| base.kept.contains(name));
+        return Install { locked: names.filter(|name| !is_inherited(name)).collect(), ..Install::default() };
+    }
     let excludes = job.profile().extensions.iter().map(|extension| extension.name.normalized.clone()).collect();
     let mut install = Install { excludes, ..Install::default() };
     let mut requirements = job.requirements();
@@ -174,13 +193,20 @@ pub(super) fn install_keeping_versions(job: &Job, install: Install) -> Result<Ve
         let is_in_question = job.site().get(name).is_none() || job.needs().will_replace(name);
         let is_allowed =
             requirements.iter().all(|need| &need.name != name || (need.allows(version) && need.url().is_none()));
-        is_in_question && is_allowed && !version.is_local() && (*name != torch_name() || job.target.torch.is_none())
+        job.request.lock.is_none()
+            && is_in_question
+            && is_allowed
+            && !version.is_local()
+            && (*name != torch_name() || job.target.torch.is_none())
     });
     let constraints: Vec<_> = remembered.map(|(name, version)| format!("{name}=={version}")).collect();
     let doing = "install the packages";
     let run = |install: Install| {
-        let install =
-            job.base.as_ref().map_or(Ok(install.clone()), |base| resolve::beside(job, base, &install, doing))?;
+        let install = job
+            .base
+            .as_ref()
+            .filter(|_| job.request.lock.is_none())
+            .map_or(Ok(install.clone()), |base| resolve::beside(job, base, &install, doing))?;
         if install.is_empty() { Ok(Vec::new()) } else { install.run(job, doing).map(|finished| finished.lines) }
     };
     let is_constrained = !constraints.is_empty();
@@ -203,6 +229,21 @@ fn may_leave_old_versions(job: &Job, error: &Error) -> bool {
         "package-not-found" | "no-wheel-for-platform" => is_new_request,
         _ => false,
     }
+}
+
+/// An extension can need a package that only its build reveals.
+fn refuse_incomplete_lock(job: &Job) -> Result<()> {
+    let is_unlocked = |gap: &&Gap| {
+        job.request
+            .lock
+            .is_some_and(|lock| gap.is_missing && lock.packages().iter().all(|package| package.name != gap.name))
+    };
+    let Some(gap) = job.needs().gaps.iter().find(is_unlocked) else { return Ok(()) };
+    Err(Error::new(
+        "bad-lock",
+        format!("the lock lacks a package: {}", gap.text),
+        format!("add {} to the profile's packages, and lock it again", gap.name),
+    ))
 }
 
 fn refuse_wrong_build(job: &Job) -> Result<()> {

@@ -28,11 +28,12 @@ pub(crate) struct Summary {
 /// `work` is the steps that have something to do.
 pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
     let started = Instant::now();
-    let mut problems = job.target.problems.clone();
+    let mut problems = job.request.lock.map(|lock| lock.obstacles(job)).unwrap_or_default();
+    problems.extend(job.target.problems.clone());
     let device = job.target.torch.as_ref().map(|torch| torch.device).filter(|&device| device != Device::Cpu);
     let of_host = job.request.host.warnings.iter().filter(|_| device.is_some());
     let mut warnings: Vec<_> = of_host.map(|warning| format!("{}: {}", warning.cause, warning.fix)).collect();
-    if device == Some(Device::Rocm) && !job.request.host_is_remote {
+    if device == Some(Device::Rocm) && !job.request.host_is_remote && !is_login_node(job) {
         problems.extend(torchup_host::amd_access().map(|finding| finding.to_error()));
     }
     let mut facts = vec![machine(job)];
@@ -52,6 +53,10 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
         Some(error) => Err(error),
         None => Ok(Summary { text: facts.join(", "), warnings, seconds: started.elapsed().as_secs_f64() }),
     }
+}
+
+fn is_login_node(job: &Job) -> bool {
+    job.profile().cluster.gpu_arch.is_some() && !torchup_host::system_path("/dev/kfd").exists()
 }
 
 fn machine(job: &Job) -> String {

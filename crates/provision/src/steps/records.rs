@@ -6,11 +6,11 @@ use torchup_host::text::count;
 use torchup_host::{Result, files};
 
 use super::{Need, Step};
-use crate::Receipt;
 use crate::extension::cache::Key;
 use crate::job::Job;
 use crate::receipt::Entry;
 use crate::site::{Dist, record};
+use crate::{Lock, Receipt};
 
 pub(super) struct Freeze;
 pub(super) struct WriteReceipt;
@@ -50,6 +50,9 @@ impl Step for WriteReceipt {
     fn inspect(&self, job: &mut Job) -> Need {
         let stored = std::fs::read(job.venv().receipt_file()).ok().filter(|_| !job.request.host_is_remote);
         match (stored, receipt_of(job).to_json()) {
+            _ if job.request.lock.is_some() && Lock::of_venv(job.venv()).is_err() => {
+                Need::Work("the venv has no copy of the lock".into())
+            }
             (Some(stored), Ok(json)) if stored == json.as_bytes() => Need::Met("up to date".into()),
             (Some(_), _) if job.receipt.as_ref().is_some_and(|receipt| receipt.complete) => {
                 Need::Work("the venv or its profile has changed".into())
@@ -61,7 +64,7 @@ impl Step for WriteReceipt {
 
     fn apply(&self, job: &mut Job) -> Result<String> {
         let receipt = receipt_of(job);
-        receipt.write(job.venv())?;
+        receipt.write(job)?;
         job.receipt = Some(receipt);
         Ok(format!("recorded {}", job.profile().origin))
     }

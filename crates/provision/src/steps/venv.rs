@@ -28,7 +28,7 @@ impl Step for MakeVenv {
         }
         if job.receipt.is_none() {
             // So that a plain `torchup up` can finish this job if it is cut off.
-            Receipt::begun(job).write(venv)?;
+            Receipt::begun(job).write(job)?;
         }
         if let Some(old) = moved::former_place(job) {
             moved::repoint_scripts(job, &old)?;

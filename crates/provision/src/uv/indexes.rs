@@ -87,6 +87,15 @@ impl Indexes {
         url
     }
 
+    /// `url`, with whatever login the user has for its server.
+    pub(crate) fn with_login(&self, url: &Url) -> Url {
+        let mut url = self.with_credentials(url);
+        if let Some((user, password)) = self.stored_login(&url) {
+            let _ = url.set_username(&user).and_then(|()| url.set_password(Some(&password)));
+        }
+        url
+    }
+
     /// The login for this server from uv's variables or `.netrc`, where no address holds one.
     pub(crate) fn stored_login(&self, url: &Url) -> Option<(String, String)> {
         self.with_credentials(url).username().is_empty().then_some(())?;

@@ -18,6 +18,8 @@ pub(crate) struct Install {
     pub(crate) requirements: Vec<String>,
     /// Requirements to take from an index of torch's own.
     pub(crate) from_torch_index: Option<(Index, Vec<(PackageName, String)>)>,
+    /// Packages to take from the job's lock, which leaves no room for the other lists.
+    pub(crate) locked: Vec<PackageName>,
     pub(crate) constraints: Vec<String>,
     /// Packages to leave out, whoever requires them.
     pub(crate) excludes: Vec<PackageName>,
@@ -33,7 +35,7 @@ impl Install {
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        self.requirements.is_empty() && self.from_torch_index.is_none()
+        self.requirements.is_empty() && self.from_torch_index.is_none() && self.locked.is_empty()
     }
 
     /// `doing` completes "could not …".
@@ -45,12 +47,23 @@ impl Install {
         super::run(job, &mut self.command(job, &scratch)?, doing)
     }
 
+    /// Resolves without installing, and gives the text of a `pylock.toml`.
+    pub(crate) fn compile(self, job: &Job, doing: &str) -> Result<String> {
+        let scratch = Scratch::new()?;
+        job.progress("resolving", None);
+        let mut trial = self.clone().with_flags(["--target".as_ref(), scratch.path().join("nowhere").as_os_str()]);
+        trial.fail_early_if_unreachable(job, &scratch, doing)?;
+        while trial.from_torch_index.is_some() && trial.redirect_companions(job, &scratch, doing)? {}
+        let mut command = Self { flags: self.flags, ..trial }.command_for("compile", job, &scratch)?;
+        Ok(super::run(job, command.args(["--format=pylock.toml", "--generate-hashes", "--no-header"]), doing)?.stdout)
+    }
+
     /// Asks only for the index pages of the named packages, with little patience.
     fn fail_early_if_unreachable(&self, job: &Job, scratch: &Scratch, doing: &str) -> Result<()> {
         let mut named = self.clone();
         named.requirements.retain(|line| !line.contains('@') && !line.starts_with('-'));
         named.flags.retain(|flag| flag != "--no-deps" && flag != "--dry-run");
-        if job.request.offline || named.is_empty() {
+        if job.request.offline || named.is_empty() || !named.locked.is_empty() {
             return Ok(());
         }
         let finished =
@@ -83,9 +96,32 @@ impl Install {
         Ok(named.len() > before)
     }
 
-    /// Requirements go in files, which keeps credentials out of the process list.
     fn command(&self, job: &Job, scratch: &Scratch) -> Result<Command> {
-        let mut command = super::pip(job, "install", self.python.as_ref().unwrap_or(&job.venv().python()))?;
+        self.command_for("install", job, scratch)
+    }
+
+    /// Requirements go in files, which keeps credentials out of the process list.
+    fn command_for(&self, verb: &str, job: &Job, scratch: &Scratch) -> Result<Command> {
+        let from_file = (verb == "install").then_some("-r");
+        let mut command = super::pip(job, verb, self.python.as_ref().unwrap_or(&job.venv().python()))?;
+        if let Some(lock) = job.request.lock.filter(|_| !self.locked.is_empty()) {
+            command
+                .env_remove("UV_NO_VERIFY_HASHES")
+                .args(from_file)
+                .arg(scratch.write("pylock.toml", lock.part(job, &self.locked))?);
+        }
+        // The macOS of MLX's wheels, where uv would assume an older one for another machine.
+        if self.flags.iter().any(|flag| flag.to_string_lossy().ends_with("-apple-darwin")) {
+            command.env(
+                "MACOSX_DEPLOYMENT_TARGET",
+                job.request
+                    .host
+                    .os_version
+                    .as_deref()
+                    .and_then(|version| version.split('.').next())
+                    .map_or("14.0".into(), |major| format!("{major}.0")),
+            );
+        }
         let mut lines = self.requirements.clone();
         if !self.constraints.is_empty() {
             // Inside the file, since the flag would replace the user's UV_CONSTRAINT.
@@ -93,10 +129,10 @@ impl Install {
             lines.push("-c constraints.txt".into());
         }
         if !lines.is_empty() {
-            command.arg("-r").arg(scratch.write("requirements.txt", lines.join("\n"))?);
+            command.args(from_file).arg(scratch.write("requirements.txt", lines.join("\n"))?);
         }
         if let Some((index, named)) = &self.from_torch_index {
-            command.arg("-r").arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
+            command.args(from_file).arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
             // From this release on, naming a pre-release no longer makes uv prefer one.
             if index.is_nightly && job.uv()?.version >= pep440_rs::Version::new([0, 12, 1]) {
                 command.args(named.iter().map(|(name, _)| format!("--prerelease-package={name}=allow")));
@@ -107,6 +143,13 @@ impl Install {
             let ours = file_url(&scratch.write("excludes.txt", names.join("\n"))?);
             command
                 .env("UV_EXCLUDE", format!("{ours} {}", dirs::env_text("UV_EXCLUDE").unwrap_or_default()).trim_end());
+        }
+        // Otherwise hundreds of ranks would each compile every module, onto one file system.
+        if !job.profile().cluster.is_default()
+            && dirs::env_text("UV_COMPILE_BYTECODE").is_none()
+            && self.flags.is_empty()
+        {
+            command.env("UV_COMPILE_BYTECODE", "1");
         }
         command.args(&self.flags);
         Ok(command)

@@ -11,18 +11,18 @@ use regex::Regex;
 use serde::Deserialize;
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::{Error, Os, Result, files, process};
-use torchup_profile::Specifiers;
+use torchup_profile::{Profile, Specifiers};
 use url::Url;
 
 use super::{PATIENCE_SECONDS, Uv, wheelhouse};
 use crate::job::Job;
 use crate::python::search;
-use crate::{archive, download};
+use crate::{Request, archive, download};
 
 #[derive(Deserialize)]
 pub(crate) struct Config {
     pub(crate) minimum: Version,
-    from_index: Specifiers,
+    pub(crate) from_index: Specifiers,
     archive: ReleaseArchive,
 }
 
@@ -44,6 +44,18 @@ pub(crate) fn find() -> Option<Uv> {
 
 pub(crate) fn in_wheelhouse(job: &Job) -> Option<PathBuf> {
     wheelhouse::wheels_of(job, "uv").into_iter().find(|(version, _)| version >= &CONFIG.minimum).map(|(_, wheel)| wheel)
+}
+
+/// For a job whose host may be another machine.
+pub(crate) fn install_for_this_machine(job: &Job) -> Result<()> {
+    let (here, bare) =
+        (torchup_host::detect(), Profile::from_toml(job.profile().origin.clone(), None, "packages = []")?);
+    let request = Request {
+        offline: job.request.offline,
+        wheelhouse: job.request.wheelhouse.clone(),
+        ..Request::new(&bare, &here, job.venv())
+    };
+    install(&Job::new(request, job.log, job.events)).map(drop)
 }
 
 /// Tries each source in turn, and says which one served.

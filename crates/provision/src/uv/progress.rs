@@ -27,7 +27,7 @@ impl<'a> Tracker<'a> {
                 self.written_bytes = bytes_written(pid).unwrap_or_default();
                 self.show_downloads();
             }
-            Activity::Quiet { .. } => {}
+            Activity::Started { .. } | Activity::Quiet { .. } => {}
         }
     }
 

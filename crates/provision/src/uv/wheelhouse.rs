@@ -32,3 +32,13 @@ pub(crate) fn wheels_of(job: &Job, package: &str) -> Vec<(Version, PathBuf)> {
     wheels.sort_by(|a, b| b.cmp(a));
     wheels
 }
+
+/// A name under which [`wheels_of`] finds a file on this kind of machine.
+pub(crate) fn name_for(job: &Job, package: &str, version: &Version) -> String {
+    let host = job.request.host;
+    let platform = match host.os {
+        Os::Macos => format!("macosx_11_0_{}", host.arch.replace("aarch64", "arm64")),
+        Os::Linux => format!("linux_{}", host.arch),
+    };
+    format!("{package}-{version}-py3-none-{platform}.whl")
+}

@@ -1,13 +1,13 @@
 //! A venv's folder: where things are in it, and whether it is one.
 
-mod lock;
 pub(crate) mod moved;
+mod turn;
 
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-pub(crate) use lock::Lock;
 use torchup_host::{Error, Result, dirs, files, text};
+pub(crate) use turn::Turn;
 
 #[derive(Clone, Debug)]
 pub struct Venv {
@@ -64,6 +64,10 @@ impl Venv {
         self.state().join("receipt.json")
     }
 
+    pub(crate) fn lock_copy(&self) -> PathBuf {
+        self.state().join("pylock.toml")
+    }
+
     pub(crate) fn site_packages(&self, minor: u64) -> PathBuf {
         self.path.join(format!("lib/python3.{minor}/site-packages"))
     }
@@ -100,7 +104,7 @@ impl Venv {
         let activates =
             || std::fs::read_to_string(self.path.join("bin/activate")).is_ok_and(|text| text.contains("VIRTUAL_ENV"));
         self.path.join("pyvenv.cfg").is_file()
-            || Lock::exists(self)
+            || Turn::exists(self)
             || (activates() && !self.site_minors().is_empty() && !has_standard_library())
     }
 

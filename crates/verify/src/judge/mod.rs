@@ -1,6 +1,7 @@
 //! Pure functions from a probe's answer to a verdict.
 
 mod device;
+mod distributed;
 mod kernels;
 mod libraries;
 mod speed;
@@ -9,6 +10,7 @@ mod tests;
 mod train;
 
 pub(crate) use device::device;
+pub(crate) use distributed::distributed;
 pub(crate) use kernels::{bf16, compile, experts, varlen_attn};
 pub(crate) use libraries::libraries;
 pub(crate) use speed::{bandwidth, figure, matmul};
@@ -64,7 +66,7 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> V
         }
         Answer::NotApplicable(reason) => inapplicable(definition.id, reason, subject),
         Answer::NotBuiltYet => Verdict::skip("not built yet: `torchup verify --native` builds it"),
-        Answer::BuildFailed(error) => Verdict::fail(&error.message, &error.fix),
+        Answer::Refused(error) => Verdict::fail(&error.message, &error.fix),
         Answer::Error { stage, message } => exception(*stage, message, subject),
         Answer::TimedOut(how) => Verdict::fail(
             how,

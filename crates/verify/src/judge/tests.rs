@@ -193,3 +193,59 @@ fn on_a_mac_mlx_must_train_on_the_gpu() {
     };
     assert_eq!([run(Device::Mps, "mps"), run(Device::Mps, "cpu"), run(Device::Cpu, "cpu")], [Pass, Fail, Pass]);
 }
+
+/// Derecho's GPU partition: 82 nodes of four.
+fn partition(change: impl Fn(usize, &mut Value)) -> (Status, String) {
+    let rank = |rank: usize| {
+        let mut report = json!({
+            "rank": rank, "host": format!("deg{:04}", rank / 4), "gpu": (rank % 4).to_string(), "uuid": format!("GPU-{rank}"),
+            "name": "A100", "device": "cuda", "backend": "nccl", "transports": ["NET/AWS Libfabric", "P2P"], "fabric": "Slingshot",
+            "python": "3.12.1", "torch": "2.13.0", "packages": "a", "driver": "535", "weights": "w", "has_learnt": true,
+            "dtype": "bf16", "comparisons": [{"name": "product", "rms": 2e-3, "max": 4e-3}], "tflops": 240.0, "own_seconds": 0.002,
+            "wrong_sums": 0, "all_reduce_bytes": 1e9, "all_reduce_seconds": 0.1,
+        });
+        change(rank, &mut report);
+        report
+    };
+    let verdict = judged("distributed", json!({"ranks": (0..328).map(rank).collect::<Vec<_>>()}));
+    assert!(verdict.1.len() < 15 * 55, "it would not fit a screen: {}", verdict.1);
+    verdict
+}
+
+#[test]
+fn the_report_of_328_ranks_fits_a_screen_and_names_the_bad_ones() {
+    let set = |ranks: &[usize], key: &str, value: Value| {
+        partition(|rank, report| ranks.contains(&rank).then(|| report[key] = value.clone()).unwrap_or(()))
+    };
+    // 1 GB in 0.1 s, times 2 (n - 1) / n.
+    assert_verdict(
+        partition(|_, _| {}),
+        Pass,
+        "328 ranks on 82 hosts, nccl over NET/AWS Libfabric, P2P: all-reduce right, at 20 GB/s",
+    );
+    assert_verdict(
+        set(&[9, 300], "tflops", json!(180.0)),
+        Warn,
+        "rank 9 (deg0002, GPU 1) computes at 75% of the others' speed; rank 300 (deg0075, GPU 0)",
+    );
+    assert_verdict(set(&[9], "tflops", json!(100.0)), Fail, "rank 9 (deg0002, GPU 1)");
+    assert_verdict(set(&[9], "own_seconds", json!(0.05)), Warn, "takes 50 ms");
+    assert_verdict(set(&[0], "torch", json!("2.12.0")), Fail, "rank 0 (deg0000, GPU 0) has torch 2.12.0, not 2.13.0");
+    assert_verdict(set(&[5], "uuid", json!("GPU-4")), Fail, "ranks 4 (deg0001, GPU 0), 5 (deg0001, GPU 1) shares");
+    assert_verdict(set(&[5], "device", json!("cpu")), Fail, "not on the intended device");
+    assert_verdict(
+        set(&[5], "transports", json!(["NET/Socket"])),
+        Warn,
+        "fallen back to TCP, though the nodes have Slingshot",
+    );
+    assert_verdict(
+        partition(|rank, report| report["trouble"] = format!("failed: {}", rank.to_string().repeat(60)).into()),
+        Fail,
+        "and 325 more",
+    );
+    assert_verdict(
+        partition(|rank, report| report["tflops"] = (if rank % 3 == 0 { 150 } else { 240 }).into()),
+        Warn,
+        "and 104 more",
+    );
+}

@@ -11,11 +11,11 @@ use torchup_host::{Error, IoContext, Result, files};
 use crate::{Event, Venv};
 
 /// A POSIX lock: it works over NFS, names its holder, and ends with the process.
-pub(crate) struct Lock {
+pub(crate) struct Turn {
     _file: File,
 }
 
-impl Lock {
+impl Turn {
     fn path(venv: &Venv) -> PathBuf {
         venv.state().join("lock")
     }

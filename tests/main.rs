@@ -1,8 +1,10 @@
 //! End-to-end tests: the real binary, real uv and real Pythons, with tiny wheels and servers on loopback.
 
+mod bench;
 mod bootstrap;
 mod bundles;
 mod clusters;
+mod compare;
 mod containers;
 mod cures;
 mod damage;

@@ -33,6 +33,8 @@ fn main() -> ExitCode {
         Command::Lock(args) => commands::lock(&args, &ui),
         Command::Bundle(args) => commands::bundle(&args, &ui),
         Command::Job(args) => commands::job(args, &ui),
+        Command::Bench(args) => commands::bench(&args, &ui),
+        Command::Compare(args) => commands::compare(args, &ui),
         Command::Doctor(args) => commands::doctor(&args, &ui),
         Command::Explain { file } => commands::explain(file.as_deref(), &ui),
         Command::Detect => Ok(commands::detect(&ui)),

@@ -1,5 +1,7 @@
 //! One file for each command.
 
+mod bench;
+mod compare;
 mod detect;
 mod doctor;
 mod explain;
@@ -10,6 +12,8 @@ mod tracks;
 mod up;
 mod verify;
 
+pub(crate) use bench::bench;
+pub(crate) use compare::compare;
 pub(crate) use detect::detect;
 pub(crate) use doctor::doctor;
 pub(crate) use explain::explain;

@@ -2,8 +2,10 @@
 
 mod activity;
 mod checks;
+mod comparison;
 mod error;
 mod findings;
+mod speeds;
 mod steps;
 
 use std::io::{IsTerminal, Write};

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 
+use crate::detect::is_apu;
 use crate::{Error, Layer, Result, text};
 
 const FORMAT: u32 = 1;
@@ -172,6 +173,11 @@ impl Gpu {
             Vendor::Nvidia
         };
         self.vendor.unwrap_or(inferred) == vendor
+    }
+
+    /// Whether it shares the processor's memory, as a GB10, a Jetson, an AMD APU and Apple silicon do.
+    pub fn has_unified_memory(&self) -> bool {
+        self.is(Vendor::Apple) || self.arch.as_deref().is_some_and(is_apu) || matches!(self.sm(), Some(87 | 110 | 121))
     }
 
     pub fn sm(&self) -> Option<u32> {

@@ -2,7 +2,8 @@
 
 usage: python run_probe.py PROBE REQUEST_JSON ANSWER_FILE
 
-A probe measures and never judges. The answer has one key: `measured`, `not_applicable` or `error`.
+PROBE is a module of torchup_probes, or the dotted name of another. It measures and never judges.
+The answer has one key: `measured`, `not_applicable` or `error`.
 """
 
 import faulthandler
@@ -34,7 +35,7 @@ def finite(value: Any) -> Any:
 def answer(name: str, request: Request) -> dict[str, Any]:
     stage = "import"
     try:
-        probe = importlib.import_module(f"torchup_probes.{name}")
+        probe = importlib.import_module(name if "." in name else f"torchup_probes.{name}")
         if request.device is not None:
             stage = "device"
             resources = importlib.import_module("torchup_probes.resources")

@@ -9,6 +9,7 @@ pub(crate) struct Figures {
     /// With its article, as in "an H200".
     pub(crate) label: String,
     names: Vec<String>,
+    peak: Option<f64>,
     pub(crate) tflops: [f64; 2],
     pub(crate) sustained: Option<f64>,
     pub(crate) gbps: Option<[f64; 2]>,
@@ -27,6 +28,11 @@ pub(crate) fn of(name: &str) -> Option<&'static Figures> {
     });
     let card = name.split(" MIG ").next()?.trim_start_matches("NVIDIA ").trim_start_matches("AMD ");
     TABLE.gpu.iter().find(|figures| figures.names.iter().any(|known| known == card))
+}
+
+/// The maker's figure for dense bf16. A MIG slice has none.
+pub fn peak_tflops(name: &str) -> Option<f64> {
+    of(name).filter(|_| !name.contains(" MIG "))?.peak
 }
 
 #[cfg(test)]

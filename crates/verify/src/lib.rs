@@ -21,7 +21,8 @@ mod telemetry;
 mod transcript;
 mod verdict;
 
-pub use distributed::help_rank_0;
+pub use distributed::{Guest, Measured, help_rank_0, visible_gpus};
+pub use figures::peak_tflops;
 pub use history::last_results;
 pub use notebook::Notebook;
 pub use options::{Options, TrainOptions};

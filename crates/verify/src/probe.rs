@@ -72,6 +72,10 @@ impl Probes {
         Ok(Self { gate_file: folder.write("gate", "")?, folder })
     }
 
+    pub(crate) fn add(&self, name: &str, source: &str) -> Result<()> {
+        files::write_atomically(&self.folder().join(name), source.as_bytes())
+    }
+
     pub(crate) fn folder(&self) -> &Path {
         self.folder.path()
     }

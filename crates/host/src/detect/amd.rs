@@ -115,9 +115,7 @@ fn node_of(properties: &str, root: &Sysroot) -> Option<Node> {
     let arch = number("gfx_target_version")
         .filter(|&version| version > 0)
         .map(|version| target(version / 10_000, version / 100 % 100, version % 100));
-    let is_apu = arch
-        .as_deref()
-        .is_some_and(|arch| APUS.contains(&arch) || APU_FAMILIES.iter().any(|family| arch.starts_with(family)));
+    let is_apu = arch.as_deref().is_some_and(is_apu);
     let minor = number("drm_render_minor");
     let device_file = |name: &str| root.read(format!("/sys/class/drm/renderD{}/device/{name}", minor?));
     let bytes = |name| device_file(name)?.parse::<u64>().ok();
@@ -132,6 +130,10 @@ fn node_of(properties: &str, root: &Sysroot) -> Option<Node> {
     };
     let render_file = minor.map(|minor| format!("/dev/dri/renderD{minor}"));
     Some(Node { gpu, is_apu, is_for_training: simds > MAX_DISPLAY_ONLY_SIMDS, render_file })
+}
+
+pub(crate) fn is_apu(arch: &str) -> bool {
+    APUS.contains(&arch) || APU_FAMILIES.iter().any(|family| arch.starts_with(family))
 }
 
 fn target(major: u64, minor: u64, stepping: u64) -> String {

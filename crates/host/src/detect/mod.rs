@@ -11,6 +11,7 @@ use std::process::Command;
 use std::time::Duration;
 
 pub use amd::access as amd_access;
+pub(crate) use amd::is_apu;
 pub use nvidia::access as nvidia_access;
 pub(crate) use nvidia::nvidia_smi;
 pub(crate) use sysroot::Sysroot;

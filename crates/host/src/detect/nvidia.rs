@@ -11,14 +11,12 @@ use crate::{Finding, Gpu, Host, Vendor};
 
 /// Eight GPUs without persistence mode take several seconds to wake.
 const DEADLINE: Duration = Duration::from_secs(20);
-/// Orin, Thor and GB10 share the processor's memory, and report none of their own.
-const UNIFIED_MEMORY_SMS: [u32; 3] = [87, 110, 121];
 
 pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
     let answer = query();
     if let Some(answer) = answer.as_ref().filter(|answer| answer.succeeded()) {
         for (driver, mut gpu) in answer.stdout.lines().filter_map(parse_row) {
-            if gpu.memory_mib.is_none() && gpu.sm().is_some_and(|sm| UNIFIED_MEMORY_SMS.contains(&sm)) {
+            if gpu.memory_mib.is_none() && gpu.has_unified_memory() {
                 gpu.memory_mib = root.meminfo_bytes("MemTotal").map(|bytes| bytes >> 20);
             }
             host.driver = Some(driver);

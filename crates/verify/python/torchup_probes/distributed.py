@@ -38,9 +38,9 @@ def digest(data: bytes) -> str:
 
 
 def take_device(kind: str) -> tuple[torch.device, Measurements]:
-    if kind == "cpu":
+    if kind != "cuda":
         torch.set_num_threads(1)
-        return torch.device("cpu"), identify(torch.device("cpu"))
+        return torch.device(kind), identify(torch.device(kind))
     torch.cuda.init()
     # A scheduler may show each rank only its own GPU. With too few, two ranks get one, which is then reported.
     device = torch.device("cuda", int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())

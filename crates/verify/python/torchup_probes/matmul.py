@@ -58,7 +58,7 @@ def burn(products: list[Product], seconds: int) -> list[Measurements]:
                 result = product.compute()
                 clock.mark()
                 count += (result != product.first).any()
-        busy_seconds = [total + clock.seconds() for total, clock in zip(busy_seconds, clocks)]
+        busy_seconds = [total + sum(clock.laps()[::2]) for total, clock in zip(busy_seconds, clocks)]
         rounds += 1
     done = rounds * REPEATS
     return [
@@ -68,7 +68,7 @@ def burn(products: list[Product], seconds: int) -> list[Measurements]:
 
 
 class Stopwatch:
-    """Adds up the times between pairs of marks, by the device's own clock, without waiting for it in between."""
+    """Takes the times between marks, by the device's own clock, without waiting for it in between."""
 
     def __init__(self, device: torch.device) -> None:
         self.device = device
@@ -83,11 +83,12 @@ class Stopwatch:
             synchronize(self.device)
             self.times.append(time.perf_counter())
 
-    def seconds(self) -> float:
+    def laps(self) -> list[float]:
+        """The seconds from each mark to the next."""
         if not self.events:
-            return sum(self.times[1::2]) - sum(self.times[::2])
+            return [end - start for start, end in zip(self.times, self.times[1:])]
         self.events[-1].synchronize()
-        return float(sum(start.elapsed_time(end) for start, end in zip(self.events[::2], self.events[1::2]))) / 1e3
+        return [start.elapsed_time(end) / 1e3 for start, end in zip(self.events, self.events[1:])]
 
 
 def measure(request: Request) -> Measurements:

@@ -1,18 +1,20 @@
 //! The distributed check. Each rank's torchup watches its own probe and reports to rank 0 over a connection of its own,
 //! so that a rank which dies or hangs inside a collective can still be named.
 
+mod guest;
 mod roll;
 mod watch;
 mod wire;
 
 use std::net::TcpListener;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
+pub use guest::{Guest, Measured};
 pub(crate) use roll::RankReport;
 use serde_json::json;
-use torchup_host::{Error, Rank, Result, dirs};
+use torchup_host::{Error, Host, Rank, Result, dirs};
 use torchup_profile::Device;
 
 use crate::checks::{CHECKS, Definition, Needs};
@@ -50,27 +52,20 @@ pub(crate) fn lead(probes: &Probes, check: &Definition, subject: &Subject, trans
     }
     let (sender, news) = mpsc::channel();
     let launched = subject.options.rank.as_ref();
+    let by_default = if subject.device == Some(Device::Cpu) { 2 } else { visible_gpus(subject.host).max(1) };
+    let world_size = subject.options.ranks.map_or(by_default, Into::into);
     let started = launched.map_or_else(
-        || local_ranks(subject).map(|ranks| (ranks, None)),
+        || local_ranks(world_size).map(|ranks| (ranks, None)),
         |own| Ok((vec![own.clone()], Some(wire::Hub::open(own, sender.clone())?))),
     );
     let (own_ranks, hub) = match started {
         Ok(started) => started,
         Err(error) => return Answer::Refused(error),
     };
-    let is_over = &AtomicBool::new(false);
-    let ranks = std::thread::scope(|scope| {
-        for rank in &own_ranks {
-            let sender = sender.clone();
-            scope.spawn(move || {
-                watch::run(probes, check, subject, rank, is_over, &|message| {
-                    drop(sender.send((rank.rank, Some(message))))
-                })
-            });
-        }
-        let ranks = roll::call(&news, own_ranks[0].world_size, Deadlines::from_env());
-        is_over.store(true, Ordering::Relaxed);
-        ranks
+    let command = |answer_file: &Path| probes.command(&subject.python, check, subject, answer_file);
+    let probe = watch::Probe { subject, folder: probes.folder(), command: &command };
+    let ranks = probe.run_ranks(&own_ranks, sender, || {
+        roll::call(&news, own_ranks[0].world_size, Deadlines::from_env(), &mut |_, _| {})
     });
     // Only the first that is to blame: the errors of the others are its echoes.
     let blamed = ranks.iter().find(|rank| rank.trouble.is_some()).unwrap_or(&ranks[0]);
@@ -88,13 +83,9 @@ pub fn help_rank_0(subject: &Subject) -> Result<bool> {
         return Ok(true);
     };
     let (probes, spoke) = (Probes::unpack()?, wire::Spoke::connect(rank, Deadlines::from_env().start)?);
-    let is_over = &AtomicBool::new(false);
-    let verdict = std::thread::scope(|scope| {
-        scope.spawn(|| watch::run(&probes, check, subject, rank, is_over, &|message| spoke.send(&message)));
-        let verdict = spoke.verdict();
-        is_over.store(true, Ordering::Relaxed);
-        verdict
-    });
+    let command = |answer_file: &Path| probes.command(&subject.python, check, subject, answer_file);
+    let probe = watch::Probe { subject, folder: probes.folder(), command: &command };
+    let verdict = probe.run_while(std::slice::from_ref(rank), &|_, message| spoke.send(&message), || spoke.verdict());
     verdict.iter().for_each(|_| spoke.wait_for_the_end());
     // One rank is enough to say so.
     let lost = || {
@@ -107,14 +98,13 @@ pub fn help_rank_0(subject: &Subject) -> Result<bool> {
     verdict.or((rank.rank != 1).then_some(false)).ok_or_else(lost)
 }
 
-fn local_ranks(subject: &Subject) -> Result<Vec<Rank>> {
-    let visible = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"]
-        .iter()
-        .find_map(|name| dirs::env_text(name))
-        .map(|list| list.split(',').count());
-    let by_default =
-        if subject.device == Some(Device::Cpu) { 2 } else { visible.unwrap_or(subject.host.gpus.len()).max(1) };
-    let world_size = subject.options.ranks.map_or(by_default, Into::into);
+/// How many of its GPUs this process may use.
+pub fn visible_gpus(host: &Host) -> usize {
+    let chosen = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES"].iter().find_map(|name| dirs::env_text(name));
+    chosen.map_or(host.gpus.len(), |list| list.split(',').count().min(host.gpus.len()))
+}
+
+fn local_ranks(world_size: usize) -> Result<Vec<Rank>> {
     let free = TcpListener::bind("127.0.0.1:0").and_then(|socket| socket.local_addr());
     let master_port = free
         .map_err(|cause| Error::new("io", format!("could not open a port on 127.0.0.1: {cause}"), "bring `lo` up"))?

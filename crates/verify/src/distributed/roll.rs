@@ -44,7 +44,13 @@ struct State {
     failure: Option<(String, bool)>,
 }
 
-pub(super) fn call(news: &Receiver<News>, world_size: usize, deadlines: Deadlines) -> Vec<RankReport> {
+/// `on_step` hears of each step that rank 0 begins, with what that rank has measured so far.
+pub(super) fn call(
+    news: &Receiver<News>,
+    world_size: usize,
+    deadlines: Deadlines,
+    on_step: &mut dyn FnMut(&str, &Map<String, Value>),
+) -> Vec<RankReport> {
     let mut ranks: Vec<_> = (0..world_size)
         .map(|rank| State { report: RankReport { rank, ..RankReport::default() }, ..State::default() })
         .collect();
@@ -54,6 +60,9 @@ pub(super) fn call(news: &Receiver<News>, world_size: usize, deadlines: Deadline
             && ranks[rank].hear(message)
         {
             last_progress = Instant::now();
+            if rank == 0 {
+                on_step(&ranks[0].step, &ranks[0].report.facts);
+            }
         }
         if ranks.iter().all(|rank| rank.is_done) {
             break Vec::new();
@@ -63,7 +72,7 @@ pub(super) fn call(news: &Receiver<News>, world_size: usize, deadlines: Deadline
         }
         // Making the communicator is the last of the slow start.
         let limit = if ranks.iter().all(|rank| rank.steps > 1) { deadlines.step } else { deadlines.start };
-        let is_settled = first_error.is_some_and(|time: Instant| time.elapsed() > GRACE);
+        let is_settled = first_error.is_some_and(|time: Instant| time.elapsed() > GRACE || world_size == 1);
         let troubles = blame(&ranks, is_settled, (last_progress.elapsed() > limit).then_some(limit));
         if !troubles.is_empty() {
             break troubles;
@@ -181,7 +190,7 @@ mod tests {
             }
         });
         let second = Duration::from_secs(1);
-        let ranks = call(&news, 3, Deadlines { start: 3 * second, step: 3 * second });
+        let ranks = call(&news, 3, Deadlines { start: 3 * second, step: 3 * second }, &mut |_, _| {});
         ranks.into_iter().filter_map(|rank| Some(format!("{} {}", rank.rank, rank.trouble?))).collect()
     }
 

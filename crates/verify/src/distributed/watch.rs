@@ -1,6 +1,9 @@
 //! Runs one rank's probe, and tells how it fares.
 
+use std::path::Path;
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::mpsc::Sender;
 use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
@@ -9,9 +12,9 @@ use torchup_host::process::{self, Activity};
 use torchup_host::{Rank, files, redact, resources, signals, system_path};
 use torchup_profile::Device;
 
+use super::wire::News;
 use crate::Subject;
-use crate::checks::Definition;
-use crate::probe::{self, Answer, Probes};
+use crate::probe::{self, Answer};
 
 /// The probe prints this before the JSON of each step that it begins.
 const STEP_MARK: &str = "torchup-step ";
@@ -42,18 +45,42 @@ pub(super) enum Message {
     },
 }
 
-pub(super) fn run(
-    probes: &Probes,
-    check: &Definition,
-    subject: &Subject,
-    rank: &Rank,
-    is_over: &AtomicBool,
-    tell: &dyn Fn(Message),
-) {
+pub(super) struct Probe<'a> {
+    pub(super) subject: &'a Subject<'a>,
+    pub(super) folder: &'a Path,
+    /// Takes the file for the answer.
+    pub(super) command: &'a (dyn Fn(&Path) -> Command + Sync),
+}
+
+impl Probe<'_> {
+    /// Runs it as each of `ranks`, for as long as `wait` takes.
+    pub(super) fn run_while<T>(
+        &self,
+        ranks: &[Rank],
+        tell: &(dyn Fn(usize, Message) + Sync),
+        wait: impl FnOnce() -> T,
+    ) -> T {
+        let is_over = &AtomicBool::new(false);
+        std::thread::scope(|scope| {
+            for rank in ranks {
+                scope.spawn(move || run(self, rank, is_over, &|message| tell(rank.rank, message)));
+            }
+            let outcome = wait();
+            is_over.store(true, Ordering::Relaxed);
+            outcome
+        })
+    }
+
+    pub(super) fn run_ranks<T>(&self, ranks: &[Rank], news: Sender<News>, wait: impl FnOnce() -> T) -> T {
+        self.run_while(ranks, &|rank, message| drop(news.send((rank, Some(message)))), wait)
+    }
+}
+
+fn run(&Probe { subject, folder, command }: &Probe, rank: &Rank, is_over: &AtomicBool, tell: &dyn Fn(Message)) {
     let facts = [("driver".into(), subject.host.driver.clone().into()), ("fabric".into(), fast_fabric().into())];
     tell(Message::Hello { host: resources::host_name(), facts: facts.into_iter().collect() });
-    let answer_file = probes.folder().join(format!("rank-{}.json", rank.rank));
-    let mut command = probes.command(&subject.python, check, subject, &answer_file);
+    let answer_file = folder.join(format!("rank-{}.json", rank.rank));
+    let mut command = command(&answer_file);
     command.envs(rank.variables()).env("TORCHUP_DEVICE", subject.device.unwrap_or(Device::Cpu).in_torch().to_string());
     // Only NCCL's log says which transport it has taken.
     command.env("NCCL_DEBUG", "INFO").env_remove("NCCL_DEBUG_FILE").env_remove("NCCL_DEBUG_SUBSYS");
@@ -102,6 +129,7 @@ pub(super) fn run(
             Answer::Error { message, .. } => {
                 (message.lines().next().unwrap_or_default().chars().take(200).collect(), false)
             }
+            Answer::NotApplicable(why) => (why, false),
             Answer::Died(how) => (how, true),
             _ => ("its answer makes no sense".into(), false),
         };

@@ -1,0 +1,122 @@
+"""Trains one model in each precision, and reports the time of every step. The host never waits for the GPU in between."""
+
+import contextlib
+import dataclasses
+import gc
+import importlib.util
+import json
+import os
+import sys
+import time
+from importlib import metadata
+from typing import Any
+
+import torch
+import torch.distributed as dist
+from torchup_probes import Measurements, NotApplicableError, Request
+from torchup_probes.common import has_native_bf16, synchronize
+from torchup_probes.distributed import begin, take_device
+from torchup_probes.matmul import Stopwatch
+from torchup_probes.resources import cap_memory
+from torchup_probes.train import DTYPES, LOSS_SCALE
+
+from .models import build
+
+WARM_UP_STEPS = 3
+LEAST_STEPS = 10
+MOST_STEPS = 2000
+
+
+def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.device) -> Measurements:
+    workload = build(task["model"], device, task["tiny"])
+    model: Any = workload.model.train()
+    if dist.is_initialized():
+        model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
+    if task["compile"]:
+        torch.compiler.reset()
+        model = torch.compile(model)
+    torch.manual_seed(int(os.environ["RANK"]))
+    inputs, optimiser = workload.batch(batch_size), workload.optimiser()
+    scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")
+
+    def step() -> torch.Tensor:
+        with torch.autocast(device.type, DTYPES[precision]) if precision != "fp32" else contextlib.nullcontext():
+            loss: torch.Tensor = model(**inputs).loss
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
+        optimiser.zero_grad()
+        return loss.detach().float()
+
+    losses = []
+    for _ in range(WARM_UP_STEPS):
+        started = time.perf_counter()
+        losses.append(step())
+        synchronize(device)
+    steps = torch.tensor(int(task["seconds"] / (time.perf_counter() - started)), device=device)
+    if dist.is_initialized():
+        dist.all_reduce(steps, dist.ReduceOp.MAX)
+    if device.type == "cuda":
+        # cuDNN's search takes all the memory that it can get.
+        torch.cuda.reset_peak_memory_stats()
+    clock = Stopwatch(device)
+    for _ in range(min(max(int(steps), LEAST_STEPS), MOST_STEPS)):
+        clock.mark()
+        losses.append(step())
+    clock.mark()
+    faults = torch.stack(losses).isfinite().logical_not().sum()
+    if dist.is_initialized():
+        dist.all_reduce(faults)
+    return {
+        "step_seconds": clock.laps(),
+        # A scaler that lowers its scale has skipped the optimiser.
+        "is_finite": int(faults) == 0 and (precision != "fp16" or scaler.get_scale() >= LOSS_SCALE / 8),
+        "items_per_sample": workload.items_per_sample,
+        "flops_per_sample": workload.flops_per_sample,
+        "parameters": sum(weight.numel() for weight in workload.model.parameters()),
+        "peak_memory_bytes": torch.cuda.max_memory_allocated() if device.type == "cuda" else None,
+    }
+
+
+def environment(device: torch.device) -> Measurements:
+    packages = {
+        found.metadata["Name"].lower(): found.version
+        for found in reversed(list(metadata.distributions()))
+        if found.metadata["Name"]
+    }
+    return {
+        "python": ".".join(map(str, sys.version_info[:3])),
+        "torch": str(torch.__version__),
+        "cuda": torch.version.cuda if device.type == "cuda" else None,
+        "rocm": torch.version.hip,
+        "cudnn": torch.backends.cudnn.version() if device.type == "cuda" else None,
+        "packages": dict(sorted(packages.items())),
+    }
+
+
+def measure(request: Request) -> Measurements:
+    task = json.loads(os.environ["TORCHUP_TASK"])
+    request = dataclasses.replace(request, device=os.environ["TORCHUP_DEVICE"])
+    os.environ["HF_HUB_OFFLINE"] = "1"
+    if importlib.util.find_spec("transformers") is None:
+        raise NotApplicableError("transformers, which has the models, is not installed")
+    device, identity = take_device(request.device or "cpu")
+    if request.on_cuda and torch.cuda.get_device_properties(device).is_integrated:
+        cap_memory(request, device, lift=True)
+    torch.set_float32_matmul_precision("high")
+    torch.backends.cudnn.benchmark = True
+    if int(os.environ["WORLD_SIZE"]) > 1:
+        dist.init_process_group("nccl" if request.on_cuda else "gloo")
+    facts: Measurements = {"environment": environment(device) | {"device": identity["name"]}}
+    for precision, batch_size in task["runs"]:
+        begin(precision, facts)
+        if precision == "bf16" and request.on_cuda and not has_native_bf16(request):
+            facts = {precision: {"skipped": "this GPU has no native bf16"}}
+            continue
+        facts = {precision: train(task, precision, batch_size, device)}
+        gc.collect()
+        if request.on_cuda:
+            torch.cuda.empty_cache()
+    if dist.is_initialized():
+        dist.barrier()
+    return facts

@@ -1,0 +1,18 @@
+//! Training benchmarks, tables of results, and their comparison.
+//!
+//! Runs its probe with the runner of `torchup-verify`, and never prints.
+
+pub mod compare;
+mod models;
+mod name;
+mod record;
+mod run;
+mod table;
+
+pub use models::{Model, Precision, models};
+pub use record::{Measurement, Record, Recorder};
+pub use run::{Event, Plan, run};
+
+/// Said wherever our figures stand beside Lambda's.
+pub const NOT_LAMBDAS: &str = "Rows with `torchup` in their name train transformers' models on synthetic data. The others train \
+    Lambda's implementations on data sets. They are not the same benchmark, so compare them loosely.";

@@ -1,0 +1,27 @@
+//! `torchup compare`.
+
+use torchup_bench::compare::{Comparison, Wishes};
+use torchup_host::{Error, Result, dirs, files};
+
+use crate::args::Compare;
+use crate::outcome::Outcome;
+use crate::ui::Ui;
+
+pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
+    let Compare { files, baseline, price, precision, only, html } = args;
+    let comparison = Comparison::of(&files, &Wishes { baseline, prices: price, precision, only })?;
+    let page = html.as_deref().map(dirs::expand_home);
+    if let Some(page) = &page {
+        if files.iter().any(|file| file.canonicalize().ok() == page.canonicalize().ok()) {
+            return Err(Error::bad_input(
+                "bad-arguments",
+                format!("{} is one of the files to compare", page.display()),
+                "give --html another name",
+            ));
+        }
+        files::write_atomically(&std::path::absolute(page).unwrap_or(page.clone()), comparison.to_html().as_bytes())?;
+    }
+    ui.comparison(&comparison);
+    page.iter().for_each(|page| ui.result_line(&format!("Wrote {}.", page.display())));
+    Ok(Outcome::default().with_all(&comparison).with("html", page))
+}

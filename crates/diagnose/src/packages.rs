@@ -17,8 +17,8 @@ pub(crate) struct Packages {
 
 impl Packages {
     pub(crate) fn of_prefix(prefix: &Path) -> Option<Self> {
-        let sites = files::list(&prefix.join("lib")).into_iter().map(|version| version.join("site-packages"));
-        sites.filter(|site| site.is_dir()).next_back().map(|site| Self { site })
+        let mut sites = files::list(&prefix.join("lib")).into_iter().map(|version| version.join("site-packages"));
+        sites.rfind(|site| site.is_dir()).map(|site| Self { site })
     }
 
     fn prefix(&self) -> &Path {

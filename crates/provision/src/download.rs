@@ -90,6 +90,9 @@ fn get(job: &Job, url: &Url, from: u64) -> Result<Response> {
     job.log.line(&format!("GET {url}"));
     let patience =
         dirs::env_text("UV_HTTP_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(PATIENCE_SECONDS);
+    // What is fetched here is public, and is checked against its hash.
+    #[allow(deprecated, reason = "it lacks only post-quantum key exchange")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
     let mut client = Client::builder()
         .user_agent(concat!("torchup/", env!("CARGO_PKG_VERSION")))
         .timeout(Duration::from_secs(patience));

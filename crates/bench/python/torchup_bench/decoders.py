@@ -18,9 +18,9 @@ from . import Workload
 DOCUMENTS = [1024, 512, 384, 128]
 TINY_DOCUMENTS = [10, 6]
 DENSE = {"hidden_size": 1536, "intermediate_size": 4096, "num_hidden_layers": 16, "num_attention_heads": 12}
-SPARSE = {"hidden_size": 1024, "intermediate_size": 1024, "num_hidden_layers": 12, "num_attention_heads": 8}
+SPARSE = {"hidden_size": 1024, "intermediate_size": 2048, "num_hidden_layers": 12, "num_attention_heads": 8}
 TINY = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-EXPERTS = {"num_local_experts": 16, "num_experts_per_tok": 2}
+EXPERTS = {"num_local_experts": 8, "num_experts_per_tok": 2}
 VOCABULARY = 32000
 
 
@@ -63,9 +63,8 @@ def packed_attention(documents: list[int], device: torch.device) -> Callable[...
                 rows, length, heads, width
             ), None
         parts = zip(*(part.to(dtype).split(documents, 2) for part in (q, k, v)))
-        return torch.cat(
-            [F.scaled_dot_product_attention(*part, is_causal=True).transpose(1, 2) for part in parts], 1
-        ), None
+        outputs = [F.scaled_dot_product_attention(query, key, value, is_causal=True) for query, key, value in parts]
+        return torch.cat([output.transpose(1, 2) for output in outputs], 1), None
 
     return attend
 

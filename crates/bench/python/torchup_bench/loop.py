@@ -1,4 +1,4 @@
-"""Trains one model in each precision, and reports the time of every step. The host never waits for the GPU in between."""
+"""Trains one model in each precision, and times every step without waiting for the GPU in between."""
 
 import contextlib
 import dataclasses

@@ -67,7 +67,8 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
             more => format!(", and there is damage in {}", count(more, "more file")),
         };
         let cause = format!("{}: {} {problem}{more}", package.name, path.trim_start_matches("../"));
-        diagnosis.add(true, kind, Libraries, cause, format!("`{}`", package.reinstall()));
+        // Distributions and providers patch pip, and nothing trains with it.
+        diagnosis.add(package.name != "pip", kind, Libraries, cause, format!("`{}`", package.reinstall()));
     }
     if let Some(rest @ [first, ..]) = damaged.get(PACKAGES_NAMED..) {
         let names: Vec<_> = rest.iter().map(|package| package.name.clone()).collect();

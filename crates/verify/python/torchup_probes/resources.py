@@ -71,7 +71,7 @@ def cap_memory(request: Request, device: torch.device, *, lift: bool = False) ->
 
 
 def require_room(needed: int, cap: int) -> None:
-    """Before allocating, since neither the CPU's allocator nor Metal's has a cap, and the system would rather kill than refuse."""
+    """Before allocating: the CPU's and Metal's allocators have no cap, and the system kills rather than refuses."""
     if needed > cap:
         raise MemoryError(f"out of memory: it needs {needed >> 20} MiB, and {cap >> 20} MiB can be spared")
 

@@ -14,6 +14,11 @@ has_rust() {
     [ -n "$found" ] && [ "$(printf '%s\n' "$1" "$found" | sort -t. -k1,1n -k2,2n | head -n1)" = "$1" ]
 }
 
+# The name of this machine's release. Under Rosetta a Mac calls itself x86_64, and runs the arm64 program all the same.
+release_target() {
+    if [ "$(uname -s)" = Darwin ]; then echo aarch64-apple-darwin; else echo "$(uname -m)-unknown-linux-musl"; fi
+}
+
 # fetch URL FILE
 fetch() {
     if command -v curl >/dev/null; then
@@ -43,11 +48,11 @@ install_with_rustup() {
     return "$status"
 }
 
-# For networks that reach a conda mirror but not the makers' own servers. usage: conda_create PREFIX PACKAGE
+# For networks that reach a conda mirror but not the makers' own servers. usage: conda_create PREFIX PACKAGE...
 conda_create() {
     local tool
     tool=$(command -v micromamba || command -v mamba || command -v conda) || return 1
-    "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "$2"
+    "$tool" create --yes --quiet --prefix "$1" --override-channels --channel conda-forge "${@:2}"
 }
 
 # ensure_rust REPOSITORY

@@ -59,20 +59,30 @@ ensure_rust "$root"
 if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
     rustup component add clippy rustfmt || die "there is no clippy or no rustfmt" "install them with your Rust"
 fi
-export CARGO_TARGET_DIR=$root/target TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
+# Optimising takes longer than it would save, and would hide an overflow.
+export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true
+export CARGO_TARGET_DIR=$root/target/test TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
 # Without bytecode, each import of torch takes several times as long.
-unset PYTHONDONTWRITEBYTECODE
+unset PYTHONDONTWRITEBYTECODE TORCHUP_RELEASE
 scripts/bootstrap.sh --profile scripts/tools.toml --venv target/tools
 ensure_two_pythons
 
 stage "Linters"
 cargo fmt --all --check
-cargo clippy --quiet --locked --workspace --all-targets -- --deny warnings
+cargo clippy --quiet --locked --release --workspace --all-targets -- --deny warnings
 cargo fmt --check --manifest-path crates/native-probe/Cargo.toml
-cargo clippy --quiet --locked --manifest-path crates/native-probe/Cargo.toml --features doc-only -- --deny warnings
+cargo clippy --quiet --locked --release --manifest-path crates/native-probe/Cargo.toml --features doc-only -- --deny warnings
 target/tools/bin/ruff format --check --quiet
 target/tools/bin/ruff check --quiet
 shellcheck --external-sources scripts/*.sh tests/fixtures/slurm/*.sh .ci/run
+
+if [ -x target/linters/bin/cargo-deny ] || conda_create "$root/target/linters" cargo-deny cargo-machete actionlint >/dev/null; then
+    target/linters/bin/cargo-deny --log-level error check licenses
+    target/linters/bin/cargo-machete crates Cargo.toml >/dev/null
+    target/linters/bin/actionlint .github/workflows/*.yml
+else
+    echo "Skipped: cargo-deny, cargo-machete and actionlint, which come from conda-forge."
+fi
 
 stage "Tests with tiny wheels"
 cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"

@@ -36,3 +36,27 @@ fn it_installs_rust_builds_and_passes_its_arguments_on() {
     assert!(installs.lines().count() == 1 && installs.contains("--no-modify-path"));
     world.run(world.path("home/.local/bin/torchup"), &["--version"]).succeeds();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn it_takes_a_release_from_a_folder_or_an_address_and_checks_it() {
+    let mut world = World::new();
+    world.add_app();
+    let target = format!("{}-unknown-linux-musl", std::env::consts::ARCH);
+    world
+        .bash(&format!(
+            "python3 {ROOT}/scripts/package.py --target {target} --program {TORCHUP} --tool {TORCHUP} --output dist"
+        ))
+        .succeeds();
+    let server = Server::new(&world.root, Some("ada:hunter22"));
+    for release in
+        [world.path("dist").display().to_string(), format!("{}/dist/", server.url.replace("://", "://ada:hunter22@"))]
+    {
+        world.set("TORCHUP_RELEASE", release);
+        assert!(!bootstrap(&world).succeeds().stderr.contains("hunter22") && world.app_works());
+    }
+    world.bash("uv venv --python python3 tool; uv pip install --python tool/bin/python dist/*.whl; tool/bin/torchup tracks; test -s tool/share/man/man1/torchup.1").succeeds();
+    world.bash("rm home/.local/bin/torchup; truncate -s +1 dist/*.tar.gz").succeeds();
+    bootstrap(&world).exits(3).says("checksum");
+    assert!(!world.path("home/.local/bin/torchup").exists());
+}

@@ -221,3 +221,23 @@ fn a_closed_pipe_does_not_stop_the_work() {
     assert!(command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
     assert!(world.app_works());
 }
+
+#[test]
+fn the_cache_is_shown_and_cleared_and_the_venv_does_not_need_it() {
+    let world = World::with_app();
+    world.torchup(&["cache"]).succeeds().says("logs").says("stamps");
+    world.torchup(&["cache", "clear", "--json", "../uv"]).fails(2, "bad-arguments");
+    assert!(world.torchup(&["cache", "clear", "logs", "--json"]).succeeds().json()["freed_bytes"].as_u64() > Some(0));
+    assert!(!world.path("home/.cache/torchup/logs").exists() && world.path("home/.cache/torchup/stamps").exists());
+    world.torchup(&["cache", "clear"]).succeeds();
+    world.torchup(&["cache"]).says("0 KiB in");
+    world.up().changes_nothing();
+}
+
+#[test]
+fn the_completions_and_the_man_page_know_the_commands() {
+    let world = World::new();
+    let complete = ". <(torchup generate bash); COMP_WORDS=(torchup doc) COMP_CWORD=1; _torchup torchup doc torchup; echo $COMPREPLY";
+    assert_eq!(world.bash(complete).succeeds().stdout, "doctor\n");
+    world.torchup(&["generate", "man"]).succeeds().says(".SH \"TORCHUP BENCH\"").says("wheelhouse");
+}

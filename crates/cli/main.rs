@@ -37,6 +37,8 @@ fn main() -> ExitCode {
         Command::Compare(args) => commands::compare(args, &ui),
         Command::Doctor(args) => commands::doctor(&args, &ui),
         Command::Explain { file } => commands::explain(file.as_deref(), &ui),
+        Command::Cache { action } => commands::cache(action, &ui),
+        Command::Generate { what } => Ok(commands::generate(what, &ui)),
         Command::Detect => Ok(commands::detect(&ui)),
         Command::Tracks { name } => commands::tracks(name.as_deref(), &ui),
         Command::Run(args) => commands::run(&args, &ui),

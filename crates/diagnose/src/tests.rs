@@ -156,3 +156,18 @@ fn the_troubleshooting_page_is_that_of_the_table() {
     }
     assert!(std::fs::read_to_string(path).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p torchup-diagnose");
 }
+
+#[test]
+fn property_a_log_reads_the_same_in_pieces_of_any_size() {
+    let seeds: Vec<_> = TABLE.signatures.iter().flat_map(|row| [row.example.as_str(), &row.near_miss]).collect();
+    torchup_mutate::check(&seeds, |log| {
+        let in_pieces = |size| {
+            let mut explainer = Explainer::new(None);
+            log.chunks(size).for_each(|piece| explainer.feed(piece));
+            let findings = explainer.finish().findings;
+            assert!(findings.iter().all(|finding| !finding.cause.contains("{{") && !finding.fix.contains("{%")));
+            Vec::from_iter(findings.into_iter().map(|finding| (finding.kind, finding.line, finding.quote)))
+        };
+        assert_eq!(in_pieces(usize::MAX), in_pieces(1 + log.len() % 7));
+    });
+}

@@ -63,9 +63,7 @@ impl Scratch {
 
     pub fn under(parent: &Path) -> Result<Self> {
         files::create_dir(parent)?;
-        files::list(parent).iter().filter(|folder| Self::is_abandoned(folder)).for_each(|folder| {
-            let _ = files::remove(folder);
-        });
+        Self::remove_abandoned(parent);
         let create = || {
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
             let folder = tempfile::Builder::new().prefix("torchup-").permissions(private).tempdir_in(parent)?;
@@ -75,6 +73,13 @@ impl Scratch {
             Ok(Self { _in_use: in_use, folder })
         };
         create().or_could_not("create a folder in", parent)
+    }
+
+    pub(crate) fn remove_abandoned(parent: &Path) {
+        files::list(parent)
+            .iter()
+            .filter(|folder| Self::is_abandoned(folder))
+            .for_each(|folder| drop(files::remove(folder)));
     }
 
     fn is_abandoned(folder: &Path) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! Depends on no other torchup crate, and knows nothing of profiles, venvs or the terminal.
 
+pub mod cache;
 mod detect;
 pub mod digest;
 pub mod dirs;

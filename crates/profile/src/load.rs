@@ -253,3 +253,27 @@ fn parent_of(child: &Document, extends: &Spanned<String>) -> Result<Origin> {
         Err(unknown) => Err(not_found(unknown)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn property_a_profile_is_refused_with_its_line_or_reads_back_the_same() {
+        let own = include_str!("../../../tests/fixtures/formats/profile-1.toml");
+        let seeds: Vec<_> = tracks::names()
+            .map(|name| tracks::text(name).unwrap())
+            .chain([own, "packages = [\"a[b]>=1,<2; python_version < '3.12'\", \"c @ https://a.example/c.whl\"]"])
+            .collect();
+        torchup_mutate::check(&seeds, |bytes| {
+            let read = |text: &str| Profile::from_toml(Origin::File("/p.toml".into()), None, text);
+            match read(&String::from_utf8_lossy(bytes)) {
+                Ok(profile) if !profile.to_toml().contains("****") => {
+                    assert_eq!(read(&profile.to_toml()).unwrap().to_toml(), profile.to_toml())
+                }
+                Ok(_) => {}
+                Err(error) => assert!(error.is_bad_input && error.message.contains(':'), "{error}"),
+            }
+        });
+    }
+}

@@ -232,4 +232,21 @@ mod tests {
             "My runs\n;resnet50;ssd\nold;1,5;2\n\"'=cmd;x\";9,0;8,0\n"
         );
     }
+
+    #[test]
+    fn property_a_new_row_leaves_the_others_numbers_as_they_were() {
+        torchup_mutate::check(
+            &[",ssd,resnet50\na,1.5,2.0\n\"b, c\",0,7e3\n", "Title\nname_gpu;watt;resnet50\na;300;1.234,5\n"],
+            |bytes| {
+                let Ok(mut table) = parse(&String::from_utf8_lossy(bytes)) else { return };
+                let numbers = |table: &Table| Vec::from_iter(table.rows().map(|(_, name, numbers)| (name, numbers)));
+                let before = numbers(&table);
+                assert!(before.iter().flat_map(|(_, numbers)| numbers).all(|(_, number)| number.is_finite()));
+                if table.set("a new row", "resnet50", 12.5) {
+                    assert_eq!(numbers(&table)[..before.len()], before);
+                    assert!(table.to_bytes().ends_with(b"\n"));
+                }
+            },
+        );
+    }
 }

@@ -171,4 +171,18 @@ mod tests {
     fn a_warning_is_no_gpu() {
         assert!(parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual, page 1, or call").is_none());
     }
+
+    #[test]
+    fn property_a_gpu_that_is_read_makes_a_sound_host_file() {
+        torchup_mutate::check(
+            &["580.65.06, 97871, 9.0, 610, Enabled, NVIDIA GH200 480GB", "570.1, [N/A], 12.1, [N/A], Disabled, GB10"],
+            |bytes| {
+                let Some((driver, gpu)) = parse_row(&String::from_utf8_lossy(bytes)) else { return };
+                assert_eq!(gpu.arch.is_some(), gpu.sm().is_some());
+                let host = Host { driver: Some(driver), gpus: vec![gpu], ..Host::new(crate::Os::Linux, "x86_64") };
+                let again: Host = serde_json::from_str(&serde_json::to_string(&host).unwrap()).unwrap();
+                assert!(again.driver_major().is_some() && again.describe_gpus() == host.describe_gpus());
+            },
+        );
+    }
 }

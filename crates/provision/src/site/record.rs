@@ -5,7 +5,7 @@ use std::path::Path;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use torchup_host::digest::Digest;
-use torchup_host::{Error, Result, files};
+use torchup_host::{IoContext, Result, files};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -47,15 +47,17 @@ fn decode(text: &str) -> Option<Digest> {
 
 pub(crate) fn write(dist_info: &Path, entries: &[Entry]) -> Result<()> {
     let path = dist_info.join("RECORD");
+    files::write_atomically(&path, &to_bytes(entries).or_could_not("write", &path)?)
+}
+
+fn to_bytes(entries: &[Entry]) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for entry in entries {
         let hash = entry.sha256.map(|digest| format!("sha256={}", URL_SAFE_NO_PAD.encode(digest)));
         let size = entry.size.map(|size| size.to_string());
-        writer
-            .write_record([&entry.path, &hash.unwrap_or_default(), &size.unwrap_or_default()])
-            .map_err(|cause| Error::io("write", &path, &cause.into()))?;
+        writer.write_record([&entry.path, &hash.unwrap_or_default(), &size.unwrap_or_default()])?;
     }
-    files::write_atomically(&path, &writer.into_inner().map_err(|cause| Error::io("write", &path, cause.error()))?)
+    writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
 
 #[cfg(test)]
@@ -81,5 +83,22 @@ mod tests {
         let row = format!("a.py,sha256={EMPTY},120\n");
         assert!(parse(row.as_bytes()).is_some());
         assert!((0..row.len()).all(|end| parse(&row.as_bytes()[..end]).is_none()));
+    }
+
+    #[test]
+    fn property_what_is_read_is_written_and_read_the_same() {
+        let seed = format!(
+            "\"a,b.py\",sha256={EMPTY},0\n../../../bin/x,sha256={},12\r\nx.dist-info/RECORD,,\n",
+            "ab".repeat(32)
+        );
+        torchup_mutate::check(&[&seed], |bytes| {
+            // A byte order mark counts only at the very start.
+            let Some(entries) =
+                parse(bytes).filter(|entries| entries.first().is_some_and(|first| !first.path.starts_with('\u{feff}')))
+            else {
+                return;
+            };
+            assert_eq!(parse(&to_bytes(&entries).unwrap()).unwrap(), entries);
+        });
     }
 }

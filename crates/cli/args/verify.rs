@@ -1,0 +1,93 @@
+//! The arguments of `verify` and `doctor`.
+
+use std::path::PathBuf;
+
+use clap::{Args, value_parser};
+use torchup_verify::TrainOptions;
+
+use super::Place;
+
+#[derive(Args)]
+pub(crate) struct Verify {
+    #[command(flatten)]
+    pub(crate) place: Place,
+
+    /// Check this interpreter's environment, whoever made it
+    #[arg(long, value_name = "EXE", conflicts_with = "venv")]
+    pub(crate) python: Option<PathBuf>,
+
+    /// Run only these checks
+    #[arg(long, value_name = "ID,..", value_delimiter = ',')]
+    pub(crate) only: Vec<String>,
+
+    /// Also check libtorch without Python, building that probe the first time
+    #[arg(long)]
+    pub(crate) native: bool,
+
+    /// Check the ranks of a job together: under a launcher its ranks, else one for each GPU here
+    #[arg(long)]
+    pub(crate) distributed: bool,
+    /// Without a launcher, start this many ranks [default: one for each GPU, or 2 on the CPU]
+    #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u16).range(1..=256))]
+    pub(crate) ranks: Option<u16>,
+    /// Hold the matmul's load for this long, and check every result
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
+    pub(crate) burn: Option<u32>,
+
+    /// Append a lab-notebook entry to this Markdown file
+    #[arg(long, value_name = "FILE")]
+    pub(crate) record: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) train: Train,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "The train check")]
+pub(crate) struct Train {
+    /// Optimiser steps
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    steps: u32,
+
+    /// The width of each layer [default: 2048 on a GPU, 512 on the CPU]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=1 << 18))]
+    size: Option<u32>,
+
+    /// Hidden layers
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().layers, value_parser = value_parser!(u32).range(1..=1024))]
+    layers: u32,
+
+    /// Samples in the one batch
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().batch_size, value_parser = value_parser!(u32).range(1..=1 << 20))]
+    batch_size: u32,
+
+    /// auto is bf16 where that is native, else fp32
+    #[arg(long, default_value = "auto", value_parser = ["auto", "bf16", "fp16", "fp32"])]
+    precision: String,
+
+    /// The seed of the weights and the inputs
+    #[arg(long, value_name = "N", default_value_t = TrainOptions::default().seed)]
+    seed: u64,
+}
+
+impl From<Train> for TrainOptions {
+    fn from(Train { steps, size, layers, batch_size, precision, seed }: Train) -> Self {
+        Self { steps, size, layers, batch_size, precision: (precision != "auto").then_some(precision), seed }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct Doctor {
+    /// The venv's folder [default: ~/venvs/train; without one, the python3 on PATH]
+    #[arg(long, value_name = "DIR")]
+    pub(crate) venv: Option<PathBuf>,
+    /// Examine this interpreter's environment
+    #[arg(long, value_name = "EXE", conflicts_with = "venv")]
+    pub(crate) python: Option<PathBuf>,
+    /// Hash every file, not only those written since their install
+    #[arg(long)]
+    pub(crate) deep: bool,
+    /// Print a block for a bug report, without user names, serial numbers or credentials
+    #[arg(long)]
+    pub(crate) markdown: bool,
+}

@@ -78,7 +78,7 @@ shellcheck --external-sources scripts/*.sh tests/fixtures/slurm/*.sh .ci/run
 
 if [ -x target/linters/bin/cargo-deny ] || conda_create "$root/target/linters" cargo-deny cargo-machete actionlint >/dev/null; then
     target/linters/bin/cargo-deny --log-level error check licenses
-    target/linters/bin/cargo-machete crates Cargo.toml >/dev/null
+    target/linters/bin/cargo-machete --skip-target-dir "$root"
     target/linters/bin/actionlint .github/workflows/*.yml
 else
     echo "Skipped: cargo-deny, cargo-machete and actionlint, which come from conda-forge."

@@ -126,6 +126,8 @@ impl State {
     }
 }
 
+type Cause<'a> = &'a dyn Fn(&State) -> Option<Trouble>;
+
 /// The surest cause that any rank shows. None while there is still hope. `overdue` is the deadline that has passed.
 fn blame(ranks: &[State], is_settled: bool, overdue: Option<Duration>) -> Vec<(usize, Trouble)> {
     let is_running = |rank: &State| !rank.is_done && rank.failure.is_none();
@@ -136,7 +138,7 @@ fn blame(ranks: &[State], is_settled: bool, overdue: Option<Duration>) -> Vec<(u
     let error = |rank: &State| Some(format!("failed {}: {}", rank.place(), rank.failure.as_ref()?.0));
     let is_echo =
         |rank: &State| rank.failure.as_ref().is_some_and(|(why, _)| ECHOES.iter().any(|echo| why.contains(echo)));
-    let causes: [&dyn Fn(&State) -> Option<Trouble>; 7] = [
+    let causes: [Cause; 7] = [
         &|rank| {
             rank.failure
                 .as_ref()
@@ -164,9 +166,7 @@ fn blame(ranks: &[State], is_settled: bool, overdue: Option<Duration>) -> Vec<(u
                 .then(|| format!("hung {} for {seconds} s, {others}", rank.place()))
         },
     ];
-    let blamed = |cause: &dyn Fn(&State) -> Option<Trouble>| {
-        Vec::from_iter(ranks.iter().filter_map(|rank| Some((rank.report.rank, cause(rank)?))))
-    };
+    let blamed = |cause: Cause| Vec::from_iter(ranks.iter().filter_map(|rank| Some((rank.report.rank, cause(rank)?))));
     causes.into_iter().map(blamed).find(|troubles| !troubles.is_empty()).unwrap_or_default()
 }
 

@@ -215,7 +215,11 @@ fn partition(change: impl Fn(usize, &mut Value)) -> (Status, String) {
 #[test]
 fn the_report_of_328_ranks_fits_a_screen_and_names_the_bad_ones() {
     let set = |ranks: &[usize], key: &str, value: Value| {
-        partition(|rank, report| ranks.contains(&rank).then(|| report[key] = value.clone()).unwrap_or(()))
+        partition(|rank, report| {
+            if ranks.contains(&rank) {
+                report[key] = value.clone()
+            }
+        })
     };
     // 1 GB in 0.1 s, times 2 (n - 1) / n.
     assert_verdict(

@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from benchmarking import HEADER, report
+from benchmarks.timing import HEADER, report
 
 STEPS = 12
 

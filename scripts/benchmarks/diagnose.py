@@ -1,20 +1,14 @@
-#!/usr/bin/env python3
-"""Times `torchup explain` beside ripgrep, and `torchup doctor` beside torch's own report. Prints ratios from one run.
-
-It needs ripgrep, Python 3.11 or later, 1 GB of disk, and a venv with torch.
-"""
+"""`explain` beside ripgrep, and `doctor` beside torch's own report."""
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import random
 import re
-import sys
-import tempfile
 from pathlib import Path
 
-from benchmarking import HEADER, TORCHUP, Command, medians, report
+from .timing import HEADER, Command, medians, report, run
+from .workbench import Workbench
 
 LOG_BYTES = 1 << 30
 LINES = [
@@ -39,8 +33,10 @@ def write_log(path: Path) -> None:
         log.write(b"RuntimeError: CUDA error: no kernel image is available for execution on the device\n")
 
 
-def benchmark(torchup: Path, venv: Path, work: Path) -> bool:
-    source = (Path(__file__).resolve().parent.parent / "configs/failures.toml").read_text()
+def benchmark(bench: Workbench) -> bool:
+    torchup, venv, work = bench.torchup, bench.venv, bench.folder
+    run(bench.without_extension(venv)["torchup"])
+    source = (Path(__file__).resolve().parents[2] / "configs/failures.toml").read_text()
     table = importlib.import_module("tomllib").loads(source)
     patterns = [pattern for row in table["failure"] for pattern in row["patterns"]] + table["own_bugs"]
     # A name may stand only once among ripgrep's groups.
@@ -48,7 +44,7 @@ def benchmark(torchup: Path, venv: Path, work: Path) -> bool:
     (work / "patterns").write_text("\n".join(unnamed) + "\n")
     write_log(work / "log")
     search = ["rg", "--count", "--no-unicode", "--ignore-case", "--file", str(work / "patterns"), str(work / "log")]
-    explain, ripgrep = medians([[torchup, "explain", work / "log"], search], 3)
+    explain, ripgrep = medians([[torchup, "explain", work / "log"], search], 2)
     collect_env: Command = [venv / "bin/python", "-m", "torch.utils.collect_env"]
     doctor, torchs = medians([[torchup, "doctor", "--venv", venv], collect_env], 5)
     print(HEADER)
@@ -59,16 +55,3 @@ def benchmark(torchup: Path, venv: Path, work: Path) -> bool:
             report("doctor / collect_env", doctor.seconds, torchs.seconds, 1 / 10),
         ]
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("venv", type=Path)
-    parser.add_argument("--torchup", type=Path, default=TORCHUP)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as work:
-        sys.exit(0 if benchmark(arguments.torchup.absolute(), arguments.venv.absolute(), Path(work)) else 1)
-
-
-if __name__ == "__main__":
-    main()

@@ -12,7 +12,6 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-TORCHUP = Path(__file__).resolve().parent.parent / "target/release/torchup"
 Command = Sequence["str | Path"]
 HEADER = f"{'':<46}{'torchup':>9}{'other':>13}{'ratio':>12}{'target':>8}"
 
@@ -44,10 +43,11 @@ def medians(commands: Sequence[Command], rounds: int, prepare: Callable[[], obje
     return [Cost(*(statistics.median(values) for values in zip(*own[1:]))) for own in costs]
 
 
-def report(what: str, ours: float, theirs: float, at_most: float, unit: str = "s") -> bool:
-    ratio = ours / theirs
-    shown = f"{ratio:.2f}" if at_most > 0.5 else f"1/{1 / ratio:.1f}"
-    target = f"{at_most:g}" if at_most > 0.5 else f"1/{1 / at_most:g}"
-    verdict = "met" if ratio <= at_most else "MISSED"
-    print(f"{what:<46}{ours:>9.3f} {unit:<3}{theirs:>9.3f} {unit:<3}{shown:>8}{target:>8}  {verdict}", flush=True)
-    return ratio <= at_most
+def report(what: str, ours: float, theirs: float, at_most: float | None = None, unit: str = "s") -> bool:
+    def shown(ratio: float) -> str:
+        return f"{ratio:.2f}" if ratio > 0.4 else f"1/{1 / ratio:.1f}"
+
+    is_met = at_most is None or ours / theirs <= at_most
+    target = "" if at_most is None else f"{shown(at_most):>8}  {'met' if is_met else 'MISSED'}"
+    print(f"{what:<46}{ours:>9.3f} {unit:<3}{theirs:>9.3f} {unit:<3}{shown(ours / theirs):>8}{target}", flush=True)
+    return is_met

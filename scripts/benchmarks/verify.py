@@ -1,25 +1,17 @@
-#!/usr/bin/env python3
-"""Times `torchup verify` on a GPU beside two baseline scripts. Prints ratios from one run.
-
-CHECK_SCRIPT checks the kernels and prints "N TFLOPS"; TRAIN_SCRIPT takes 50 training steps.
-Both run in the same venv as torchup, and all start with empty compile caches.
-"""
+"""`verify` on a GPU, beside a script that checks kernels and one that trains. All start with empty compile caches."""
 
 from __future__ import annotations
 
-import argparse
 import json
 import os
 import re
 import shutil
 import statistics
 import subprocess
-import sys
-import tempfile
 import time
 from pathlib import Path
 
-from benchmarking import HEADER, TORCHUP, Command, medians, report
+from .timing import HEADER, Command, medians, report
 
 ROUNDS = 3
 
@@ -66,18 +58,3 @@ def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> b
             report("first line / 100 ms", seconds_to_first_line([*verify, "--only", "native"]), 0.1, 1),
         ]
     )
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    for name in ("venv", "check_script", "train_script"):
-        parser.add_argument(name, type=lambda path: Path(path).absolute(), metavar=name.upper())
-    parser.add_argument("--torchup", type=Path, default=TORCHUP)
-    arguments = parser.parse_args()
-    scripts = [arguments.check_script, arguments.train_script]
-    with tempfile.TemporaryDirectory() as folder:
-        sys.exit(0 if benchmark(arguments.torchup.absolute(), arguments.venv, scripts, Path(folder) / "caches") else 1)
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,1 @@
+"""The parts of scripts/benchmark.py. Each prints ratios from one run, and says whether they meet their targets."""

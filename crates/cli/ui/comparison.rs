@@ -36,11 +36,11 @@ impl Ui {
             |text: fn(&Bar) -> String| chart.bars.iter().map(|bar| measure_text_width(&text(bar))).max().unwrap_or(0);
         let (values, ratios) = (widest(|bar| bar.value.clone()), widest(|bar| bar.ratio.clone().unwrap_or_default()));
         let prices = if has_prices { widest(|bar| bar.per_dollar.clone().unwrap_or_default()) + 3 } else { 0 };
+        let room = Stream::Stdout.width().unwrap_or(80).saturating_sub(values + ratios + prices + 6);
         // In a pipe, names stay whole.
-        let room =
-            Stream::Stdout.width().map_or(usize::MAX, |width| width.saturating_sub(values + ratios + prices + 6));
-        let names = widest(|bar| printable(bar.name)).min(room.saturating_sub(LEAST_BAR_COLUMNS).max(12)).min(200);
-        let columns = room.saturating_sub(names).clamp(1, MOST_BAR_COLUMNS);
+        let longest_name = Stream::Stdout.width().map_or(200, |_| room.saturating_sub(LEAST_BAR_COLUMNS).max(12));
+        let names = widest(|bar| printable(bar.name)).min(longest_name);
+        let columns = room.saturating_sub(names).clamp(LEAST_BAR_COLUMNS, MOST_BAR_COLUMNS);
         for bar in &chart.bars {
             let eighths = ((bar.share * (8 * columns) as f64).round() as usize).max(1);
             let drawn = style(format!("{}{}", "█".repeat(eighths / 8), EIGHTHS[eighths % 8]));

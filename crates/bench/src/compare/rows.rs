@@ -11,9 +11,6 @@ use crate::record::FORMAT;
 use crate::table::{self, Table};
 use crate::{Precision, Record, name};
 
-/// Lambda's columns that are no models.
-const FACTS: [&str; 3] = ["num_gpu", "watt", "price"];
-
 #[derive(Default, Serialize)]
 pub struct Row {
     pub name: String,
@@ -60,7 +57,7 @@ pub(super) fn read(path: &Path, precision: Precision, insists: bool) -> Result<V
             let (facts, results) = numbers
                 .into_iter()
                 .filter(|&(_, number)| number > 0.0)
-                .partition(|(column, _)| FACTS.contains(&column.as_str()));
+                .partition(|(column, _)| table::FACTS.contains(&column.as_str()));
             Ok(Row {
                 is_torchups: name.contains(name::MARK),
                 name,

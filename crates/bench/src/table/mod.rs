@@ -11,6 +11,8 @@ use crate::models;
 pub(crate) const MAX_BYTES: u64 = 64 << 20;
 /// The header of Lambda's second tables. A 0 is a run that is missing or has failed.
 const LAYOUT: &str = ",ssd,bert_base_squad,bert_large_squad,gnmt,resnet50,tacotron2,waveglow";
+/// Lambda's columns that are no models.
+pub(crate) const FACTS: [&str; 3] = ["num_gpu", "watt", "price"];
 /// How far down the header may stand.
 const MAX_TITLE_ROWS: usize = 100;
 /// A spreadsheet would take a cell that begins so for a formula.
@@ -24,6 +26,8 @@ pub(crate) struct Table {
     records: Vec<(u64, Vec<String>)>,
     header: usize,
     name_column: usize,
+    /// Columns of the user's own that hold words alone.
+    remarks: Vec<usize>,
 }
 
 pub(crate) fn column_name(cell: &str) -> String {
@@ -64,8 +68,14 @@ impl Table {
         let (delimiter, header) = [b',', b';', b'\t', b'|'].into_iter().filter_map(find).min_by_key(|&(_, header)| header).ok_or_else(|| {
             refuse(" has no header that names a model, such as resnet50".into(), "give a table or a JSON file of `torchup bench`, a report of `torchup verify --json`, or one of Lambda's tables")
         })?;
-        let mut table =
-            Self { delimiter, decimal: '.', records: records(text, delimiter).collect(), header, name_column: 0 };
+        let mut table = Self {
+            delimiter,
+            decimal: '.',
+            records: records(text, delimiter).collect(),
+            header,
+            name_column: 0,
+            remarks: Vec::new(),
+        };
         let names: Vec<_> = table.records[header].1.iter().map(|cell| column_name(cell)).collect();
         let is_text = |cell: &String| {
             !numbers::is_blank(cell) && ['.', ','].iter().all(|&mark| numbers::parse(cell, mark).is_none())
@@ -74,11 +84,16 @@ impl Table {
             table.body().filter(|(_, cells)| cells.len() > 1).any(|(_, cells)| cells.get(column).is_some_and(is_text))
         };
         let is_candidate = |&column: &usize| !is_header(&[String::new(), names[column].clone()]);
-        table.name_column = names
-            .iter()
-            .position(|name| name == "name_gpu")
-            .or((0..names.len()).filter(is_candidate).find(has_text))
-            .unwrap_or(0);
+        let with_text: Vec<_> = (0..names.len()).filter(is_candidate).filter(has_text).collect();
+        let holds_figures = !is_candidate(&0) || FACTS.contains(&names[0].as_str());
+        table.name_column = (names.iter().position(|name| name == "name_gpu"))
+            .or(with_text.first().copied())
+            .or((!holds_figures).then_some(0))
+            .ok_or_else(|| refuse(" has no column of names".into(), "put each row's name in a first column"))?;
+        let has_no_number = |&column: &usize| {
+            table.body().filter_map(|(_, cells)| cells.get(column)).all(|cell| numbers::is_blank(cell) || is_text(cell))
+        };
+        table.remarks = with_text.into_iter().filter(has_no_number).collect();
         if let Some((_, twice)) = table.columns().find(|(index, name)| names[..*index].contains(name)) {
             return Err(refuse(format!(":{}: the column {twice} stands twice", table.records[header].0), "remove one"));
         }
@@ -108,10 +123,10 @@ impl Table {
         })
     }
 
-    /// Those that have a heading, other than the names'.
+    /// Those that have a heading, other than the names' and the remarks'.
     fn columns(&self) -> impl Iterator<Item = (usize, String)> {
         let headings = self.records[self.header].1.iter().map(|cell| column_name(cell)).enumerate();
-        headings.filter(|(index, name)| *index != self.name_column && !name.is_empty())
+        headings.filter(|(index, name)| *index != self.name_column && !self.remarks.contains(index) && !name.is_empty())
     }
 
     /// The one that all numbers agree on.
@@ -195,6 +210,7 @@ mod tests {
             ",resnet50,gnmt\n\"a, b\",1234.5,7.0",
             "sep=;\nResults, December;;\n;;\n;ResNet50 ; gnmt\n\na, b;1.234,5;7\n;;\nmeasured at night",
             "\tname\tresnet50\tgnmt\t\n\ta, b\t1,234.50\t7\t",
+            ",resnet50,remarks,gnmt\n\"a, b\",1234.5,run twice,7",
             "resnet50,name_gpu,gnmt,ssd\n\"1234,5\",\"a, b\",7,N/A",
         ] {
             assert_eq!(
@@ -214,6 +230,8 @@ mod tests {
             (",resnet50\na,1234,5", "t.csv:2: this row has more cells"),
             (",resnet50,resnet50", "stands twice"),
             ("a,b\n1,2", "no header"),
+            ("ssd,resnet50\n1,2", "no column of names"),
+            (",resnet50,ncf\na,1,2\nb,1,fast", "t.csv:3: \"fast\" under ncf"),
         ] {
             assert!(parse(text).err().unwrap().message.contains(words), "{text}");
         }

@@ -1,17 +1,19 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then runs the linters and every test that needs no GPU.
+# Installs what the tests need, then runs the linters and the tests that need no GPU.
 #
-# usage: scripts/test.sh [--quick]
-# --quick leaves out what needs real torch: 3 GB of downloads, and the compiling of extensions.
+# usage: scripts/test.sh [--quick | --full]
+# --quick leaves out what needs real torch, and its 3 GB of downloads.
+# --full also compiles two extensions against it, which takes two cores up to ten minutes more.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root"
 # shellcheck source=scripts/rust.sh
 . scripts/rust.sh
-case "${1:-}" in
-"" | --quick) ;;
-*) die "unknown argument $1" "usage: scripts/test.sh [--quick]" ;;
+extent=${1:-}
+case $extent in
+"" | --quick | --full) ;;
+*) die "unknown argument $1" "usage: scripts/test.sh [--quick | --full]" ;;
 esac
 
 stage() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
@@ -49,8 +51,17 @@ ensure_two_pythons() {
     done
 }
 
+build_real_venv() {
+    # On a machine with a GPU too, these tests are of the cpu track.
+    mkdir "$work/no-gpu"
+    printf '#!/bin/sh\nexit 9\n' >"$work/no-gpu/nvidia-smi"
+    chmod +x "$work/no-gpu/nvidia-smi"
+    PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu exec scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json
+}
+
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/torchup-test.XXXXXX")
-trap 'rm -rf "$work"' EXIT
+building=
+trap '[ -z "$building" ] || kill "$building" 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 
 stage "Tools"
 install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck mpiexec.hydra:mpich
@@ -66,6 +77,13 @@ export CARGO_TARGET_DIR=$root/target/test TORCHUP_INSTALL_DIR=$work/bin XDG_CACH
 unset PYTHONDONTWRITEBYTECODE TORCHUP_RELEASE
 scripts/bootstrap.sh --profile scripts/tools.toml --venv target/tools
 ensure_two_pythons
+
+export TORCHUP_TEST_VENV=$work/venv
+if [ "$extent" != --quick ]; then
+    # It waits for the network while the linters work.
+    build_real_venv >"$work/venv.json" 2>"$work/venv.log" &
+    building=$!
+fi
 
 stage "Linters"
 cargo fmt --all --check
@@ -84,6 +102,19 @@ else
     echo "Skipped: cargo-deny, cargo-machete and actionlint, which come from conda-forge."
 fi
 
+if [ -n "$building" ]; then
+    cargo test --quiet --locked --release --workspace --no-run
+    stage "The README's first command, with real torch"
+    status=0
+    wait "$building" || status=$?
+    building=
+    cat "$work/venv.log"
+    [ "$status" = 0 ] || exit "$status"
+
+    stage "Types of the Python source, against real torch"
+    target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
+fi
+
 stage "Tests with tiny wheels"
 cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
 
@@ -95,21 +126,12 @@ for engine in ${TORCHUP_TEST_ENGINES:-docker}; do
         echo "Skipped: $engine does not run here."
     fi
 done
-[ "${1:-}" != --quick ] || exit 0
-
-stage "The README's first command, with real torch"
-export TORCHUP_TEST_VENV=$work/venv
-# On a machine with a GPU too, these tests are of the cpu track.
-mkdir "$work/no-gpu"
-printf '#!/bin/sh\nexit 9\n' >"$work/no-gpu/nvidia-smi"
-chmod +x "$work/no-gpu/nvidia-smi"
-PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json >"$work/venv.json"
-
-stage "Types of the Python source, against real torch"
-target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
+[ "$extent" != --quick ] || exit 0
 
 stage "Tests with real torch"
-cargo test --locked --release --workspace --test e2e -- --ignored --skip containers:: --skip slurm_
+left_out=(--skip containers:: --skip slurm_)
+[ "$extent" = --full ] || left_out+=(--skip ::full_)
+cargo test --locked --release --workspace --test e2e -- --ignored "${left_out[@]}"
 
 stage "A job under Slurm"
 if [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then

@@ -5,6 +5,7 @@ mod bootstrap;
 mod bundles;
 mod clusters;
 mod compare;
+mod compiling;
 mod containers;
 mod cures;
 mod damage;

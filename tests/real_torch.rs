@@ -6,7 +6,7 @@ use crate::support::tools::real_venv as venv;
 use crate::support::{Output, TORCHUP, World, fixture};
 
 /// In the caller's own environment, since these tests use the real index and the cache that is warm already.
-fn torchup(world: &World, args: &[&str]) -> Command {
+pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
     if !world.path("bin/nvidia-smi").exists() {
         world.script("bin/nvidia-smi", "exit 9");
     }
@@ -87,41 +87,6 @@ fn a_gpu_track_does_not_pass_on_the_cpu() {
 
 #[test]
 #[ignore = "needs real torch"]
-fn a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
-    let mut world = World::new();
-    world.profile(&format!(
-        "extends = \"cpu\"\n[[extension]]\nname = \"doubler\"\nsource = {{ path = {:?} }}",
-        fixture("torch_extension")
-    ));
-    for (name, words) in [("my venv é", "compiled for torch 2.13.0"), ("second", "cached wheel")] {
-        world.venv = venv().with_file_name(name);
-        let args = ["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
-        Output::of(&mut torchup(&world, &args)).succeeds().says(words);
-        assert_eq!(
-            world.python("import torch, doubler; print(torch.ops.doubler.twice(torch.tensor(21)).item())").unwrap(),
-            "42"
-        );
-    }
-}
-
-#[test]
-#[ignore = "needs real torch"]
-#[cfg(target_os = "linux")]
-fn grouped_gemm_compiles_with_nvcc_from_wheels() {
-    let mut world = World::new();
-    world.gpu("NVIDIA GH200 480GB", "9.0", "580.65");
-    world.profile("extends = \"gh200\"\npython = \">=3.10\"");
-    world.venv = venv().with_file_name("gh200");
-    let mut command =
-        torchup(&world, &["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()]);
-    // Hides any toolkit on this machine.
-    command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env("PATH", &world.env["PATH"]);
-    Output::of(&mut command).succeeds().says("on sm_90 with nvcc 13.0 from wheels");
-    assert!(world.python("import grouped_gemm; grouped_gemm.ops.gmm").is_some());
-}
-
-#[test]
-#[ignore = "needs real torch"]
 #[cfg(target_os = "linux")]
 fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
     let mut world = World::new();
@@ -132,13 +97,15 @@ fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
         venv().join("bin/python")
     ));
     let place = ["--json", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
-    let output = Output::of(torchup(&world, &["up"]).args(place)).succeeds().says("on the CPU");
+    // MLX crashes on MPICH's library, which other tests need.
+    let no_mpi = [("MLX_MPI_LIBNAME", "none")];
+    let output = Output::of(torchup(&world, &["up"]).args(place).envs(no_mpi)).succeeds().says("on the CPU");
     assert_eq!(output.ids("checks", "pass"), ["libraries", "mlx"]);
     assert!(!world.freeze().contains("torch") && !world.freeze().contains("transformers"));
 
     world.write("fault/sitecustomize.py", "import mlx.optimizers as o\no.Adam.update = lambda *args: None");
     let mut command = torchup(&world, &["verify", "--only", "mlx"]);
-    Output::of(command.args(place).env("PYTHONPATH", world.path("fault"))).exits(1).says("only 0 of");
+    Output::of(command.args(place).envs(no_mpi).env("PYTHONPATH", world.path("fault"))).exits(1).says("only 0 of");
 }
 
 #[test]
@@ -155,25 +122,4 @@ fn sizes_follow_the_flags_the_variables_and_the_memory() {
     assert_eq!(train["losses"].as_array().unwrap().len(), 4);
     let output = verify("matmul,train --size 262144", &[("GPU_SANITY_SAFETY", "1e9")]).exits(1).says("can be spared");
     assert_eq!(output.json()["checks"][0]["metrics"]["size"], 512);
-}
-
-#[test]
-#[ignore = "needs real torch"]
-fn the_native_probe_tells_a_python_fault_from_one_in_libtorch() {
-    let (world, python) = (World::new(), venv().join("bin/python"));
-    let run = |args: &[&str]| {
-        let mut command = torchup(&world, &["verify", "--json", "--python", python.to_str().unwrap()]);
-        // A cache of its own, so that no other test finds the probe built.
-        command.args(args).env("XDG_CACHE_HOME", world.path("cache"));
-        command
-    };
-    let mut command = run(&["--native", "--only", "train", "--record", "notebook.md"]);
-    let output = Output::of(command.env("PYTHONPATH", fixture("faults")).env("FAULT", "nan_loss"));
-    assert_eq!(output.exits(1).says("libtorch trains without Python").ids("checks", "pass"), ["native"]);
-    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains("- Precision: fp32"));
-
-    let spoiled = world.write("shadow/libstdc++.so.6", "cut short");
-    let output = Output::of(run(&["--only", "native"]).env("LD_LIBRARY_PATH", spoiled.parent().unwrap()));
-    assert!(!output.stderr.contains("building"));
-    output.exits(1).says("libstdc++.so.6");
 }

@@ -124,8 +124,9 @@ fn every_track_says_where_it_has_run() {
 #[ignore = "needs the real index"]
 fn the_packages_of_every_track_resolve_for_its_platform() {
     let (intel, arm) = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_35");
-    let platforms: [(&str, &[&str]); 7] = [
+    let platforms: [(&str, &[&str]); 8] = [
         ("cpu", &[intel, arm]),
+        ("derecho", &[intel]),
         ("gh200", &[arm]),
         ("mac", &["aarch64-apple-darwin"]),
         ("nvidia", &[intel, arm]),

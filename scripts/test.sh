@@ -26,7 +26,7 @@ install_system_programs() {
     done
     [ ${#packages[@]} -gt 0 ] || return 0
     [ "$(id -u)" = 0 ] || as_root=(sudo -n)
-    if ! { command -v apt-get >/dev/null && "${as_root[@]}" apt-get update -qq &&
+    if ! { command -v apt-get >/dev/null && "${as_root[@]}" apt-get update -qq 2>/dev/null &&
         "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >/dev/null; }; then
         die "the tests need these packages: ${packages[*]}" "install them, as in \`sudo apt install ${packages[*]}\`"
     fi

@@ -259,6 +259,15 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_character_outside_ascii_fits_only_in_a_url() {
+        let read = |text: &str| text.parse::<crate::Requirement>();
+        assert!(read("a @ file:///é/a.whl").is_ok());
+        for text in ["a; python_version < '3.12'語", "a≥1", "a[é]"] {
+            assert!(read(text).unwrap_err().contains("check the"), "{text}");
+        }
+    }
+
+    #[test]
     fn property_a_profile_is_refused_with_its_line_or_reads_back_the_same() {
         let own = include_str!("../../../tests/fixtures/formats/profile-1.toml");
         let seeds: Vec<_> = tracks::names()

@@ -88,6 +88,12 @@ impl FromStr for Requirement {
         {
             return Err(format!("`{text}` is not a valid requirement: `{word}` must end in a letter or a digit"));
         }
+        // It can panic too on a mistake beside a character outside ASCII. Like those, `^` fits only in a URL or in quotes.
+        if let Some(foreign) = text.chars().find(|c| !c.is_ascii())
+            && Self::from_str(&text.replace(|c: char| !c.is_ascii(), "^")).is_err()
+        {
+            return Err(format!("`{text}` is not a valid requirement; check the {foreign:?} in it"));
+        }
         let parsed = text.parse().map_err(|error: pep508_rs::Pep508Error| {
             format!("`{text}` is not a valid requirement: {}", error.message)
         })?;

@@ -3,7 +3,7 @@
 #
 # usage: scripts/test.sh [--quick | --full]
 # --quick leaves out what needs real torch, and its 3 GB of downloads.
-# --full also compiles two extensions against it, which takes two cores up to ten minutes more.
+# --full also compiles two extensions against it and runs a job under Slurm: on two cores, up to ten minutes more.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -56,12 +56,26 @@ build_real_venv() {
     mkdir "$work/no-gpu"
     printf '#!/bin/sh\nexit 9\n' >"$work/no-gpu/nvidia-smi"
     chmod +x "$work/no-gpu/nvidia-smi"
-    PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu exec scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json
+    PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu exec scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json >"$work/venv.json"
+}
+
+# For one command at a time that leaves cores idle.
+in_background() {
+    "$@" >"$work/background.log" 2>&1 &
+    background=$!
+}
+
+finish_background() {
+    local status=0
+    wait "$background" || status=$?
+    background=
+    cat "$work/background.log"
+    return "$status"
 }
 
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/torchup-test.XXXXXX")
-building=
-trap '[ -z "$building" ] || kill "$building" 2>/dev/null || true; wait; rm -rf "$work"' EXIT
+background=
+trap '[ -z "$background" ] || kill "$background" 2>/dev/null || true; wait; rm -rf "$work"' EXIT
 
 stage "Tools"
 install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck mpiexec.hydra:mpich
@@ -80,9 +94,7 @@ ensure_two_pythons
 
 export TORCHUP_TEST_VENV=$work/venv
 if [ "$extent" != --quick ]; then
-    # It waits for the network while the linters work.
-    build_real_venv >"$work/venv.json" 2>"$work/venv.log" &
-    building=$!
+    in_background build_real_venv
 fi
 
 stage "Linters"
@@ -102,17 +114,11 @@ else
     echo "Skipped: cargo-deny, cargo-machete and actionlint, which come from conda-forge."
 fi
 
-if [ -n "$building" ]; then
+if [ "$extent" != --quick ]; then
     cargo test --quiet --locked --release --workspace --no-run
     stage "The README's first command, with real torch"
-    status=0
-    wait "$building" || status=$?
-    building=
-    cat "$work/venv.log"
-    [ "$status" = 0 ] || exit "$status"
-
-    stage "Types of the Python source, against real torch"
-    target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
+    finish_background
+    in_background target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
 fi
 
 stage "Tests with tiny wheels"
@@ -128,13 +134,18 @@ for engine in ${TORCHUP_TEST_ENGINES:-docker}; do
 done
 [ "$extent" != --quick ] || exit 0
 
+stage "Types of the Python source, against real torch"
+finish_background
+
 stage "Tests with real torch"
 left_out=(--skip containers:: --skip slurm_)
 [ "$extent" = --full ] || left_out+=(--skip ::full_)
 cargo test --locked --release --workspace --test e2e -- --ignored "${left_out[@]}"
 
 stage "A job under Slurm"
-if [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then
+if [ "$extent" != --full ]; then
+    echo "Skipped: only --full runs it."
+elif [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then
     PATH=$PATH:/usr/sbin install_system_programs slurmd:slurm-wlm ip:iproute2
     cargo test --locked --release --workspace --test e2e -- --ignored slurm_
 else

@@ -31,9 +31,9 @@ fn the_table_has_bars_ratios_and_prices_and_says_what_it_mixes() {
     Ratios are to Small.
 
     resnet50 (images/s, and that for each dollar an hour)
-      <b>Large</b>                     7,500 7.50x         ██████████████████████████████
-      torchup_1xH100_80GB_SXM_node1_v2 2,500 2.50x 1,000/$ ██████████
-      Small                            1,000 1.00x         ████
+      <b>Large</b>                     7,500 7.50x         ████████████████████████
+      torchup_1xH100_80GB_SXM_node1_v2 2,500 2.50x 1,000/$ ████████
+      Small                            1,000 1.00x         ███▎
 
     Rows with `torchup` in their name train transformers' models on synthetic data. The others train Lambda's implementations on data sets. They are not the same benchmark, so compare them loosely.
 

@@ -138,9 +138,11 @@ stage "Types of the Python source, against real torch"
 finish_background
 
 stage "Tests with real torch"
-left_out=(--skip containers:: --skip slurm_)
+in_background cargo test --locked --release --workspace --test e2e -- --ignored tracks::
+left_out=(--skip containers:: --skip slurm_ --skip tracks::)
 [ "$extent" = --full ] || left_out+=(--skip ::full_)
 cargo test --locked --release --workspace --test e2e -- --ignored "${left_out[@]}"
+finish_background
 
 stage "A job under Slurm"
 if [ "$extent" != --full ]; then

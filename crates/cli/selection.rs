@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use torchup_host::{Host, Result, dirs, text};
+use torchup_host::{Host, Result, dirs};
 use torchup_profile::{BuildName, Device, Name, Origin, Profile, tracks};
 use torchup_provision::{Receipt, Venv};
 
@@ -111,13 +111,5 @@ impl Selection {
             Some(_) => host.describe_gpus(),
         };
         format!("{what}{reason}: {device}")
-    }
-}
-
-/// `torchup VERB`, with `--venv` unless this is the default one.
-pub(crate) fn command_for(verb: &str, venv: &Venv) -> String {
-    match Venv::at(None) {
-        Ok(default) if default.path() == venv.path() => format!("torchup {verb}"),
-        _ => format!("torchup {verb} --venv {}", text::shell_word(venv.path())),
     }
 }

@@ -1,6 +1,6 @@
 //! Training benchmarks, tables of results, and their comparison.
 //!
-//! Runs its probe with the runner of `torchup-verify`, and never prints.
+//! The caller runs its probe, and nothing here prints.
 
 pub mod compare;
 mod models;
@@ -11,7 +11,7 @@ mod table;
 
 pub use models::{Model, Precision, models};
 pub use record::{Measurement, Record, Recorder};
-pub use run::{Event, Plan, run};
+pub use run::{Event, Measured, PROBE, Plan, RunProbe, SOURCES, Subject, run};
 
 /// Said wherever our figures stand beside Lambda's.
 pub const NOT_LAMBDAS: &str = "Rows with `torchup` in their name train transformers' models on synthetic data. The others train \

@@ -5,14 +5,15 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use torchup_host::{Error, Gpu, Image, Log, Result, resources};
-use torchup_profile::Device;
-use torchup_verify::{Guest, Measured, Subject};
+use torchup_host::{Error, Gpu, Host, Image, Result, resources};
+use torchup_profile::{Device, Profile, speeds};
 
 use crate::record::Figures;
 use crate::{Measurement, Model, Precision, Record, Recorder, name};
 
-const SOURCES: [(&str, &str); 4] = [
+/// The probe's module, among [`SOURCES`].
+pub const PROBE: &str = "torchup_bench.loop";
+pub const SOURCES: [(&str, &str); 4] = [
     ("torchup_bench/__init__.py", include_str!("../python/torchup_bench/__init__.py")),
     ("torchup_bench/decoders.py", include_str!("../python/torchup_bench/decoders.py")),
     ("torchup_bench/loop.py", include_str!("../python/torchup_bench/loop.py")),
@@ -35,6 +36,20 @@ pub struct Plan {
     pub seconds: f64,
 }
 
+/// What rank 0 of the probe has reported so far.
+pub type Measured = Map<String, Value>;
+
+/// Runs the probe with a task, as so many ranks, and passes on each of its reports.
+pub type RunProbe<'a> = &'a dyn Fn(&Value, usize, &mut dyn FnMut(&Measured)) -> Result<()>;
+
+/// The environment to measure.
+pub struct Subject<'a> {
+    pub host: &'a Host,
+    pub profile: &'a Profile,
+    pub device: Device,
+    pub run_probe: RunProbe<'a>,
+}
+
 pub enum Event<'a> {
     Started { model: &'a str, precision: Precision, batch_size: u32 },
     Finished(&'a Measurement),
@@ -53,13 +68,12 @@ struct Timed {
 struct Bench<'a> {
     plan: &'a Plan,
     subject: &'a Subject<'a>,
-    guest: Guest<'a>,
-    log: &'a Log,
+
     events: &'a dyn Fn(Event),
 }
 
 /// An error leaves what had finished in `folder`.
-pub fn run(plan: &Plan, subject: &Subject, folder: &Path, log: &Log, events: &dyn Fn(Event)) -> Result<Recorder> {
+pub fn run(plan: &Plan, subject: &Subject, folder: &Path, events: &dyn Fn(Event)) -> Result<Recorder> {
     let name = name::of_row(plan, gpu(subject));
     let record = Record {
         name,
@@ -70,7 +84,7 @@ pub fn run(plan: &Plan, subject: &Subject, folder: &Path, log: &Log, events: &dy
         ..Record::default()
     };
     let mut recorder = Recorder::open(folder, record)?;
-    let bench = Bench { plan, subject, guest: Guest::new(subject, "torchup_bench.loop", &SOURCES)?, log, events };
+    let bench = Bench { plan, subject, events };
     plan.models.iter().try_for_each(|model| bench.train(model, &mut recorder))?;
     Ok(recorder)
 }
@@ -78,21 +92,21 @@ pub fn run(plan: &Plan, subject: &Subject, folder: &Path, log: &Log, events: &dy
 /// The first that is visible.
 fn gpu<'a>(subject: &Subject<'a>) -> Option<&'a Gpu> {
     let index = std::env::var("CUDA_VISIBLE_DEVICES").ok().and_then(|list| list.split(',').next()?.parse().ok());
-    subject.host.gpus.get(index.unwrap_or(0)).filter(|_| subject.device != Some(Device::Cpu))
+    subject.host.gpus.get(index.unwrap_or(0)).filter(|_| subject.device != Device::Cpu)
 }
 
 fn environment(subject: &Subject) -> Map<String, Value> {
     let is_tuning =
         |name: &String| TUNING.iter().any(|start| name.starts_with(start)) && !torchup_host::is_secret_name(name);
     let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let of_profile = subject.profile.iter().flat_map(|profile| profile.public_env());
+    let of_profile = subject.profile.public_env().into_iter();
     let variables: std::collections::BTreeMap<_, _> =
         of_profile.chain(own).filter(|(name, _)| is_tuning(name)).collect();
     let limits = torchup_host::GpuState::read().first().and_then(|state| state.power_limit_watts);
     let facts = json!({
         "torchup": env!("CARGO_PKG_VERSION"), "host": resources::host_name(), "os": subject.host.os, "arch": subject.host.arch,
         "glibc": subject.host.glibc, "cores": resources::cores(), "driver": subject.host.driver, "gpu": gpu(subject), "power_limit_watts": limits,
-        "track": subject.profile.map(|profile| profile.name()), "container": Image::current(), "variables": variables,
+        "track": subject.profile.name(), "container": Image::current(), "variables": variables,
     });
     facts.as_object().cloned().unwrap_or_default()
 }
@@ -108,7 +122,7 @@ impl Bench<'_> {
             let task = json!({"model": model.name, "runs": runs, "compile": compile, "tiny": tiny, "seconds": seconds});
             let (mut stored, mut has_begun) = (Ok(()), false);
             self.announce(left.front());
-            let outcome = self.guest.run(&task, *gpus, self.log, &mut |_, measured| {
+            let outcome = (self.subject.run_probe)(&task, *gpus, &mut |measured| {
                 if let Some(environment) = measured.get("environment").and_then(Value::as_object) {
                     recorder.record.environment.extend(environment.clone());
                     has_begun = true;
@@ -194,9 +208,8 @@ impl Bench<'_> {
         let percentile =
             |share: f64| timed.step_seconds[((timed.step_seconds.len() - 1) as f64 * share).round() as usize];
         let samples_per_second = f64::from(run.batch_size) / percentile(0.5);
-        let peak = measured
-            .get("environment")
-            .and_then(|environment| torchup_verify::peak_tflops(environment["device"].as_str()?));
+        let peak =
+            measured.get("environment").and_then(|environment| speeds::peak_tflops(environment["device"].as_str()?));
         let peak = peak
             .filter(|_| !self.plan.tiny && (run.tf32 || run.precision != Precision::Fp32))
             .map(|peak| if run.tf32 { peak / 2.0 } else { peak });

@@ -1,6 +1,7 @@
 //! The command line.
 
 mod bench;
+mod doctor;
 mod job;
 mod up;
 mod verify;
@@ -10,10 +11,11 @@ use std::path::PathBuf;
 
 pub(crate) use bench::{Bench, Compare};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+pub(crate) use doctor::Doctor;
 pub(crate) use job::Job;
 use torchup_profile::{EngineName, ImageName};
 pub(crate) use up::{Export, Supply, Up};
-pub(crate) use verify::{Doctor, Verify};
+pub(crate) use verify::Verify;
 
 #[derive(Parser)]
 #[command(name = "torchup", version, about, max_term_width = 100)]

@@ -1,11 +1,11 @@
 //! `torchup bench`.
 
-use torchup_bench::{Model, Plan, Precision, models};
+use torchup_bench::{Model, Plan, Precision, RunProbe, Subject, models};
 use torchup_host::text::{count, shell_word, some_of};
-use torchup_host::{Error, Image, Log, Result, dirs, files};
+use torchup_host::{Error, Log, Result, dirs, files};
 use torchup_profile::{Device, tracks};
 use torchup_provision::Receipt;
-use torchup_verify::Options;
+use torchup_verify::{Guest, Options};
 
 use crate::args::Bench;
 use crate::container::{self, Wish};
@@ -17,10 +17,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     let (venv, named, models) = (args.place.venv()?, args.place.named_profile()?, chosen(&args.only)?);
     let (host, receipt, folder) = (tracks::detect(), Receipt::read(&venv), dirs::expand_home(&args.output));
     let selection = Selection::new(named, receipt.clone(), &host, ui)?;
-    if Image::current().is_none()
-        && let Some(wish) = Wish::of_built(&args.place, &selection.profile, receipt.as_ref())?
-        && !wish.is_met(&args.place, &selection.profile, &venv)
-    {
+    if let Some(wish) = Wish::elsewhere(&args.place, &selection.profile, receipt.as_ref(), &venv)? {
         files::create_dir(&folder)?;
         wish.enter(&selection, &venv, &host, vec![folder.clone()], false)?;
     }
@@ -56,7 +53,10 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     }
     ui.speeds_header();
     let log = Log::new("bench");
-    let recorder = torchup_bench::run(&plan, &subject, &folder, &log, &|event| ui.bench_event(&event))?;
+    let guest = Guest::new(&subject, torchup_bench::PROBE, &torchup_bench::SOURCES)?;
+    let run_probe: RunProbe = &|task, ranks, on_report| guest.run(task, ranks, &log, on_report);
+    let subject = Subject { host: &host, profile: &selection.profile, device, run_probe };
+    let recorder = torchup_bench::run(&plan, &subject, &folder, &|event| ui.bench_event(&event))?;
     ui.end_activity();
     let (record, failed) =
         (&recorder.record, recorder.record.results.iter().filter(|result| result.status == "failed").count());

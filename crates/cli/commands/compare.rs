@@ -19,7 +19,7 @@ pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
                 "give --html another name",
             ));
         }
-        files::write_atomically(&std::path::absolute(page).unwrap_or(page.clone()), comparison.to_html().as_bytes())?;
+        files::write_atomically(&dirs::absolute(page), comparison.to_html().as_bytes())?;
     }
     ui.comparison(&comparison);
     page.iter().for_each(|page| ui.result_line(&format!("Wrote {}.", page.display())));

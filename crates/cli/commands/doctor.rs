@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use torchup_diagnose::doctor::{self, Environment};
 use torchup_diagnose::{Diagnosis, Finding};
+use torchup_host::environment::Environment;
 use torchup_host::text::{count, shell_word};
 use torchup_host::{Error, Host, Image, Layer, Result};
 use torchup_provision::{Receipt, Venv};
@@ -37,7 +37,7 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
     let (program, host) = (program(args)?, torchup_profile::tracks::detect());
     let surveyed =
         enter_container(&program, &host, ui).and_then(|()| torchup_provision::survey(&program, &host, args.deep));
-    let mut diagnosis = doctor::examine(&host, surveyed.as_ref().ok());
+    let mut diagnosis = torchup_diagnose::examine(&host, surveyed.as_ref().ok());
     diagnosis.findings.extend(surveyed.as_ref().err().map(Finding::from));
     let results = torchup_verify::last_results(&program);
     add_last_failures(&results, &program, &mut diagnosis);
@@ -95,17 +95,15 @@ fn enter_container(program: &Path, host: &Host, ui: &Ui) -> Result<()> {
         return Ok(());
     };
     let (place, selection) = (Place::default(), Selection::new(None, Some(receipt.clone()), host, ui)?);
-    match Wish::of_built(&place, &selection.profile, Some(&receipt))? {
-        Some(wish) if host.findings.is_empty() && !wish.is_met(&place, &selection.profile, &venv) => {
-            wish.enter(&selection, &venv, host, Vec::new(), false).map(drop)
-        }
+    match Wish::elsewhere(&place, &selection.profile, Some(&receipt), &venv)? {
+        Some(wish) if host.findings.is_empty() => wish.enter(&selection, &venv, host, Vec::new(), false).map(drop),
         _ => Ok(()),
     }
 }
 
 fn verify_command(program: &Path) -> String {
     match Venv::at(program.ancestors().nth(2)).ok().filter(|venv| Receipt::read(venv).is_some()) {
-        Some(venv) => crate::selection::command_for("verify", &venv),
+        Some(venv) => venv.command("verify"),
         None => format!("torchup verify --python {}", shell_word(program)),
     }
 }

@@ -19,15 +19,14 @@ pub(crate) fn lock(args: &Export, ui: &Ui) -> Result<Outcome> {
         return Err(Error::bad_input("bad-arguments", message, "give -o another name, such as pylock.toml"));
     }
     let lock = export(args, "lock", ui, torchup_provision::lock)?;
-    files::write_atomically(&std::path::absolute(&output).unwrap_or(output), lock.to_toml().as_bytes())?;
+    files::write_atomically(&dirs::absolute(&output), lock.to_toml().as_bytes())?;
     ui.result_line(&format!("Locked {}.", lock.summary()));
     ui.result_line(&format!("Install it with: torchup up --lock {}", shell_word(&args.output)));
     Ok(outcome(args, &lock))
 }
 
 pub(crate) fn bundle(args: &Export, ui: &Ui) -> Result<Outcome> {
-    let output = dirs::expand_home(&args.output);
-    let output = std::path::absolute(&output).unwrap_or(output);
+    let output = dirs::absolute(&dirs::expand_home(&args.output));
     let (lock, manifest) =
         export(args, "bundle", ui, |request, log, events| torchup_provision::bundle(request, &output, log, events))?;
     ui.result_line(&format!("Bundled {}: {}.\nThe target must have:", lock.summary(), human_bytes(manifest.bytes())));

@@ -7,7 +7,7 @@ use torchup_provision::Receipt;
 
 use crate::args;
 use crate::outcome::Outcome;
-use crate::selection::{Selection, command_for};
+use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
@@ -37,7 +37,7 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
     }
     // Otherwise the job would find that out after hours in the queue.
     let unbuilt = format!("there is no finished venv at {}", venv.path().display());
-    let build_it = format!("build it first: `{}`", command_for("up", &venv));
+    let build_it = format!("build it first: `{}`", venv.command("up"));
     let outcome = Outcome::default().with("scheduler", job.scheduler()?).with("script", redact(&script));
     match (args.submit, is_built) {
         (true, false) => return Err(Error::new("no-venv", unbuilt, build_it)),

@@ -7,7 +7,7 @@ use torchup_provision::{Receipt, Venv};
 use crate::args::{Place, Run};
 use crate::container::{self, Wish};
 use crate::outcome::Outcome;
-use crate::selection::{Selection, command_for};
+use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
@@ -35,9 +35,7 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
     if has_container && Image::current().is_none() {
         let host = torchup_profile::tracks::detect();
         let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
-        if let Some(wish) = Wish::of_built(place, &selection.profile, receipt.as_ref())?
-            && !wish.is_met(place, &selection.profile, &venv)
-        {
+        if let Some(wish) = Wish::elsewhere(place, &selection.profile, receipt.as_ref(), &venv)? {
             wish.enter(&selection, &venv, &host, Vec::new(), true)?;
         }
     }
@@ -50,7 +48,7 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
     });
     match (receipt, &named) {
         (Some(receipt), _) if !receipt.complete => {
-            ui.warning(&format!("this venv is unfinished: run `{}`", command_for("up", &venv)))
+            ui.warning(&format!("this venv is unfinished: run `{}`", venv.command("up")))
         }
         (Some(receipt), Some(named)) if receipt.origin != named.origin => {
             ui.warning(&format!("this venv was built from {}, not from {}", receipt.origin, named.origin));

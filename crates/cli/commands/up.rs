@@ -9,7 +9,7 @@ use super::verify;
 use crate::args::Up;
 use crate::container::{self, Wish};
 use crate::outcome::Outcome;
-use crate::selection::{Selection, command_for};
+use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
@@ -115,21 +115,18 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
         None if outcome.is_negative => ui.verdict(&checks, log.path()),
         None => {
             if args.no_verify {
-                ui.result_paragraph(&format!(
-                    "Installed, but not verified: `{}` does that.",
-                    command_for("verify", &venv)
-                ));
+                ui.result_paragraph(&format!("Installed, but not verified: `{}` does that.", venv.command("verify")));
             } else {
                 ui.verdict(&checks, None);
             }
             if is_login_node {
                 ui.result_line(&format!(
                     "This node has no GPU. A job checks its own: {} --nodes 1 --submit -- CMD",
-                    command_for("job", &venv)
+                    venv.command("job")
                 ));
             }
             match record {
-                Some(_) => ui.result_line(&format!("Enter it with: {}", command_for("shell", &venv))),
+                Some(_) => ui.result_line(&format!("Enter it with: {}", venv.command("shell"))),
                 None => say_how_to_activate(&venv, ui),
             }
         }

@@ -10,7 +10,7 @@ use torchup_verify::{Check, Notebook, Options, Status, Subject};
 use crate::args::Verify;
 use crate::container::{self, Wish};
 use crate::outcome::Outcome;
-use crate::selection::{Selection, command_for};
+use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
@@ -58,8 +58,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .then(|| Selection::new(named, receipt.clone(), &host, ui))
         .transpose()?;
     if let Some(selection) = &selection
-        && let Some(wish) = Wish::of_built(&args.place, &selection.profile, receipt.as_ref())?
-        && !wish.is_met(&args.place, &selection.profile, &venv)
+        && let Some(wish) = Wish::elsewhere(&args.place, &selection.profile, receipt.as_ref(), &venv)?
     {
         args.record.as_deref().map(Notebook::open).transpose()?;
         wish.enter(selection, &venv, &host, args.record.iter().cloned().collect(), false)?;
@@ -126,7 +125,7 @@ pub(super) fn subject<'a>(
         device: selection.map_or(Some(Device::of_host(host)), |selection| selection.device(host)),
         host,
         options,
-        repair_command: Some(command_for("up", venv)),
+        repair_command: Some(venv.command("up")),
     }
 }
 

@@ -1,17 +1,21 @@
-//! From a log or an environment to a cause and a fix.
-//!
-//! Depends on `torchup-profile` and `torchup-host`, and never prints. The crates that run tools depend on this one,
-//! so that every failure goes through the same signatures.
+//! From an environment or a log to causes and fixes. It reads files, and runs nothing of the environment's.
 
-pub mod doctor;
-mod explain;
-mod facts;
-mod finding;
-mod log;
-mod packages;
-mod signatures;
-#[cfg(test)]
-mod tests;
+mod driver;
+mod extensions;
+mod libraries;
+mod torch;
 
-pub use explain::{Explainer, of_step};
-pub use finding::{Diagnosis, Finding};
+pub use torchup_failures::{Diagnosis, Explainer, Finding};
+use torchup_host::Host;
+use torchup_host::environment::Environment;
+
+/// Goes up the layers. `environment` is `None` where it could not be read; the driver is examined all the same.
+pub fn examine(host: &Host, environment: Option<&Environment>) -> Diagnosis {
+    let mut diagnosis = Diagnosis::default();
+    driver::examine(host, environment, &mut diagnosis);
+    if let Some(environment) = environment {
+        torch::examine(host, environment, &mut diagnosis);
+        libraries::examine(host, environment, &mut diagnosis);
+    }
+    diagnosis
+}

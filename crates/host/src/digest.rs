@@ -7,6 +7,8 @@ use std::path::Path;
 // ring, since its assembly is also fast on processors without SHA instructions.
 use ring::digest::{Context, SHA256};
 
+use crate::{IoContext, Result};
+
 pub type Digest = [u8; 32];
 
 fn finish(hasher: Context) -> Digest {
@@ -33,6 +35,10 @@ pub fn of_file(path: &Path) -> io::Result<Digest> {
             Err(error) => return Err(error),
         }
     }
+}
+
+pub fn hex_of_file(path: &Path) -> Result<String> {
+    of_file(path).map(hex::encode).or_could_not("read", path)
 }
 
 /// A short name for a list of words, for a folder in the cache.

@@ -46,6 +46,15 @@ pub fn expand_home(path: &Path) -> PathBuf {
     path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home().join(rest))
 }
 
+/// As it was where the working folder is gone. Links are not followed.
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
+pub fn default_venv() -> PathBuf {
+    home().join("venvs/train")
+}
+
 /// A private working folder, removed on drop. One that a killed run left is removed by a later run.
 pub struct Scratch {
     // Closed first: NFS cannot remove an open file.

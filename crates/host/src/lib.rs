@@ -6,6 +6,7 @@ pub mod cache;
 mod detect;
 pub mod digest;
 pub mod dirs;
+pub mod environment;
 mod error;
 pub mod files;
 mod gpu_state;

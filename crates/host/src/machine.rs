@@ -118,6 +118,11 @@ impl Host {
         Some(format!("`{}` is not a GPU architecture such as sm_90", odd.arch.as_deref()?))
     }
 
+    /// The processor as Python and wheels name it on this system.
+    pub fn platform_machine(&self) -> &str {
+        if self.os == Os::Macos && self.arch == "aarch64" { "arm64" } else { &self.arch }
+    }
+
     pub fn driver_major(&self) -> Option<u32> {
         self.driver.as_ref()?.split('.').next()?.trim().parse().ok()
     }

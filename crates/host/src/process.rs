@@ -155,16 +155,16 @@ pub fn run(command: &mut Command, deadline: Option<Duration>, watch: &mut dyn Fn
 
 fn spawn(command: &mut Command) -> io::Result<Child> {
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    // SAFETY: the closure only makes system calls, which are safe between fork and exec.
+    // SAFETY: the closure only makes a system call, which is safe between fork and exec.
     unsafe {
         command.pre_exec(|| {
             // A session of its own: one kill ends the whole tree, and there is no terminal to prompt on.
             rustix::process::setsid()?;
-            #[cfg(target_os = "linux")]
-            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+
             Ok(())
         });
     }
+    signals::end_with_this_process(command);
     let mut groups = signals::groups();
     let child = command.spawn()?;
     groups.push(child.id());

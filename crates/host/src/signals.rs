@@ -2,6 +2,7 @@
 //!
 //! Each step can be cut off at any point and finished by the next run, so there is nothing to unwind.
 
+use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use rustix::process::{Pid, Signal, kill_process_group};
@@ -25,6 +26,18 @@ pub(crate) fn signal_group(leader: u32, signal: Signal) {
 /// Ends a child whose work has lost its point, with all that it has started.
 pub fn end_child(pid: u32) {
     signal_group(pid, Signal::KILL);
+}
+
+/// Has the kernel kill the child if this process is killed. Only Linux can.
+pub fn end_with_this_process(command: &mut Command) {
+    #[cfg(target_os = "linux")]
+    // SAFETY: the closure only makes a system call, which is safe between fork and exec.
+    unsafe {
+        use std::os::unix::process::CommandExt;
+        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = command;
 }
 
 /// On Ctrl-C, a hang-up or SIGTERM: ends the children, calls `last_words`, and dies of the same signal.

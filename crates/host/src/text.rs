@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Result};
+use crate::{Error, Result, dirs};
 
 /// The most that is read of a profile or a host file.
 pub const MAX_INPUT_BYTES: u64 = 1 << 20;
@@ -40,9 +40,7 @@ fn decode(bytes: &[u8]) -> std::result::Result<String, usize> {
     let text = match bytes {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => std::str::from_utf8(bytes)
-            .map_err(|error| 1 + bytes[..error.valid_up_to()].iter().filter(|&&byte| byte == b'\n').count())?
-            .to_owned(),
+        _ => std::str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?.to_owned(),
     };
     Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
 }
@@ -73,6 +71,34 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize, sepa
         0 => items.join(separator),
         more => format!("{} and {more} more", items[..most].join(separator)),
     }
+}
+
+/// `torchup VERB`, with `--venv` unless that is the default one.
+pub fn torchup_command(verb: &str, venv: &Path) -> String {
+    let place = if venv == dirs::default_venv() { String::new() } else { format!(" --venv {}", shell_word(venv)) };
+    format!("torchup {verb}{place}")
+}
+
+/// The line, from 1, that holds the byte at `offset`.
+pub fn line_at(bytes: &[u8], offset: usize) -> usize {
+    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+}
+
+/// To the millisecond, for a report.
+pub fn rounded_seconds(seconds: f64) -> f64 {
+    (seconds * 1e3).round() / 1e3
+}
+
+/// "13" of "13.0".
+pub fn major_of(version: &str) -> &str {
+    version.split('.').next().unwrap_or_default()
+}
+
+/// What a file such as `torch/version.py` assigns to `name`, without its quotes.
+pub fn python_constant<'a>(source: &'a str, name: &str) -> Option<&'a str> {
+    let mut assignments = source.lines().filter_map(|line| line.split_once('='));
+    let (_, value) = assignments.find(|(left, _)| left.split(':').next().is_some_and(|left| left.trim() == name))?;
+    Some(value.trim().trim_matches(['\'', '"']))
 }
 
 #[cfg(test)]

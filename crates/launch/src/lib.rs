@@ -1,6 +1,6 @@
 //! The environment of a command: in a venv, a container or a batch job.
 //!
-//! Depends on `torchup-profile` and `torchup-host`, and never prints.
+//! It never prints.
 
 pub mod container;
 pub mod job;

@@ -4,15 +4,13 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, SeekFrom, Write};
 use std::os::fd::AsFd;
 use std::os::unix::fs::{FileTypeExt, MetadataExt};
-#[cfg(target_os = "linux")]
-use std::os::unix::process::CommandExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::process::Pid;
-use torchup_diagnose::{Diagnosis, Explainer};
+use torchup_failures::{Diagnosis, Explainer};
 
 use crate::relay::Relay;
 
@@ -57,20 +55,16 @@ pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
         (child, Some(pipe)) => pass_through(child, pipe)?,
         (mut child, None) => (child.wait()?, Vec::new()),
     };
-    let mut explainer = Explainer::new(Some(venv));
     if status.success() || matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) {
         return Ok(Ended { status, diagnosis: Diagnosis::default() });
     }
+    let mut explainer = Explainer::new(Some(venv));
     explainer.feed(&if errors.is_file() { read_back(errors.len()).unwrap_or_default() } else { tail });
     Ok(Ended { status, diagnosis: explainer.finish() })
 }
 
 fn start(command: &mut Command) -> io::Result<Child> {
-    #[cfg(target_os = "linux")]
-    // SAFETY: the closure only makes a system call, which is safe between fork and exec.
-    unsafe {
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(rustix::process::Signal::KILL))?));
-    }
+    torchup_host::signals::end_with_this_process(command);
     let relay = Relay::new()?;
     let child = command.spawn()?;
     // Closes this process's end of the pipe.

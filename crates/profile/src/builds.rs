@@ -107,6 +107,11 @@ pub fn table() -> &'static Table {
     &TABLE
 }
 
+/// The build that a version names, as in `2.13.0+cu126`.
+pub fn label_of(version: &Version) -> Option<String> {
+    version.to_string().split_once('+').map(|(_, label)| label.to_owned())
+}
+
 impl Table {
     pub fn find(&self, name: &str) -> Option<&Build> {
         self.builds.iter().find(|build| build.name == name)

@@ -120,7 +120,7 @@ impl Document {
 }
 
 fn error_at(origin: &Origin, text: &str, span: Range<usize>, problem: &str, fix: &str) -> Error {
-    let number = 1 + text.bytes().take(span.start).filter(|&byte| byte == b'\n').count();
+    let number = torchup_host::text::line_at(text.as_bytes(), span.start);
     let line = text.lines().nth(number - 1).unwrap_or_default();
     let holds_secret = line.split(|c: char| !c.is_alphanumeric() && c != '_').any(torchup_host::is_secret_name);
     let shown: String = torchup_host::redact(line).chars().filter(|c| !c.is_control()).take(200).collect();

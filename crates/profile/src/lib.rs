@@ -9,6 +9,7 @@ mod device;
 mod document;
 mod load;
 mod model;
+pub mod speeds;
 mod target;
 pub mod tracks;
 mod values;

@@ -36,7 +36,7 @@ impl Profile {
     fn from_chain(chain: &[Document]) -> Result<Self> {
         let mut profile = Self {
             origin: match &chain[0].origin {
-                Origin::File(path) => Origin::File(std::path::absolute(path).unwrap_or_else(|_| path.clone())),
+                Origin::File(path) => Origin::File(dirs::absolute(path)),
                 track => track.clone(),
             },
             track: None,
@@ -207,7 +207,7 @@ pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
         Origin::Track(_) => Path::new(""),
     };
     let joined = Path::new(".").join(folder).join(dirs::expand_home(path));
-    joined.canonicalize().or_else(|_| std::path::absolute(&joined)).unwrap_or(joined)
+    joined.canonicalize().unwrap_or_else(|_| dirs::absolute(&joined))
 }
 
 pub(crate) fn open(origin: &Origin) -> Result<Document> {

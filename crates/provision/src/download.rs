@@ -30,7 +30,7 @@ pub(crate) fn to_file(job: &Job, url: &Url, sha256: Option<&str>, path: &Path) -
         Ok(local) if url.scheme() == "file" => drop(std::fs::copy(&local, path).or_could_not("copy", &local)?),
         _ => save(job, url, path)?,
     }
-    let found = hex::encode(digest::of_file(path).or_could_not("read", path)?);
+    let found = digest::hex_of_file(path)?;
     match sha256 {
         Some(expected) if !expected.eq_ignore_ascii_case(&found) => Err(Error::new(
             "checksum-mismatch",

@@ -1,7 +1,7 @@
 //! The idempotent steps that bring a venv to what a profile asks for, from nothing or from any damage.
 //!
 //! The disk is the truth: each step inspects it, applies the difference, and inspects it again.
-//! Depends on `torchup-profile` and `torchup-host`; reports through [`Event`]s and never prints.
+//! It reports through [`Event`]s and never prints.
 
 mod archive;
 mod audit;
@@ -21,6 +21,7 @@ mod steps;
 mod survey;
 mod uv;
 mod venv;
+mod wanted;
 
 pub use bundle::{Bundle, Manifest, bundle};
 pub use inherit::can_inherit;

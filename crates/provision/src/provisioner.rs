@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use torchup_host::{Layer, Log, Result, redact};
+use torchup_host::{Layer, Log, Result, redact, text};
 
 use crate::job::Job;
 use crate::steps::{self, Need, Step, preflight};
@@ -151,7 +151,7 @@ impl<'a> Provisioner<'a> {
             status,
             reason: redact(reason),
             result,
-            seconds: (seconds * 1e3).round() / 1e3,
+            seconds: text::rounded_seconds(seconds),
             is_repair,
         };
         (self.job.events)(Event::Finished(&step));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use pep508_rs::PackageName;
 use serde::Deserialize;
-use torchup_diagnose::doctor::{Environment, Package, Python, Unmet};
+use torchup_host::environment::{Environment, Package, Python, Unmet};
 use torchup_host::{Error, Host, Log, Result, files, process};
 use torchup_profile::{Device, Origin, Profile};
 

@@ -105,6 +105,10 @@ impl<'a> Task<'a> {
 }
 
 impl Definition {
+    pub(crate) fn distributed() -> &'static Self {
+        CHECKS.iter().find(|check| check.needs == Needs::Ranks).expect("there is such a check")
+    }
+
     /// Why this check does not apply, where that is known without running it.
     pub(crate) fn reason_to_skip(&self, subject: &Subject) -> Option<&'static str> {
         let is_skipped = |name: &&str| subject.skipped.iter().any(|skipped| skipped.normalized.as_ref() == *name);

@@ -88,7 +88,7 @@ impl<'a> Ledger<'a> {
         let own_layer = if let Task::BuiltIn(check) = task { check.layer } else { Layer::TrainingStep };
         let prefix = self.subject.python.ancestors().nth(2);
         let finding = (verdict.status == Status::Fail)
-            .then(|| torchup_diagnose::of_step(&format!("{output}\n{}", verdict.detail), prefix))
+            .then(|| torchup_failures::of_step(&format!("{output}\n{}", verdict.detail), prefix))
             .flatten();
         let mut check = Check {
             id: task.id().into(),
@@ -98,7 +98,7 @@ impl<'a> Ledger<'a> {
             layer: finding.as_ref().map(|finding| finding.layer).or(verdict.layer).unwrap_or(own_layer),
             fix: finding.as_ref().map(|finding| finding.fix.clone()).or(verdict.fix),
             finding,
-            seconds: (seconds * 1e3).round() / 1e3,
+            seconds: torchup_host::text::rounded_seconds(seconds),
         };
         self.history.remark_if_slower(&mut check);
         (self.events)(Event::Judged(&check));

@@ -1,12 +1,12 @@
 //! Runs probes in an environment and judges what they measure.
 //!
 //! A probe is a program that measures. A judge is a pure function that turns measurements into a verdict.
-//! Depends on `torchup-profile` and `torchup-host`, and never prints.
+//! It never prints.
 
 mod checks;
 mod command;
 mod distributed;
-mod figures;
+
 mod gate;
 mod history;
 mod judge;
@@ -21,8 +21,8 @@ mod telemetry;
 mod transcript;
 mod verdict;
 
-pub use distributed::{Guest, Measured, help_rank_0, visible_gpus};
-pub use figures::peak_tflops;
+pub use distributed::{Guest, help_rank_0, visible_gpus};
+
 pub use history::last_results;
 pub use notebook::Notebook;
 pub use options::{Options, TrainOptions};

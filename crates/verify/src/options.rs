@@ -65,3 +65,8 @@ impl Options {
         })
     }
 }
+
+/// In place of any check's own deadline.
+pub(crate) fn timeout_seconds() -> Option<u64> {
+    dirs::env_text("TORCHUP_CHECK_TIMEOUT")?.parse::<u32>().ok().map(u64::from)
+}

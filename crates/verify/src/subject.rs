@@ -34,9 +34,8 @@ impl Subject<'_> {
 
     /// Generous: a first import of torch from a network file system can take minutes. Every probe may wait out a burn.
     pub(crate) fn deadline(&self) -> Duration {
-        let seconds: u32 =
-            dirs::env_text("TORCHUP_CHECK_TIMEOUT").and_then(|seconds| seconds.parse().ok()).unwrap_or(600);
-        Duration::from_secs(u64::from(seconds) + u64::from(self.options.burn_seconds.unwrap_or(0)))
+        let seconds = crate::options::timeout_seconds().unwrap_or(600);
+        Duration::from_secs(seconds + u64::from(self.options.burn_seconds.unwrap_or(0)))
     }
 
     /// Puts the environment's programs first on PATH.

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use torchup_diagnose::Finding;
+use torchup_failures::Finding;
 use torchup_host::Layer;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -35,7 +35,7 @@ pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Erro
             "this torchup does not run on the image's C library",
             "use a newer image, or a static build of torchup",
         )
-    } else if let Some(finding) = torchup_diagnose::of_step(&text, None)
+    } else if let Some(finding) = torchup_failures::of_step(&text, None)
         .filter(|finding| finding.layer == Layer::Driver || finding.kind == "tls-certificate")
     {
         match finding.kind.as_str() {

@@ -1,15 +1,12 @@
-//! An image on this machine: whether it is there, what it is, and pulling it.
+//! An image on this machine: whether it is there, and what it is.
 
-use std::collections::BTreeMap;
 use std::io::Read;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::process::Command;
 
 use serde::Deserialize;
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::process::{self, Activity};
-use torchup_host::{Error, IoContext, Layer, Log, Result, canonical_arch, digest, files};
+use torchup_host::dirs::{self};
+use torchup_host::{Error, IoContext, Layer, Result, canonical_arch, digest, files};
 use torchup_profile::EngineName;
 
 use super::{Container, failure};
@@ -21,9 +18,6 @@ pub struct Found {
     pub(super) search_path: String,
     arch: Option<String>,
 }
-
-/// Hears what a pull is doing, and how much of it is done.
-pub type Progress<'a> = &'a dyn Fn(&str, Option<f64>);
 
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
@@ -72,7 +66,7 @@ impl Container<'_> {
     }
 
     /// Where Apptainer's image lies, or will once it is pulled.
-    fn file(&self) -> PathBuf {
+    pub(super) fn file(&self) -> PathBuf {
         let pulled = || format!("images/{}-{}.sif", digest::key([self.name.as_str()]), std::env::consts::ARCH);
         self.name.path().map_or_else(|| dirs::cache().join(pulled()), Path::to_owned)
     }
@@ -92,58 +86,6 @@ impl Container<'_> {
         let (digest, arch) = if file.is_dir() { (None, None) } else { (Some(digest_of(&file)?), arch_of_sif(&file)) };
         Ok(Some(Found { reference: file.display().to_string(), digest, search_path: String::new(), arch }))
     }
-
-    pub fn pull(&self, log: &Log, progress: Progress) -> Result<()> {
-        let (name, mut command) = (self.name.as_str(), Command::new(&self.engine.program));
-        let staging = (self.engine.name == EngineName::Apptainer).then(Scratch::new).transpose()?;
-        let draft = staging.as_ref().map(|folder| folder.path().join("image.sif"));
-        let scheme = if draft.is_none() || name.contains("://") { "" } else { "docker://" };
-        command.arg("pull").args(&draft).arg(format!("{scheme}{name}"));
-        let mut layers = Layers::default();
-        let finished = process::run_logged(&mut command, None, log, &mut |activity| {
-            if let Activity::Line(line) = activity {
-                layers.read(line);
-            }
-            let (text, done) = layers.state();
-            progress(&text, done);
-        })?;
-        if !finished.succeeded() {
-            return Err(failure::explain(&self.engine, &finished, &format!("pull {name}")).with_log(log.path()));
-        }
-        draft.map_or(Ok(()), |draft| files::rename(&draft, &self.file()))
-    }
-}
-
-/// Docker says of each layer when it is downloaded and when unpacked. The others say only what they begin.
-#[derive(Default)]
-struct Layers {
-    halves_done: BTreeMap<String, u32>,
-    last_line: String,
-}
-
-impl Layers {
-    fn read(&mut self, line: &str) {
-        self.last_line = line.into();
-        let Some((id, event)) = line.split_once(": ").filter(|(id, _)| id.chars().all(|c| c.is_ascii_hexdigit()))
-        else {
-            return;
-        };
-        let halves = match event {
-            "Pull complete" | "Already exists" => 2,
-            "Download complete" => 1,
-            _ => 0,
-        };
-        self.halves_done.entry(id.into()).and_modify(|done| *done = halves.max(*done)).or_insert(halves);
-    }
-
-    fn state(&self) -> (String, Option<f64>) {
-        let (all, done) = (self.halves_done.len(), self.halves_done.values());
-        if all == 0 {
-            return (self.last_line.clone(), None);
-        }
-        let downloaded = done.clone().filter(|&&halves| halves > 0).count();
-        (format!("{downloaded} of {all} layers downloaded"), Some(f64::from(done.sum::<u32>()) / (2 * all) as f64))
-    }
 }
 
 /// Hashing takes seconds, so the result is kept for as long as the file is the same.
@@ -152,7 +94,7 @@ fn digest_of(file: &Path) -> Result<String> {
     let stamp = format!("{} {} {} {}.{}", file.display(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
     let memo = dirs::cache().join("images").join(digest::key([stamp]));
     std::fs::read_to_string(&memo).or_else(|_| {
-        let digest = format!("sha256:{}", hex::encode(digest::of_file(file).or_could_not("read", file)?));
+        let digest = format!("sha256:{}", digest::hex_of_file(file)?);
         let _ = files::write_atomically(&memo, digest.as_bytes());
         Ok(digest)
     })
@@ -166,15 +108,4 @@ fn arch_of_sif(file: &Path) -> Option<String> {
         .iter()
         .find(|(code, _)| header.ends_with(*code))
         .map(|(_, arch)| (*arch).into())
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_pull_counts_its_layers() {
-        let mut layers = super::Layers::default();
-        let lines = "latest: Pulling from x\naa: Already exists\nbb: Pulling fs layer\ncc: Waiting\ndd: Waiting\nbb: Download complete";
-        lines.lines().for_each(|line| layers.read(line));
-        assert_eq!(layers.state(), ("2 of 4 layers downloaded".into(), Some(0.375)));
-    }
 }

@@ -5,6 +5,7 @@ mod engine;
 mod failure;
 mod image;
 mod mounts;
+mod pull;
 mod settings;
 
 use std::ffi::OsString;
@@ -13,7 +14,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 pub use engine::Engine;
-pub use image::{Found, Progress};
+pub use image::Found;
+pub use pull::Progress;
 use torchup_host::{Error, Host, Image, Layer, Os, Result, Vendor, process};
 use torchup_profile::ImageName;
 

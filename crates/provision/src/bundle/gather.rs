@@ -13,11 +13,12 @@ use torchup_host::{Error, IoContext, Log, Os, Result, digest, files, resources};
 use torchup_profile::{Device, Extension, builds};
 
 use super::{Entry, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
-use crate::extension::{source, tools};
+use crate::extension::{source, toolchain, tools};
 use crate::job::Job;
 use crate::lock::resolve::Resolver;
 use crate::lock::{self, Package};
 use crate::site::torch_name;
+use crate::uv::failure::is_unavailable;
 use crate::uv::install::Install;
 use crate::uv::{obtain, wheelhouse};
 use crate::{Event, Lock, Request, archive, download};
@@ -117,8 +118,7 @@ impl Gatherer<'_> {
         let place = |file: &lock::File| Path::new(WHEELS).join(file.name());
         let root = self.root;
         let is_there = |file: &&lock::File| {
-            digest::of_file(&root.join(place(file)))
-                .is_ok_and(|found| hex::encode(found).eq_ignore_ascii_case(file.sha256()))
+            digest::hex_of_file(&root.join(place(file))).is_ok_and(|found| found.eq_ignore_ascii_case(file.sha256()))
         };
         let missing: Vec<_> = wanted.par_iter().copied().filter(|file| !is_there(file)).collect();
         let bytes: u64 = missing.iter().filter_map(|file| file.size).sum();
@@ -189,7 +189,7 @@ impl Gatherer<'_> {
         self.add_build_needs(tree)?;
         let Some(torch) = &self.resolver.job.target.torch else { return Ok(()) };
         self.add_or_need("ninja".into(), format!("ninja, or {} compiles one file at a time", extension.name))?;
-        if !extension.cuda.unwrap_or_else(|| torch.device == Device::Cuda && source::has_cuda_files(tree)) {
+        if !toolchain::needs_nvcc(self.job(), extension, Some(tree)) {
             return Ok(());
         }
         let build = self.job().torch().and_then(|torch| builds::table().find(&torch.build)).unwrap_or(torch.build);
@@ -258,10 +258,6 @@ impl Gatherer<'_> {
         files::write_atomically(&root.join(MANIFEST), &serde_json::to_vec_pretty(&manifest).unwrap_or_default())?;
         files::remove(&root.join(UNFINISHED)).map(|()| manifest)
     }
-}
-
-fn is_unavailable(error: &Error) -> bool {
-    matches!(error.kind.as_str(), "package-not-found" | "no-solution" | "no-wheel-for-platform")
 }
 
 fn pack(root: &Path, manifest: &Manifest, output: &Path) -> Result<()> {

@@ -42,7 +42,7 @@ impl Manifest {
 impl Entry {
     fn of(root: &Path, path: &Path) -> Result<Self> {
         let file = root.join(path);
-        let sha256 = hex::encode(digest::of_file(&file).or_could_not("read", &file)?);
+        let sha256 = digest::hex_of_file(&file)?;
         Ok(Self { path: path.into(), size: file.metadata().or_could_not("read", &file)?.len(), sha256 })
     }
 }

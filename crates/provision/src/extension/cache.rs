@@ -6,10 +6,11 @@
 use std::path::{Path, PathBuf};
 
 use torchup_host::dirs::{self, Scratch};
-use torchup_host::{IoContext, Result, digest, files};
+use torchup_host::{Result, digest, files};
 use torchup_profile::{Extension, Source};
 
-use super::{source, toolchain};
+use super::toolchain;
+use crate::extension::tree;
 use crate::job::Job;
 use crate::site::Dist;
 
@@ -83,7 +84,7 @@ impl Key {
     pub(crate) fn store(&self, revision: &str, wheel: &Path) -> Result<PathBuf> {
         let (folder, staging) = (self.variant(revision), Scratch::new()?);
         let content = staging.path().join("variant");
-        let checksum = hex::encode(digest::of_file(wheel).or_could_not("read", wheel)?);
+        let checksum = digest::hex_of_file(wheel)?;
         files::rename(wheel, &content.join(files::name_of(wheel)))?;
         files::write_atomically(&content.join("sha256"), checksum.as_bytes())?;
         // Another run may have built the same meanwhile.
@@ -106,7 +107,7 @@ impl Key {
             return Some(Some(self.difference_from(key)));
         }
         let Source::Path { path } = &extension.source else { return Some(None) };
-        let is_edited = source::fingerprint(path).is_ok_and(|revision| !variant.ends_with(&digest::key([revision])));
+        let is_edited = tree::fingerprint(path).is_ok_and(|revision| !variant.ends_with(&digest::key([revision])));
         Some(is_edited.then(|| format!("{} has changed", path.display())))
     }
 
@@ -138,5 +139,5 @@ fn key_and_variant(dist: &Dist) -> Option<(&str, &str)> {
 fn sound_wheel_in(folder: &Path) -> Option<PathBuf> {
     let wheel = files::list(folder).into_iter().find(|file| files::name_of(file).ends_with(".whl"))?;
     let checksum = std::fs::read_to_string(folder.join("sha256")).ok()?;
-    (hex::encode(digest::of_file(&wheel).ok()?) == checksum).then_some(wheel)
+    (digest::hex_of_file(&wheel).ok()? == checksum).then_some(wheel)
 }

@@ -1,9 +1,11 @@
 //! Turns an extension's source into a wheel for this environment, compiling only what the cache lacks.
 
 pub(crate) mod cache;
+mod git;
 pub(crate) mod source;
 pub(crate) mod toolchain;
 pub(crate) mod tools;
+pub(crate) mod tree;
 
 use std::path::{Path, PathBuf};
 

@@ -5,12 +5,14 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use torchup_host::dirs::{self, Scratch};
+use torchup_host::text::major_of;
 use torchup_host::toolchain::{cuda_toolkits, cxx};
 use torchup_host::{Error, IoContext, Result, files};
 use torchup_profile::builds::{self, NvccWheels};
 use torchup_profile::{Device, Extension, Source};
 
-use super::{source, tools};
+use super::tools;
+use crate::extension::tree;
 use crate::job::Job;
 
 pub(crate) const GET_CXX: &str = "install one (on Ubuntu `sudo apt install g++`)";
@@ -128,9 +130,9 @@ fn require_cxx(extension: &Extension) -> Result<PathBuf> {
 }
 
 /// A source that only has CUDA as an option is built without it on the CPU.
-fn needs_nvcc(job: &Job, extension: &Extension, tree: Option<&Path>) -> bool {
+pub(crate) fn needs_nvcc(job: &Job, extension: &Extension, tree: Option<&Path>) -> bool {
     let Some(torch) = &job.target.torch else { return false };
-    extension.cuda.unwrap_or_else(|| torch.device == Device::Cuda && tree.is_some_and(source::has_cuda_files))
+    extension.cuda.unwrap_or_else(|| torch.device == Device::Cuda && tree.is_some_and(tree::has_cuda_files))
 }
 
 /// torch accepts a toolkit of its own major version. One of its very version is preferred.
@@ -156,10 +158,12 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
             format!("set {ARCH_LIST} in its `env`, {skip}"),
         ));
     }
-    let major = |version: &str| version.split('.').next().unwrap_or_default().to_owned();
+
     let toolkits = cuda_toolkits(extension.env.get("CUDA_HOME").map(Into::into));
-    let matching =
-        toolkits.iter().filter(|(_, version)| major(version) == major(cuda)).min_by_key(|(_, version)| version != cuda);
+    let matching = toolkits
+        .iter()
+        .filter(|(_, version)| major_of(version) == major_of(cuda))
+        .min_by_key(|(_, version)| version != cuda);
     match (matching, build.and_then(|build| build.nvcc.as_ref())) {
         (Some((home, version)), _) => Ok(Nvcc::System { home: home.clone(), version: version.clone() }),
         (None, Some(wheels)) => Ok(Nvcc::Wheels { wheels, version: cuda.clone() }),
@@ -170,7 +174,7 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
             };
             let message = format!(
                 "{name} needs nvcc {} for torch's {build_name} build, but {found}, and no wheel has that nvcc",
-                major(cuda)
+                major_of(cuda)
             );
             Err(Error::new(kind, message, format!("install the CUDA {cuda} toolkit and set CUDA_HOME, {skip}")))
         }

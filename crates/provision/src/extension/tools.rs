@@ -8,6 +8,7 @@ use torchup_profile::Requirement;
 
 use crate::job::Job;
 use crate::site::torch_name;
+use crate::uv::failure::is_unavailable;
 use crate::uv::install::Install;
 
 /// Installs into `folder` what the source asks for and the venv lacks.
@@ -20,7 +21,7 @@ pub(super) fn install(job: &Job, tree: &Path, folder: &Path) -> Result<PathBuf> 
     let exact = needs.iter().map(ToString::to_string).collect();
     if let Err(error) = into_folder(job, exact, folder) {
         // A wheelhouse seldom has the very versions, and a build without isolation never looked at them.
-        if !matches!(error.kind.as_str(), "package-not-found" | "no-solution") {
+        if !is_unavailable(&error) {
             return Err(error);
         }
         let absent = needs.iter().filter(|need| job.importable(&need.name).is_empty() && need.name.as_ref() != "wheel");

@@ -5,7 +5,7 @@ use torchup_host::{Error, Layer};
 use torchup_profile::Source;
 
 use super::{Lock, Package};
-use crate::extension::source;
+use crate::extension::tree;
 use crate::job::Job;
 
 const FIX: &str = "make one for this machine: `torchup detect --json > host.json` here, then `torchup lock --host host.json` or `torchup bundle --host host.json`";
@@ -45,7 +45,7 @@ impl Lock {
             job.profile().extensions.iter().filter(|extension| self.sources.is_none() && !job.is_skipped(extension));
         let edited = extensions.filter_map(|extension| {
             let Source::Path { path } = &extension.source else { return None };
-            (source::fingerprint(path).ok()? != self.extension(&extension.name.normalized)?.revision).then_some(path)
+            (tree::fingerprint(path).ok()? != self.extension(&extension.name.normalized)?.revision).then_some(path)
         });
         let refuse = |path: &std::path::PathBuf| {
             Error::new(

@@ -192,7 +192,7 @@ impl File {
     fn tidy(&mut self, folder: &Path) {
         let address = self.own_address(folder);
         let local = address.as_ref().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
-        let of_local = || Some(hex::encode(torchup_host::digest::of_file(local.as_ref()?).ok()?));
+        let of_local = || torchup_host::digest::hex_of_file(local.as_ref()?).ok();
         self.hashes.sha256 = self.hashes.sha256.take().or_else(of_local);
         (self.url, self.path) = (address.map(|url| without_credentials(url.as_str())), None);
     }

@@ -10,7 +10,7 @@ use format::{FORMAT, Pylock};
 pub(crate) use format::{File, LockedExtension, Package};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_host::{Error, Result, digest, text};
+use torchup_host::{Error, Result, digest, dirs, text};
 use torchup_profile::{Origin, Profile, Requirement};
 
 use crate::Venv;
@@ -33,11 +33,7 @@ impl Lock {
             |problem: String, fix: &str| Error::bad_input("bad-lock", format!("{}{problem}", path.display()), fix);
         let source = text::read_input_up_to(path, "lock", MAX_BYTES)?;
         let at_line = |error: toml::de::Error| {
-            let line = 1 + source
-                .bytes()
-                .take(error.span().map_or(0, |span| span.start))
-                .filter(|&byte| byte == b'\n')
-                .count();
+            let line = text::line_at(source.as_bytes(), error.span().map_or(0, |span| span.start));
             refuse(format!(":{line}: {}", error.message().trim()), "write it again with `torchup lock`")
         };
         let head: toml::Table = toml::from_str(&source).map_err(at_line)?;
@@ -53,11 +49,8 @@ impl Lock {
                 ));
             }
         }
-        let lock = Self {
-            document: toml::from_str(&source).map_err(at_line)?,
-            path: std::path::absolute(path).unwrap_or(path.into()),
-            sources: None,
-        };
+        let lock =
+            Self { document: toml::from_str(&source).map_err(at_line)?, path: dirs::absolute(path), sources: None };
         let flaw = lock.document.flaw().map(|flaw| refuse(format!(": {flaw}"), "write it again with `torchup lock`"));
         flaw.map_or(Ok(()), Err)?;
         lock.profile().map(|_| lock)
@@ -142,7 +135,7 @@ impl Lock {
 
     /// Under the name by which the user knows it.
     pub(crate) fn named(self, path: &Path) -> Self {
-        Self { path: std::path::absolute(path).unwrap_or_else(|_| path.into()), ..self }
+        Self { path: dirs::absolute(path), ..self }
     }
 
     /// With absolute paths, which hold wherever it is stored.

@@ -17,9 +17,11 @@ use crate::extension::{source, tools};
 use crate::job::Job;
 use crate::python::{Interpreter, search};
 use crate::site::{Site, torch_name};
-use crate::steps::{self, packages};
+use crate::steps;
+use crate::uv::failure::is_unavailable;
 use crate::uv::install::Install;
 use crate::uv::obtain;
+use crate::wanted;
 use crate::{Event, Receipt, Request, TorchReport};
 
 /// The releases of glibc that uv has a platform for, besides the two oldest.
@@ -79,7 +81,7 @@ impl<'a> Resolver<'a> {
         let job = &self.job;
         let mut profile = job.profile().clone();
         profile.extensions.retain(|extension| !job.is_skipped(extension));
-        let (mut extensions, mut trees, mut install) = (Vec::new(), Vec::new(), packages::wanted(job));
+        let (mut extensions, mut trees, mut install) = (Vec::new(), Vec::new(), wanted::profile_install(job));
         for extension in &mut profile.extensions {
             let (locked, tree) = self.pin(extension)?;
             let needs = self
@@ -93,11 +95,7 @@ impl<'a> Resolver<'a> {
         let packages = self.resolve_like_the_venv(install)?;
         let torch = self.pin_profile(&mut profile, &packages);
         let (host, python) = (job.request.host, format!("3.{}", self.minor));
-        let (system, machine) = if host.os == Os::Macos {
-            ("darwin", host.arch.replace("aarch64", "arm64"))
-        } else {
-            ("linux", host.arch.clone())
-        };
+        let (system, machine) = (if host.os == Os::Macos { "darwin" } else { "linux" }, host.platform_machine());
         let document = Pylock {
             lock_version: "1.0".into(),
             created_by: "torchup".into(),
@@ -181,10 +179,7 @@ impl<'a> Resolver<'a> {
         let added: Vec<_> = added.map(ToString::to_string).collect();
         [&mut pinned, &mut install].into_iter().for_each(|one| one.requirements.extend(added.clone()));
         match self.resolve(pinned) {
-            Err(error)
-                if !versions.is_empty()
-                    && matches!(error.kind.as_str(), "no-solution" | "no-wheel-for-platform" | "package-not-found") =>
-            {
+            Err(error) if !versions.is_empty() && is_unavailable(&error) => {
                 let packages = self.resolve(install)?;
                 job.warn("the venv's own versions cannot all be had for that machine and profile, so the lock has the newest that can");
                 Ok(packages)
@@ -224,9 +219,8 @@ impl<'a> Resolver<'a> {
         let (torch, target) = profile.torch.as_mut().zip(self.job.target.torch.as_ref())?;
         let version =
             packages.iter().find(|package| package.name == torch_name()).and_then(|package| package.version.clone());
-        let label = version
-            .as_ref()
-            .and_then(|version| Some(builds::table().find(version.to_string().split_once('+')?.1)?.name.as_str()));
+        let label =
+            version.as_ref().and_then(|version| Some(builds::table().find(&builds::label_of(version)?)?.name.as_str()));
         let build = label.unwrap_or(&target.build.name);
         let name = if target.is_nightly { format!("nightly/{build}") } else { build.into() };
         torch.build = name.parse().ok().or(self.job.request.torch_build.clone()).or(torch.build.take());

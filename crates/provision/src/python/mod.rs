@@ -61,7 +61,7 @@ impl Interpreter {
 
     /// Why this interpreter will not do, as the end of a sentence about it.
     pub(crate) fn objection(&self, job: &Job) -> Option<String> {
-        let machine = self.markers.platform_machine().replace("arm64", "aarch64");
+        let machine = torchup_host::canonical_arch(self.markers.platform_machine());
         // Triton and torch.compile build against the headers, as extensions do.
         let needs_headers = job.profile().torch.is_some() || !job.profile().extensions.is_empty();
         if let Some(base) = &job.base {

@@ -16,7 +16,7 @@ use torchup_host::{Result, files};
 use torchup_profile::builds::{self, Index};
 
 use crate::job::Job;
-use crate::site::{Dist, record, torch_name};
+use crate::site::{Dist, torch_name};
 use crate::uv::{self, wheelhouse};
 use stage::Wanted;
 
@@ -90,13 +90,10 @@ fn clear_loose_files(job: &mut Job) -> Result<Vec<String>> {
 
 /// Before uv exchanges packages: saves their edited files, and takes away metadata on which uv would stop.
 pub(crate) fn prepare_for_replacement(job: &Job) -> Result<()> {
-    let damaged = job.audit().damaged.iter().filter(|(name, _)| job.needs().will_replace(name));
-    for damage in damaged.flat_map(|(_, damage)| damage) {
-        saved::copy(job, &job.site().path.join(&damage.path))?;
-    }
-    let unreadable = job.site().dists.iter().filter(|dist| !dist.has_metadata() || record::read(&dist.folder).is_err());
-    let in_the_way = |dist: &&Dist| job.needs().will_replace(&dist.name) || !dist.has_metadata();
-    unreadable.filter(in_the_way).try_for_each(|dist| saved::move_aside(job, &dist.folder))
+    saved::edits(job, |name| job.needs().will_replace(name))?;
+    let is_in_the_way =
+        |dist: &&Dist| !dist.has_metadata() || (job.needs().will_replace(&dist.name) && !dist.is_readable());
+    job.site().dists.iter().filter(is_in_the_way).try_for_each(|dist| saved::move_aside(job, &dist.folder))
 }
 
 /// Installs a built wheel in place of whatever has its name.
@@ -120,10 +117,9 @@ pub(crate) fn reinstall(job: &Job, dist: &Dist) -> Result<()> {
 /// The index that a version's label names, as in `2.13.0+cu126`, unless a wheelhouse serves instead.
 pub(crate) fn torch_index_of(job: &Job, version: &Version) -> Option<Index> {
     let in_wheelhouse = wheelhouse::wheels_of(job, "torch").iter().any(|(wheel, _)| wheel.local() == version.local());
-    let text = version.to_string();
+
     // A Mac's nightly has no label.
-    let build =
-        builds::table().find(text.split_once('+').map(|(_, label)| label).or(version.is_dev().then_some("cpu"))?)?;
+    let build = builds::table().find(&builds::label_of(version).or(version.is_dev().then(|| "cpu".into()))?)?;
     (!in_wheelhouse && !job.request.has_only_a_wheelhouse()).then_some(Index { build, is_nightly: version.is_dev() })
 }
 

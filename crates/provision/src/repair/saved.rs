@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use pep508_rs::PackageName;
 use torchup_host::{IoContext, Result, files};
 
 use crate::Event;
@@ -19,6 +20,12 @@ pub(crate) fn copy(job: &Job, path: &Path) -> Result<()> {
     }
     // A real copy: the original may share its content with uv's cache and with other venvs.
     files::write_atomically(&place, &std::fs::read(path).or_could_not("read", path)?)
+}
+
+/// Copies the damaged files of the packages that are about to go.
+pub(crate) fn edits(job: &Job, is_doomed: impl Fn(&PackageName) -> bool) -> Result<()> {
+    let mut damage = job.audit().damaged.iter().filter(|(name, _)| is_doomed(name)).flat_map(|(_, damage)| damage);
+    damage.try_for_each(|damage| copy(job, &job.site().path.join(&damage.path)))
 }
 
 pub(crate) fn move_aside(job: &Job, path: &Path) -> Result<()> {

@@ -71,6 +71,11 @@ impl Dist {
         self.requires.is_some()
     }
 
+    /// uv can remove only such a one.
+    pub(crate) fn is_readable(&self) -> bool {
+        self.has_metadata() && super::record::read(&self.folder).is_ok()
+    }
+
     /// Its requirements, markers not yet evaluated. With no `extras`, those of extras are not even parsed.
     pub(crate) fn requirements(&self, extras: &[ExtraName]) -> Vec<Requirement> {
         let lines = self.requires.iter().flatten().filter(|line| !extras.is_empty() || !line.contains("extra =="));

@@ -1,7 +1,8 @@
 //! The installed torch. Its build is judged from `torch/version.py`, since `2.13.0+cpu` satisfies `==2.13.0`.
 
 use pep440_rs::Version;
-use torchup_profile::{Device, TorchTarget};
+use torchup_host::text;
+use torchup_profile::{Device, TorchTarget, builds};
 
 use super::{Site, torch_name};
 
@@ -15,8 +16,7 @@ impl Site {
     pub(crate) fn torch(&self) -> Option<InstalledTorch> {
         let version = self.get(&torch_name())?.version.clone();
         let source = std::fs::read_to_string(self.path.join("torch/version.py")).unwrap_or_default();
-        let label = version.to_string().split_once('+').map(|(_, label)| label.to_owned());
-        Some(InstalledTorch { build: build_in(&source).or(label), version })
+        Some(InstalledTorch { build: build_in(&source).or(builds::label_of(&version)), version })
     }
 }
 
@@ -41,11 +41,7 @@ impl InstalledTorch {
 }
 
 fn build_in(source: &str) -> Option<String> {
-    let value = |name: &str| {
-        let assignments = source.lines().filter_map(|line| line.split_once('='));
-        let mut values = assignments.filter(|(left, _)| left.split(':').next().is_some_and(|left| left.trim() == name));
-        values.next().map(|(_, right)| right.trim().trim_matches(['\'', '"']))
-    };
+    let value = |name: &str| text::python_constant(source, name);
     let major_minor = |name| Some(value(name).filter(|&text| text != "None")?.split('.').take(2).collect::<Vec<_>>());
     let cuda = major_minor("cuda").map(|parts| format!("cu{}", parts.concat()));
     let rocm = || major_minor("hip").map(|parts| format!("rocm{}", parts.join(".")));

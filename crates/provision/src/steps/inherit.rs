@@ -10,7 +10,7 @@ use crate::inherit::Base;
 use crate::inherit::links::{self, PTH_FILE};
 use crate::job::Job;
 use crate::repair::saved;
-use crate::site::{Dist, record};
+use crate::site::Dist;
 use crate::uv;
 
 pub(super) struct Inherit;
@@ -84,11 +84,10 @@ fn remove_copies(job: &mut Job) -> Result<String> {
     let Some(base) = &job.base else { return Ok(String::new()) };
     let names: Vec<_> = copies(job, base).map(|dist| dist.name.to_string()).collect();
     if !names.is_empty() {
-        let edits =
-            job.audit().damaged.iter().filter(|(name, _)| base.kept.contains(name)).flat_map(|(_, damage)| damage);
-        edits.into_iter().try_for_each(|damage| saved::copy(job, &job.site().path.join(&damage.path)))?;
-        let is_unreadable = |dist: &&Dist| !dist.has_metadata() || record::read(&dist.folder).is_err();
-        copies(job, base).filter(is_unreadable).try_for_each(|dist| saved::move_aside(job, &dist.folder))?;
+        saved::edits(job, |name| base.kept.contains(name))?;
+        copies(job, base)
+            .filter(|dist| !dist.is_readable())
+            .try_for_each(|dist| saved::move_aside(job, &dist.folder))?;
         uv::uninstall(job, &names)?;
         job.forget_disk();
     }

@@ -3,7 +3,7 @@
 mod carry;
 mod extension;
 mod inherit;
-pub(crate) mod packages;
+mod packages;
 pub(crate) mod preflight;
 mod python;
 mod records;

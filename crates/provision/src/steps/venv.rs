@@ -3,10 +3,11 @@
 use torchup_host::dirs::Scratch;
 use torchup_host::{Result, files};
 
-use super::{Need, Step, packages};
+use super::{Need, Step};
 use crate::job::Job;
 use crate::python::Interpreter;
 use crate::venv::moved;
+use crate::wanted;
 use crate::{Receipt, uv};
 
 pub(super) struct MakeVenv;
@@ -86,7 +87,7 @@ fn fault(job: &Job) -> Option<String> {
 /// Another Python needs all packages anew. Getting them first leaves the venv as it was if that fails.
 fn prove_packages_obtainable(job: &Job, python: &Interpreter) -> Result<()> {
     let trial = Scratch::under(&job.venv().state().join("tmp"))?;
-    let mut install = packages::wanted(job).with_flags(["--prefix".as_ref(), trial.path()]);
+    let mut install = wanted::profile_install(job).with_flags(["--prefix".as_ref(), trial.path()]);
     install.python = Some(python.executable.clone());
-    packages::install_keeping_versions(job, install).map(drop)
+    wanted::install_keeping_versions(job, install).map(drop)
 }

@@ -10,7 +10,7 @@ const MAX_LINE_CHARS: usize = 400;
 
 /// `doing` completes "could not …".
 pub(crate) fn explain(job: &Job, finished: &Finished, doing: &str) -> Error {
-    let error = match torchup_diagnose::of_step(&finished.lines.join("\n"), Some(job.venv().path())) {
+    let error = match torchup_failures::of_step(&finished.lines.join("\n"), Some(job.venv().path())) {
         Some(finding) => finding.to_error(doing),
         None => Error::new(
             "step-failed",
@@ -19,6 +19,11 @@ pub(crate) fn explain(job: &Job, finished: &Finished, doing: &str) -> Error {
         ),
     };
     error.with_excerpt(excerpt(&finished.lines)).with_log(job.log.path())
+}
+
+/// The index has answered, and has nothing that fits.
+pub(crate) fn is_unavailable(error: &Error) -> bool {
+    matches!(error.kind.as_str(), "package-not-found" | "no-solution" | "no-wheel-for-platform")
 }
 
 /// uv's chain of causes.

@@ -7,6 +7,7 @@ use pep508_rs::PackageName;
 use torchup_host::Result;
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::process::Finished;
+use torchup_host::text::major_of;
 use torchup_profile::builds::{self, Index};
 
 use super::{failure, file_url};
@@ -118,8 +119,7 @@ impl Install {
                     .host
                     .os_version
                     .as_deref()
-                    .and_then(|version| version.split('.').next())
-                    .map_or("14.0".into(), |major| format!("{major}.0")),
+                    .map_or("14.0".into(), |version| format!("{}.0", major_of(version))),
             );
         }
         let mut lines = self.requirements.clone();

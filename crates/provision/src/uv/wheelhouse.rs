@@ -13,7 +13,7 @@ pub(crate) fn version_in(job: &Job, file_name: &str, package: &str) -> Option<Ve
     let [name, version, _, .., platforms] = parts[..] else { return None };
     let host = job.request.host;
     let runs_here = |platform: &str| match host.os {
-        Os::Macos => platform.starts_with("macosx") && platform.ends_with(&host.arch.replace("aarch64", "arm64")),
+        Os::Macos => platform.starts_with("macosx") && platform.ends_with(host.platform_machine()),
         Os::Linux => {
             let is_for_this_libc = platform.starts_with("musllinux") == host.glibc.is_none();
             platform.contains("linux") && is_for_this_libc && platform.ends_with(&host.arch)
@@ -37,7 +37,7 @@ pub(crate) fn wheels_of(job: &Job, package: &str) -> Vec<(Version, PathBuf)> {
 pub(crate) fn name_for(job: &Job, package: &str, version: &Version) -> String {
     let host = job.request.host;
     let platform = match host.os {
-        Os::Macos => format!("macosx_11_0_{}", host.arch.replace("aarch64", "arm64")),
+        Os::Macos => format!("macosx_11_0_{}", host.platform_machine()),
         Os::Linux => format!("linux_{}", host.arch),
     };
     format!("{package}-{version}-py3-none-{platform}.whl")

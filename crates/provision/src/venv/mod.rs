@@ -17,7 +17,7 @@ pub struct Venv {
 impl Venv {
     /// `None` is the default, `~/venvs/train`.
     pub fn at(path: Option<&Path>) -> Result<Self> {
-        let given = dirs::expand_home(path.unwrap_or(Path::new("~/venvs/train")));
+        let given = path.map_or_else(dirs::default_venv, dirs::expand_home);
         let refuse = |problem: &str| {
             Error::bad_input("bad-venv", format!("the venv's path {given:?} {problem}"), "choose another --venv")
         };
@@ -40,6 +40,11 @@ impl Venv {
 
     pub fn path(&self) -> &Path {
         &self.path
+    }
+
+    /// The command that does `verb` to this venv.
+    pub fn command(&self, verb: &str) -> String {
+        text::torchup_command(verb, &self.path)
     }
 
     pub fn bin(&self) -> PathBuf {
@@ -122,7 +127,7 @@ impl Venv {
 
     /// Fails unless Python would start as this venv's: without `pyvenv.cfg` it would be the base Python.
     pub fn require_usable(&self) -> Result<()> {
-        let up = format!("run `torchup up --venv {}`", text::shell_word(&self.path));
+        let up = format!("run `{}`", self.command("up"));
         if self.path.join("pyvenv.cfg").is_file() && self.python().is_file() {
             Ok(())
         } else if self.is_venv() {

@@ -8,10 +8,10 @@ use torchup_host::{Error, Log, Result};
 
 use super::{Deadlines, local_ranks, roll, watch};
 use crate::Subject;
-use crate::checks::{CHECKS, Definition, Needs};
+use crate::checks::Definition;
 use crate::probe::Probes;
 
-pub type Measured = Map<String, Value>;
+type Measured = Map<String, Value>;
 
 /// Its probe can import `torchup_probes`, and finds its task as JSON in `TORCHUP_TASK`.
 pub struct Guest<'a> {
@@ -25,12 +25,12 @@ impl<'a> Guest<'a> {
     pub fn new(subject: &'a Subject<'a>, module: &'static str, sources: &[(&str, &str)]) -> Result<Self> {
         let probes = Probes::unpack()?;
         sources.iter().try_for_each(|(name, source)| probes.add(name, source))?;
-        let like = CHECKS.iter().find(|check| check.needs == Needs::Ranks).expect("there is such a check");
+        let like = Definition::distributed();
         Ok(Self { subject, probes, check: Definition { id: module, ..*like } })
     }
 
     /// `on_step` hears what rank 0 has measured, at each step that it begins and at its end.
-    pub fn run(&self, task: &Value, ranks: usize, log: &Log, on_step: &mut dyn FnMut(&str, &Measured)) -> Result<()> {
+    pub fn run(&self, task: &Value, ranks: usize, log: &Log, on_step: &mut dyn FnMut(&Measured)) -> Result<()> {
         let Self { subject, probes, check } = self;
         let command = |answer_file: &Path| {
             let _ = std::fs::remove_file(answer_file);
@@ -48,7 +48,7 @@ impl<'a> Guest<'a> {
         };
         log.line(&format!("--- {task}, rank {}: {trouble}\n{}", report.rank, report.output));
         let message = if ranks > 1 { format!("rank {} {trouble}", report.rank) } else { trouble.clone() };
-        Err(match torchup_diagnose::of_step(&report.output, subject.python.ancestors().nth(2)) {
+        Err(match torchup_failures::of_step(&report.output, subject.python.ancestors().nth(2)) {
             Some(finding) => Error::new(&finding.kind, message, &finding.fix).in_layer(finding.layer),
             None => Error::new(
                 "step-failed",

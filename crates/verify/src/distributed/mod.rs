@@ -11,13 +11,13 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-pub use guest::{Guest, Measured};
+pub use guest::Guest;
 pub(crate) use roll::RankReport;
 use serde_json::json;
 use torchup_host::{Error, Host, Rank, Result, dirs};
 use torchup_profile::Device;
 
-use crate::checks::{CHECKS, Definition, Needs};
+use crate::checks::Definition;
 use crate::judge::{self, Case};
 use crate::probe::{Answer, Probes};
 use crate::transcript::Transcript;
@@ -36,8 +36,7 @@ struct Deadlines {
 
 impl Deadlines {
     fn from_env() -> Self {
-        let set =
-            dirs::env_text("TORCHUP_CHECK_TIMEOUT").and_then(|seconds| seconds.parse::<u32>().ok()).map(u64::from);
+        let set = crate::options::timeout_seconds();
         Self {
             start: Duration::from_secs(set.unwrap_or(START_SECONDS)),
             step: Duration::from_secs(set.unwrap_or(STEP_SECONDS)),
@@ -65,7 +64,7 @@ pub(crate) fn lead(probes: &Probes, check: &Definition, subject: &Subject, trans
     let command = |answer_file: &Path| probes.command(&subject.python, check, subject, answer_file);
     let probe = watch::Probe { subject, folder: probes.folder(), command: &command };
     let ranks = probe.run_ranks(&own_ranks, sender, || {
-        roll::call(&news, own_ranks[0].world_size, Deadlines::from_env(), &mut |_, _| {})
+        roll::call(&news, own_ranks[0].world_size, Deadlines::from_env(), &mut |_| {})
     });
     // Only the first that is to blame: the errors of the others are its echoes.
     let blamed = ranks.iter().find(|rank| rank.trouble.is_some()).unwrap_or(&ranks[0]);
@@ -78,7 +77,7 @@ pub(crate) fn lead(probes: &Probes, check: &Definition, subject: &Subject, trans
 
 /// As any other rank of a launcher's job. True if rank 0 says that the check has passed.
 pub fn help_rank_0(subject: &Subject) -> Result<bool> {
-    let check = CHECKS.iter().find(|check| check.needs == Needs::Ranks).expect("there is such a check");
+    let check = Definition::distributed();
     let Some(rank) = subject.options.rank.as_ref().filter(|_| check.reason_to_skip(subject).is_none()) else {
         return Ok(true);
     };

@@ -44,12 +44,12 @@ struct State {
     failure: Option<(String, bool)>,
 }
 
-/// `on_step` hears of each step that rank 0 begins, with what that rank has measured so far.
+/// `on_step` hears what rank 0 has measured so far, at each step that it begins.
 pub(super) fn call(
     news: &Receiver<News>,
     world_size: usize,
     deadlines: Deadlines,
-    on_step: &mut dyn FnMut(&str, &Map<String, Value>),
+    on_step: &mut dyn FnMut(&Map<String, Value>),
 ) -> Vec<RankReport> {
     let mut ranks: Vec<_> = (0..world_size)
         .map(|rank| State { report: RankReport { rank, ..RankReport::default() }, ..State::default() })
@@ -61,7 +61,7 @@ pub(super) fn call(
         {
             last_progress = Instant::now();
             if rank == 0 {
-                on_step(&ranks[0].step, &ranks[0].report.facts);
+                on_step(&ranks[0].report.facts);
             }
         }
         if ranks.iter().all(|rank| rank.is_done) {
@@ -190,7 +190,7 @@ mod tests {
             }
         });
         let second = Duration::from_secs(1);
-        let ranks = call(&news, 3, Deadlines { start: 3 * second, step: 3 * second }, &mut |_, _| {});
+        let ranks = call(&news, 3, Deadlines { start: 3 * second, step: 3 * second }, &mut |_| {});
         ranks.into_iter().filter_map(|rank| Some(format!("{} {}", rank.rank, rank.trouble?))).collect()
     }
 

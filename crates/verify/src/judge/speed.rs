@@ -8,8 +8,8 @@ use torchup_host::text::{human_bytes, some_of};
 use super::kernels::{compare, field};
 use super::{Case, Judged, WRONG_NUMBERS_FIX};
 use crate::Status;
-use crate::figures::{self, Figures};
 use crate::verdict::Verdict;
+use torchup_profile::speeds::{self, Figures};
 
 /// Shares of the usual range's low end.
 const FAIL_BELOW: f64 = 0.5;
@@ -81,7 +81,7 @@ pub(crate) fn bandwidth(measurements: &Value, case: &Case) -> Judged {
 type UsualRange<'a> = Option<&'a dyn Fn(&Figures) -> Option<[f64; 2]>>;
 
 fn rate(rows: &[Row], unit: &str, usual: UsualRange, case: &Case) -> Judged {
-    let range_of = |row: &Row| figures::of(&row.name).and_then(|figures| Some((figures, usual?(figures)?)));
+    let range_of = |row: &Row| speeds::of(&row.name).and_then(|figures| Some((figures, usual?(figures)?)));
     let share = |row: &Row| range_of(row).map_or(f64::INFINITY, |(_, [low, _])| row.speed / low);
     let is_beyond_excuse = |row: &Row| share(row) < FAIL_BELOW && excuse(row, case).is_none();
     let order = |a: &Row, b: &Row| {

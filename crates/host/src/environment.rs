@@ -5,8 +5,6 @@ use std::path::PathBuf;
 use pep440_rs::Version;
 use serde::Serialize;
 
-use crate::packages::Packages;
-
 #[derive(Default)]
 pub struct Environment {
     /// As it is started, which for a venv is a link.
@@ -65,22 +63,8 @@ impl Environment {
         self.packages.iter().find(|package| package.name == name)
     }
 
-    pub(super) fn commands(&self) -> Packages {
-        Packages { site: self.folders.first().cloned().unwrap_or_default() }
-    }
-
     /// As in "13".
-    pub(super) fn cuda_major(&self) -> Option<&str> {
+    pub fn cuda_major(&self) -> Option<&str> {
         self.torch_build.as_ref()?.strip_prefix("cu")?.get(..2)
-    }
-}
-
-impl Package {
-    pub(super) fn commands(&self) -> Packages {
-        Packages { site: self.site.clone() }
-    }
-
-    pub(super) fn reinstall(&self) -> String {
-        self.commands().reinstall(std::slice::from_ref(&self.name))
     }
 }

@@ -71,7 +71,7 @@ pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(|| {
 });
 
 /// What a log of this kind from the packages in `site` would be told.
-pub(crate) fn fix_of(kind: &str, site: &Path) -> String {
+pub fn fix_of(kind: &str, site: &Path) -> String {
     let version = site.parent().and_then(|folder| files::name_of(folder).strip_prefix("python"));
     let values = [("site", site.to_str()), ("version", version)];
     let facts =

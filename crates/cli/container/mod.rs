@@ -1,20 +1,19 @@
 //! Whether a command belongs in a container, and taking it there.
 
+mod up;
+
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
-use std::time::Instant;
 
-use torchup_host::{Error, Host, Image, Log, Result, dirs, files};
-use torchup_launch::container::{self, Container, Engine, Found};
+use torchup_host::{Error, Host, Image, Result, dirs};
+use torchup_launch::container::{self, Container, Engine};
 use torchup_profile::{EngineName, ImageName, Profile, Source};
-use torchup_provision::{ContainerRecord, Event, Receipt, Status, StepReport, Venv};
+use torchup_provision::{ContainerRecord, Receipt, Venv};
 
+pub(crate) use self::up::{bring_up, step};
 use crate::args::Place;
-use crate::selection::{Selection, command_for};
+use crate::selection::Selection;
 use crate::ui::Ui;
-
-/// Tells the `up` inside how long the pull took.
-const PULL_SECONDS: &str = "TORCHUP_PULL_SECONDS";
 
 /// The container that a command is meant for.
 pub(crate) struct Wish {
@@ -33,7 +32,7 @@ impl Wish {
             return Ok(None);
         }
         let typed = place.container.clone().flatten();
-        let typed = typed.map(|image| image.with_path(|path| absolute(&dirs::expand_home(path))));
+        let typed = typed.map(|image| image.with_path(|path| dirs::absolute(&dirs::expand_home(path))));
         let named = typed.or_else(|| last_by_flag.filter(|last| last.is_named)?.image.name.parse().ok());
         let image = named.as_ref().or(profile.container.image.as_ref()).cloned().ok_or_else(|| {
             let message = format!("{} names no container image", profile.origin);
@@ -49,13 +48,20 @@ impl Wish {
         Ok(Some(Self { image, engine, by_flag, is_named: named.is_some() }))
     }
 
-    /// For `verify`, `run` and `shell`, a venv runs where it was built, unless a flag says otherwise.
-    pub(crate) fn of_built(place: &Place, profile: &Profile, receipt: Option<&Receipt>) -> Result<Option<Self>> {
+    /// Where a command must go to use a built venv: the container that it was built in, unless a flag says otherwise.
+    /// `None` where that is here.
+    pub(crate) fn elsewhere(
+        place: &Place,
+        profile: &Profile,
+        receipt: Option<&Receipt>,
+        venv: &Venv,
+    ) -> Result<Option<Self>> {
         let last = receipt.and_then(|receipt| receipt.container.clone());
-        if place.container.is_none() && last.is_none() {
+        if Image::current().is_some() || (place.container.is_none() && last.is_none()) {
             return Ok(None);
         }
-        Self::of(place, profile, last.map(|last| ContainerRecord { by_flag: true, is_named: true, ..last }).as_ref())
+        let last = last.map(|last| ContainerRecord { by_flag: true, is_named: true, ..last });
+        Ok(Self::of(place, profile, last.as_ref())?.filter(|wish| !wish.is_met(place, profile, venv)))
     }
 
     /// Whether this already is the container: torchup's own, or one with a torch that the user has started.
@@ -99,7 +105,7 @@ impl Wish {
         });
         let commands = profile.verify.commands.iter().map(|command| command.folder.clone());
         let named = profile.files.iter().chain(&profile.container.mounts).cloned().chain(sources).chain(commands);
-        let needs = named.chain(files.iter().map(|file| absolute(file))).filter(|path| path.exists());
+        let needs = named.chain(files.iter().map(|file| dirs::absolute(file))).filter(|path| path.exists());
         Ok(Container {
             engine: Engine::find(self.engine, &self.image)?,
             name: &self.image,
@@ -121,7 +127,7 @@ impl Wish {
         let container = self.container(selection, venv, host, files)?;
         let found = container.find(&host.arch)?.ok_or_else(|| {
             let message = format!("{} has no image {}", container.engine.name.as_str(), self.image);
-            Error::new("image-not-found", message, format!("`{}` pulls it", command_for("up", venv)))
+            Error::new("image-not-found", message, format!("`{}` pulls it", venv.command("up")))
         })?;
         // A command of the user's starts without that delay.
         if !is_command {
@@ -131,83 +137,13 @@ impl Wish {
     }
 }
 
-/// Takes `up` into the container, pulling its image first. Returns `Ok` only for a dry run whose image is not here.
-pub(crate) fn bring_up(
-    container: &Container,
-    selection: &Selection,
-    venv: &Venv,
-    host: &Host,
-    dry_run: bool,
-    offline: bool,
-    ui: &Ui,
-) -> Result<()> {
-    let mut pull_seconds = String::new();
-    let found = match container.find(&host.arch)? {
-        Some(found) => found,
-        None => {
-            let absent = || {
-                Error::new(
-                    "image-not-found",
-                    format!("offline, and {} is not on this machine", container.name),
-                    "load or pull the image first",
-                )
-            };
-            Error::all(container.obstacles().into_iter().chain(offline.then(absent)).collect()).map_or(Ok(()), Err)?;
-            if dry_run {
-                return Ok(());
-            }
-            let started = Instant::now();
-            let found = pull(container, host, ui)?;
-            pull_seconds = started.elapsed().as_secs_f64().to_string();
-            found
-        }
-    };
-    container.try_out(&found)?;
-    if !dry_run {
-        // Made by the engine, they would belong to root.
-        written_folders(venv).try_for_each(|folder| files::create_dir(&folder))?;
-    }
-    // Inside, the same machine can look like another.
-    let track = selection.is_detected.then(|| format!("--track={}", selection.profile.name()).into());
-    let args: Vec<_> = own_arguments().into_iter().chain(track).collect();
-    Err(container.exec(&found, &args, false, &[(PULL_SECONDS, &pull_seconds)]))
-}
-
-fn pull(container: &Container, host: &Host, ui: &Ui) -> Result<Found> {
-    let log = &Log::new("pull");
-    ui.status_line(&format!("Pulling {} with {}", container.name, container.engine.name.as_str()));
-    ui.begin_activity("image", "pulling");
-    container.pull(log, &|text, done| ui.provision_event(&Event::Progress { text, done }))?;
-    ui.end_activity();
-    container.find(&host.arch)?.ok_or_else(|| {
-        Error::new("image-not-found", format!("{} was pulled, and is not there", container.name), "see the log")
-            .with_log(log.path())
-    })
-}
-
-/// The first step of an `up` that runs in a container, or would.
-pub(crate) fn step(now: &Image, last: Option<&Image>, is_plan: bool, dry_run: bool) -> StepReport {
-    let pull_seconds = dirs::env_text(PULL_SECONDS).and_then(|seconds| seconds.parse::<f64>().ok());
-    let changed = if dry_run { Status::Planned } else { Status::Changed };
-    let runs = if now.engine.is_empty() { "already inside one".into() } else { format!("{} runs {now}", now.engine) };
-    let (status, reason) = match last {
-        _ if is_plan => (Status::Planned, format!("pull {} if it is not there, and work inside it", now.name)),
-        Some(last) if last.digest.is_some() && last.digest != now.digest => (changed, format!("the image was {last}")),
-        _ if pull_seconds.is_some() => (changed, "the image was not on this machine".into()),
-        _ => (Status::Unchanged, runs.clone()),
-    };
-    let result = (status == Status::Changed).then_some(runs);
-    let seconds = (pull_seconds.unwrap_or_default() * 1e3).round() / 1e3;
-    StepReport { id: "container".into(), status, reason, result, seconds, is_repair: last.is_some() }
-}
-
 /// Inside the container: says so if it is not the one that the venv was built in.
 pub(crate) fn warn_if_changed(receipt: Option<&Receipt>, venv: &Venv, ui: &Ui) {
     let last = receipt.and_then(|receipt| receipt.container.as_ref()).map(|last| &last.image);
     if let Some((now, last)) =
         Image::current().zip(last).filter(|(now, last)| last.digest.is_some() && now.digest != last.digest)
     {
-        ui.warning(&format!("this venv was built in {last}, and this is {now}: run `{}`", command_for("up", venv)));
+        ui.warning(&format!("this venv was built in {last}, and this is {now}: run `{}`", venv.command("up")));
     }
 }
 
@@ -218,8 +154,4 @@ fn written_folders(venv: &Venv) -> impl Iterator<Item = PathBuf> {
 
 fn own_arguments() -> Vec<OsString> {
     std::env::args_os().skip(1).collect()
-}
-
-fn absolute(path: &Path) -> PathBuf {
-    std::path::absolute(path).unwrap_or_else(|_| path.into())
 }

@@ -10,13 +10,13 @@ use elf::abi::{DT_NEEDED, STB_GLOBAL};
 use elf::endian::AnyEndian;
 use torchup_host::files;
 
-use super::{Environment, Package};
+use torchup_host::environment::{Environment, Package};
 
 type Library = ElfStream<AnyEndian, File>;
 
 /// A package of which no library that links against torch would load, with what one of them lacks.
 /// Some packages ship a library for each release of torch, so one that loads is enough.
-pub(super) fn built_for_another_torch(environment: &Environment) -> Vec<(&Package, String)> {
+pub(crate) fn built_for_another_torch(environment: &Environment) -> Vec<(&Package, String)> {
     let Some(folder) = environment.get("torch").map(|torch| torch.site.join("torch/lib")) else { return Vec::new() };
     let offered = LazyCell::new(|| {
         let own = files::list(&folder).into_iter().filter(|file| is_torchs(files::name_of(file)));

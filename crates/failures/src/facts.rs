@@ -9,7 +9,7 @@ use std::sync::{Arc, LazyLock};
 use minijinja::value::Object;
 use minijinja::{Environment, Value};
 use pep440_rs::Version;
-use torchup_host::text::shell_word;
+use torchup_host::text::{major_of, shell_word};
 use torchup_host::{Host, dirs, files, resources, system_path, toolchain};
 use torchup_profile::{Origin, Profile, Target, tracks};
 
@@ -73,7 +73,7 @@ impl Facts {
             "without_folder" => |_, folder| Some(without_folders(&[folder.into()])),
             "found_at" => Self::folder_with,
             "toolkit_of" => |_, cuda| {
-                let same_major = |version: &str| version.split('.').next() == cuda.split('.').next();
+                let same_major = |version: &str| major_of(version) == major_of(cuda);
                 text(toolchain::cuda_toolkits(None).into_iter().find(|(_, version)| same_major(version))?.0)
             },
             "gcc_up_to" => |_, newest| {
@@ -177,7 +177,7 @@ fn python_headers(version: &str) -> Option<PathBuf> {
     folders.find(|folder| folder.join("Python.h").is_file())
 }
 
-pub(crate) fn library_path() -> Vec<PathBuf> {
+pub fn library_path() -> Vec<PathBuf> {
     dirs::env_path("LD_LIBRARY_PATH")
         .iter()
         .flat_map(std::env::split_paths)
@@ -186,7 +186,7 @@ pub(crate) fn library_path() -> Vec<PathBuf> {
 }
 
 /// The command that takes these folders off LD_LIBRARY_PATH.
-pub(crate) fn without_folders(folders: &[PathBuf]) -> String {
+pub fn without_folders(folders: &[PathBuf]) -> String {
     let rest = library_path().into_iter().filter(|folder| !folders.contains(folder));
     match std::env::join_paths(rest) {
         Ok(rest) if !rest.is_empty() => format!("export LD_LIBRARY_PATH={}", shell_word(rest)),

@@ -2,34 +2,35 @@
 
 use pep440_rs::Version;
 use torchup_host::Layer::Libraries;
-use torchup_host::text::{count, shell_word, some_of};
+use torchup_host::text::{count, major_of, python_constant, shell_word, some_of};
 use torchup_host::{Host, dirs, toolchain};
 
-use super::{Environment, Package, extensions};
-use crate::Diagnosis;
-use crate::signatures::fix_of;
+use crate::extensions;
+use torchup_failures::fix_of;
+use torchup_failures::{Diagnosis, Packages};
+use torchup_host::environment::{Environment, Package};
 
 /// Past this many, damaged packages share one finding.
 const PACKAGES_NAMED: usize = 5;
 
-pub(super) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
+pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     files(environment, diagnosis);
     let is_vision_wrong = torchvision(environment, diagnosis);
     let is_reported = |name: &str| is_vision_wrong && name == "torchvision";
     for (package, lack) in
         extensions::built_for_another_torch(environment).iter().filter(|(package, _)| !is_reported(&package.name))
     {
-        let source = package.commands().source_of(&package.name).unwrap_or_default();
+        let source = Packages::beside(package).source_of(&package.name).unwrap_or_default();
         let compile = format!(
             "{} --no-cache-dir --no-deps --no-build-isolation --force-reinstall {source}",
-            package.commands().pip("install")
+            Packages::beside(package).pip("install")
         );
         let cause = format!("{} {} was built for another torch: {lack}", package.name, package.version);
         let fix = format!("install its wheel for this very torch, or compile it again: `{compile}`");
         diagnosis.add(true, "extension-abi-mismatch", Libraries, cause, fix);
     }
     for unmet in &environment.unmet {
-        let commands = environment.commands();
+        let commands = Packages::of(environment);
         let fix = match &unmet.demand {
             Some((asker, _)) if unmet.name == "torch" && is_reported(asker) => continue,
             Some((asker, _)) if unmet.name == "torch" && environment.get("torch").is_some() => {
@@ -68,11 +69,11 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
         };
         let cause = format!("{}: {} {problem}{more}", package.name, path.trim_start_matches("../"));
         // Distributions and providers patch pip, and nothing trains with it.
-        diagnosis.add(package.name != "pip", kind, Libraries, cause, format!("`{}`", package.reinstall()));
+        diagnosis.add(package.name != "pip", kind, Libraries, cause, format!("`{}`", Packages::reinstall_one(package)));
     }
     if let Some(rest @ [first, ..]) = damaged.get(PACKAGES_NAMED..) {
         let names: Vec<_> = rest.iter().map(|package| package.name.clone()).collect();
-        let fix = format!("`{}`", first.commands().reinstall(&names));
+        let fix = format!("`{}`", Packages::beside(first).reinstall(&names));
         diagnosis.add(
             true,
             "damaged-files",
@@ -95,7 +96,7 @@ fn torchvision(environment: &Environment, diagnosis: &mut Diagnosis) -> bool {
     let pin = demands.find(|(asker, _)| *asker == vision.name);
     let cuda_major = || {
         let source = std::fs::read_to_string(vision.site.join("torchvision/version.py")).unwrap_or_default();
-        let label = source.split_once('+')?.1.split(['\'', '"']).next()?.to_owned();
+        let label = python_constant(&source, "__version__")?.split_once('+')?.1;
         label.strip_prefix("cu").and_then(|cuda| cuda.get(..2)).map(Into::into).or((label == "cpu").then(String::new))
     };
     let cause = match (pin, cuda_major()) {
@@ -125,7 +126,7 @@ fn numpy(environment: &Environment, torch: &Package, diagnosis: &mut Diagnosis) 
 /// With Triton, torch compiles even where the program never asks for it.
 fn compilers(environment: &Environment, diagnosis: &mut Diagnosis) {
     let has_triton = environment.packages.iter().any(|package| package.name.split('-').any(|word| word == "triton"));
-    let site = environment.commands().site;
+    let site = Packages::of(environment).site;
     if !environment.python.has_headers {
         let cause =
             format!("Python {} has no Python.h, which Triton and torch.compile need", environment.python.version);
@@ -147,7 +148,7 @@ fn nvcc(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
         return;
     }
     let toolkits = toolchain::cuda_toolkits(None);
-    let is_torchs = |version: &str| version.split('.').next() == Some(major);
+    let is_torchs = |version: &str| major_of(version) == major;
     let fix = match toolkits.iter().find(|(_, version)| is_torchs(version)) {
         Some((home, _)) => format!("`export CUDA_HOME={}`", shell_word(home)),
         None => format!("to compile extensions, install the CUDA {major} toolkit and point CUDA_HOME at it"),

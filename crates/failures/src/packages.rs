@@ -3,19 +3,33 @@
 use std::path::{Path, PathBuf};
 
 use pep440_rs::Version;
-use torchup_host::text::shell_word;
+use torchup_host::environment::{Environment, Package};
+use torchup_host::text::{python_constant, shell_word, torchup_command};
 use torchup_host::{dirs, files};
-use torchup_profile::builds::{self, Index};
+use torchup_profile::builds::{self, Index, label_of};
 
 /// torch 2.N goes with torchvision 0.(N+15).
 const TORCHVISION_LEAD: u64 = 15;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Packages {
-    pub(crate) site: PathBuf,
+pub struct Packages {
+    pub site: PathBuf,
 }
 
 impl Packages {
+    /// Those in the folder that an install would write to.
+    pub fn of(environment: &Environment) -> Self {
+        Self { site: environment.folders.first().cloned().unwrap_or_default() }
+    }
+
+    pub fn beside(package: &Package) -> Self {
+        Self { site: package.site.clone() }
+    }
+
+    pub fn reinstall_one(package: &Package) -> String {
+        Self::beside(package).reinstall(std::slice::from_ref(&package.name))
+    }
+
     pub(crate) fn of_prefix(prefix: &Path) -> Option<Self> {
         let mut sites = files::list(&prefix.join("lib")).into_iter().map(|version| version.join("site-packages"));
         sites.rfind(|site| site.is_dir()).map(|site| Self { site })
@@ -26,10 +40,8 @@ impl Packages {
     }
 
     /// The command that builds it, if torchup did.
-    pub(crate) fn up(&self) -> Option<String> {
-        let is_default = self.prefix() == dirs::home().join("venvs/train");
-        let place = if is_default { String::new() } else { format!(" --venv {}", shell_word(self.prefix())) };
-        self.prefix().join(".torchup/receipt.json").is_file().then(|| format!("torchup up{place}"))
+    pub fn up(&self) -> Option<String> {
+        self.prefix().join(".torchup/receipt.json").is_file().then(|| torchup_command("up", self.prefix()))
     }
 
     fn python(&self) -> String {
@@ -46,7 +58,7 @@ impl Packages {
     }
 
     /// The start of a command that installs into it. uv takes pip's flags.
-    pub(crate) fn pip(&self, verb: &str) -> String {
+    pub fn pip(&self, verb: &str) -> String {
         if self.has_pip() {
             format!("{} -m pip {verb}{}", self.python(), if verb == "uninstall" { " -y" } else { "" })
         } else {
@@ -78,7 +90,7 @@ impl Packages {
     }
 
     /// Without the installer's cache, which a hard link may have damaged too.
-    pub(crate) fn reinstall(&self, packages: &[String]) -> String {
+    pub fn reinstall(&self, packages: &[String]) -> String {
         let versions: Vec<_> = packages.iter().filter_map(|name| Some((name, self.version_of(name)?))).collect();
         let pins: Vec<_> = versions.iter().map(|(name, version)| format!("{name}=={version}")).collect();
         let index = versions.iter().find_map(|(_, version)| index_flag(version)).unwrap_or_default();
@@ -88,7 +100,7 @@ impl Packages {
     }
 
     /// The end of an install command that compiles the installed version.
-    pub(crate) fn source_of(&self, package: &str) -> Option<String> {
+    pub fn source_of(&self, package: &str) -> Option<String> {
         Some(format!("--no-binary {package} {package}=={}", self.version_of(package)?.without_local()))
     }
 
@@ -108,7 +120,7 @@ impl Packages {
     /// As in "13.0".
     pub(crate) fn torch_cuda(&self) -> Option<String> {
         let source = std::fs::read_to_string(self.site.join("torch/version.py")).ok()?;
-        source.lines().find(|line| line.starts_with("cuda"))?.split(['\'', '"']).nth(1).map(Into::into)
+        python_constant(&source, "cuda").filter(|&cuda| cuda != "None").map(Into::into)
     }
 }
 
@@ -116,10 +128,6 @@ impl Packages {
 fn uv() -> String {
     let is_cached = which::which("uv").is_err() && dirs::cached_uv().is_file();
     if is_cached { shell_word(dirs::cached_uv()) } else { "uv".into() }
-}
-
-fn label_of(version: &Version) -> Option<String> {
-    version.to_string().split_once('+').map(|(_, label)| label.to_owned())
 }
 
 fn index_flag(version: &Version) -> Option<String> {

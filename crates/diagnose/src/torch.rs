@@ -9,11 +9,11 @@ use torchup_host::{Host, Os, files};
 use torchup_profile::builds::{self, Hardware};
 use torchup_profile::{Device, TorchTarget};
 
-use super::{Environment, Package};
-use crate::Diagnosis;
-use crate::facts::{library_path, without_folders};
+use torchup_failures::{Diagnosis, Packages};
+use torchup_failures::{library_path, without_folders};
+use torchup_host::environment::{Environment, Package};
 
-pub(super) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
+pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     if host.os == Os::Macos && host.arch == "aarch64" && environment.python.machine == "x86_64" {
         let fix = "`torchup up` builds a venv on a native Python";
         diagnosis.add(true, "rosetta-python", TorchBuild, "this is an Intel Python, which runs under Rosetta", fix);
@@ -59,12 +59,12 @@ fn build_against_machine(host: &Host, environment: &Environment, torch: &Package
         },
     };
     let version = torch.version.clone().without_local();
-    let fix = match (torch.commands().up(), TorchTarget::fitting(&version, host)) {
+    let fix = match (Packages::beside(torch).up(), TorchTarget::fitting(&version, host)) {
         (_, Err(error)) => error.fix.clone(),
         (Some(up), Ok(target)) => format!("`{up}` installs {}", target.build.name),
         (None, Ok(target)) => format!(
             "`{} --force-reinstall --extra-index-url {} torch=={version}+{}`",
-            torch.commands().pip("install"),
+            Packages::beside(torch).pip("install"),
             target.index().url(),
             target.build.name
         ),
@@ -114,7 +114,12 @@ fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
         };
         let kind = if library == "nccl" { "nccl-library-mismatch" } else { "cuda-libraries-mixed" };
         let cause = format!("{} is installed over {}, which torch needs", foreign.name, own.name);
-        let fix = format!("`{} {} && {}`", foreign.commands().pip("uninstall"), foreign.name, own.reinstall());
+        let fix = format!(
+            "`{} {} && {}`",
+            Packages::beside(foreign).pip("uninstall"),
+            foreign.name,
+            Packages::reinstall_one(own)
+        );
         diagnosis.add(true, kind, TorchBuild, cause, fix);
     }
     if !beside.is_empty() {

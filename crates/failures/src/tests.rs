@@ -129,11 +129,11 @@ fn the_cause_has_the_logs_values_and_the_quote_no_credentials() {
     assert!(!diagnose(log).findings[0].quote.as_ref().unwrap().contains("hunter2"));
 }
 
-/// `UPDATE_DOCS=1 cargo test -p torchup-diagnose` writes it.
+/// `UPDATE_DOCS=1 cargo test -p torchup-failures` writes it.
 #[test]
 fn the_troubleshooting_page_is_that_of_the_table() {
     let mut page = String::from(
-        "# Troubleshooting\n\n<!-- Made from configs/failures.toml: UPDATE_DOCS=1 cargo test -p torchup-diagnose -->\n\n\
+        "# Troubleshooting\n\n<!-- Made from configs/failures.toml: UPDATE_DOCS=1 cargo test -p torchup-failures -->\n\n\
          The failures that [`torchup explain`](doctor.md#explain) knows. On your machine it fills in the versions, paths and \
          commands.\n",
     );
@@ -154,7 +154,7 @@ fn the_troubleshooting_page_is_that_of_the_table() {
     if std::env::var_os("UPDATE_DOCS").is_some() {
         std::fs::write(path, &page).unwrap();
     }
-    assert!(std::fs::read_to_string(path).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p torchup-diagnose");
+    assert!(std::fs::read_to_string(path).unwrap() == page, "run UPDATE_DOCS=1 cargo test -p torchup-failures");
 }
 
 #[test]

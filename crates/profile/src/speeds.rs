@@ -5,15 +5,15 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 #[derive(Deserialize)]
-pub(crate) struct Figures {
+pub struct Figures {
     /// With its article, as in "an H200".
-    pub(crate) label: String,
+    pub label: String,
     names: Vec<String>,
     peak: Option<f64>,
-    pub(crate) tflops: [f64; 2],
-    pub(crate) sustained: Option<f64>,
-    pub(crate) gbps: Option<[f64; 2]>,
-    pub(crate) if_slow: Option<String>,
+    pub tflops: [f64; 2],
+    pub sustained: Option<f64>,
+    pub gbps: Option<[f64; 2]>,
+    pub if_slow: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -22,7 +22,7 @@ struct Table {
 }
 
 /// A MIG slice has its whole card's figures; the caller says why it falls short of them.
-pub(crate) fn of(name: &str) -> Option<&'static Figures> {
+pub fn of(name: &str) -> Option<&'static Figures> {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
         toml::from_str(include_str!("../../../configs/gpus.toml")).expect("the embedded table is valid")
     });

@@ -6,8 +6,8 @@ use torchup_host::Layer::Driver;
 use torchup_host::text::{human_bytes, shell_word};
 use torchup_host::{Host, Os, Vendor, dirs, resources, system_path};
 
-use super::Environment;
-use crate::{Diagnosis, Finding};
+use torchup_failures::{Diagnosis, Finding};
+use torchup_host::environment::Environment;
 
 /// NCCL takes about 10 MiB for each pair of GPUs, and a data loader a few batches.
 const SHM_FAULT_BYTES: u64 = 32 << 20;
@@ -16,7 +16,7 @@ const DOCKERS_SHM_BYTES: u64 = 64 << 20;
 const DISK_FAULT_BYTES: u64 = 32 << 20;
 const DISK_WARNING_BYTES: u64 = 2 << 30;
 
-pub(super) fn examine(host: &Host, environment: Option<&Environment>, diagnosis: &mut Diagnosis) {
+pub(crate) fn examine(host: &Host, environment: Option<&Environment>, diagnosis: &mut Diagnosis) {
     let wants_gpu = !environment.is_some_and(|environment| environment.is_for_cpu);
     let has = |vendor| host.gpus.iter().any(|gpu| gpu.is(vendor));
     let closed =

@@ -27,6 +27,13 @@ pub struct Diagnosis {
     pub warnings: Vec<Finding>,
 }
 
+impl Diagnosis {
+    pub fn add(&mut self, is_fault: bool, kind: &str, layer: Layer, cause: impl AsRef<str>, fix: impl AsRef<str>) {
+        let list = if is_fault { &mut self.findings } else { &mut self.warnings };
+        list.push(Finding::new(kind, layer, cause, fix));
+    }
+}
+
 impl Finding {
     pub fn new(kind: &str, layer: Layer, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         let (cause, fix) = (redact(cause.as_ref()), redact(fix.as_ref()));

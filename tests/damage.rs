@@ -280,6 +280,46 @@ fn damage_through_the_hard_link_is_cleared_from_uvs_cache() {
     assert_eq!(world.run("grep", &["-rlx", "spoiled", "home/.cache/uv"]).stdout, "");
 }
 
+/// A world whose `lib` has a file that is too large to be hashed when it is new, and that wheel.
+fn with_a_large_file() -> (World, std::path::PathBuf) {
+    let mut world = World::new();
+    world.add_app();
+    let wheel = world.add(Wheel::lib("9.0").file("lib/large.bin", vec![7; 2 << 20]));
+    world.set("UV_LINK_MODE", "hardlink");
+    (world, wheel)
+}
+
+fn flip_the_middle_byte(file: &std::path::Path) {
+    let mut bytes = std::fs::read(file).unwrap();
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    std::fs::write(file, bytes).unwrap();
+}
+
+#[test]
+fn a_large_file_is_hashed_unless_it_was_just_unpacked() {
+    for mode in ["hardlink", "copy"] {
+        let (mut world, _) = with_a_large_file();
+        let _server = world.serve_wheels(None);
+        world.up_online().succeeds();
+        flip_the_middle_byte(&world.site("lib/large.bin"));
+        std::fs::remove_dir_all(&world.venv).unwrap();
+        world.set("UV_LINK_MODE", mode);
+        world.up_online().succeeds().says("lib/large.bin was changed");
+        assert!(std::fs::read(world.site("lib/large.bin")).unwrap().iter().all(|&byte| byte == 7));
+    }
+}
+
+#[test]
+fn uv_refuses_a_large_file_that_was_damaged_on_its_way() {
+    let (mut world, wheel) = with_a_large_file();
+    flip_the_middle_byte(&wheel);
+    world.up().exits(3).says("CRC");
+    let _server = world.serve_wheels(None);
+    world.up_online().exits(3);
+    assert!(!world.site("lib/large.bin").exists());
+}
+
 #[test]
 fn a_stray_pth_that_shadows_a_package_is_moved_aside() {
     let (world, output) = mends("dev.pth shadows `lib`", |world| {

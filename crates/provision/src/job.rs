@@ -9,7 +9,7 @@ use pep508_rs::PackageName;
 use torchup_host::{Error, Host, Log, Result, redact};
 use torchup_profile::{BuildName, Extension, Name, Profile, Requirement, Target};
 
-use crate::audit::{self, Audit, Stamps};
+use crate::audit::{self, Audit, Stamps, Unpacked};
 use crate::inherit::{self, Base};
 use crate::python::Interpreter;
 use crate::site::{Dist, Needs, Site};
@@ -89,6 +89,7 @@ pub(crate) struct Job<'a> {
     /// Nothing may be run or stored, so a file is hashed only if it is newer than its package.
     pub(crate) is_survey: bool,
     pub(crate) stamps: Stamps,
+    pub(crate) unpacked: Unpacked,
     site: OnceCell<Site>,
     needs: OnceCell<Needs>,
     audit: OnceCell<Audit>,
@@ -101,6 +102,7 @@ impl<'a> Job<'a> {
             target,
             base,
             stamps: Stamps::default(),
+            unpacked: Unpacked::default(),
             request,
             log,
             events,

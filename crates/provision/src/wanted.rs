@@ -1,15 +1,16 @@
 //! The profile as one installation: where torch comes from, and which versions stay.
 
+use pep508_rs::PackageName;
+use torchup_host::{Error, Result};
+use torchup_profile::TorchTarget;
+use torchup_profile::builds::{self, Index};
+
 use crate::inherit::resolve;
 use crate::job::Job;
 use crate::repair;
 use crate::site::torch_name;
 use crate::uv::install::Install;
 use crate::uv::wheelhouse;
-use pep508_rs::PackageName;
-use torchup_host::{Error, Result};
-use torchup_profile::TorchTarget;
-use torchup_profile::builds::{self, Index};
 
 /// The torch to install into the venv.
 pub(crate) fn own_torch<'a>(job: &'a Job) -> Option<&'a TorchTarget> {

@@ -9,6 +9,7 @@ use rustix::fs::{AtFlags, FileType, statat};
 use torchup_host::digest;
 
 use super::stamps::{Stamps, State};
+use super::unpacked::Unpacked;
 use crate::site::record::Entry;
 
 #[derive(Clone, Copy, Debug)]
@@ -33,7 +34,7 @@ enum Look {
 }
 
 pub(crate) fn check(site: &Path, entries: &[&Entry], known: &Stamps) -> Checked {
-    check_since(site, entries, known, |_| None)
+    check_since(site, entries, known, &Unpacked::default(), |_| None)
 }
 
 /// A file that has not been written since the time in `since`, in milliseconds, is taken on its size alone.
@@ -41,6 +42,7 @@ pub(super) fn check_since(
     site: &Path,
     entries: &[&Entry],
     known: &Stamps,
+    unpacked: &Unpacked,
     since: impl Fn(usize) -> Option<i64>,
 ) -> Checked {
     // Relative to an open folder, the kernel walks only the last parts of each path.
@@ -56,10 +58,18 @@ pub(super) fn check_since(
             Look::Touched(state) => touched.push((index, state)),
         }
     }
+    // Where two packages own a file, only its hash says whose it is.
+    let inodes: Vec<_> =
+        touched.iter().filter(|(_, state)| unpacked.contains(state)).map(|(_, state)| state.inode).collect();
+    let is_new =
+        |state: &State| unpacked.contains(state) && inodes.iter().filter(|&&inode| inode == state.inode).count() == 1;
     // The largest first and one at a time, so that no core is left alone with a 500 MB library at the end.
     touched.sort_by_key(|(_, state)| std::cmp::Reverse(state.size));
-    let hashed: Vec<_> =
-        touched.into_iter().par_bridge().map(|(index, state)| (index, hash(site, entries[index], state))).collect();
+    let hashed: Vec<_> = touched
+        .into_iter()
+        .par_bridge()
+        .map(|(index, state)| (index, vouch(site, entries[index], state, is_new(&state))))
+        .collect();
     for (index, outcome) in hashed {
         match outcome {
             Ok(stamp) => checked.stamps.push(stamp),
@@ -89,8 +99,12 @@ fn is_script(entry: &Entry) -> bool {
     entry.path.starts_with("../../../bin/")
 }
 
-fn hash(site: &Path, entry: &Entry, state: State) -> Result<u64, Fault> {
+/// The file's stamp, if it is sound.
+fn vouch(site: &Path, entry: &Entry, state: State, is_new: bool) -> Result<u64, Fault> {
     state.wait_until_settled();
+    if let Some(recorded) = entry.sha256.filter(|_| is_new) {
+        return Ok(state.stamp(&recorded));
+    }
     let found = digest::of_file(&site.join(&entry.path)).map_err(|_| Fault::Unreadable)?;
     if entry.sha256 == Some(found) { Ok(state.stamp(&found)) } else { Err(Fault::Changed) }
 }

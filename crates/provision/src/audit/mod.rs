@@ -5,6 +5,7 @@ pub(crate) mod files;
 mod marshal;
 mod stamps;
 mod strays;
+mod unpacked;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
@@ -12,6 +13,7 @@ use pep508_rs::PackageName;
 use rayon::prelude::*;
 pub(crate) use stamps::Stamps;
 use strays::Stray;
+pub(crate) use unpacked::Unpacked;
 
 use crate::Damage;
 use crate::job::Job;
@@ -51,8 +53,13 @@ pub(crate) fn run(job: &Job) -> Audit {
     let (path, known, minor) =
         (&site.path, &job.stamps, job.python.as_ref().map(|python| python.minor()).unwrap_or_default());
     let is_glance = job.is_survey && !job.request.deep;
+    let unpacked = if job.request.deep { Unpacked::default() } else { job.unpacked.clone() };
     let (checked, (bad_bytecode, bytecode_stamps)) = rayon::join(
-        || files::check_since(path, &entries, known, |index| owners[index].installed_ms.filter(|_| is_glance)),
+        || {
+            files::check_since(path, &entries, known, &unpacked, |index| {
+                owners[index].installed_ms.filter(|_| is_glance)
+            })
+        },
         || if is_glance { Default::default() } else { bytecode::check(path, &entries, minor, known) },
     );
     audit.judge_files(job, &owners, &entries, &checked.faults);

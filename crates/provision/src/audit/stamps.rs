@@ -49,8 +49,9 @@ impl FromIterator<u64> for Stamps {
 #[derive(Clone, Copy)]
 pub(super) struct State {
     pub(super) size: u64,
-    inode: u64,
-    modified: Duration,
+    pub(super) inode: u64,
+    pub(super) links: u64,
+    pub(super) modified: Duration,
     changed: Duration,
 }
 
@@ -62,6 +63,7 @@ impl State {
         Self {
             size: stat.st_size as u64,
             inode: stat.st_ino as u64,
+            links: stat.st_nlink as u64,
             modified: time(stat.st_mtime as i64, stat.st_mtime_nsec as u64),
             changed: time(stat.st_ctime as i64, stat.st_ctime_nsec as u64),
         }

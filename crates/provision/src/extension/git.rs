@@ -1,10 +1,12 @@
 //! An extension's source in a git repository.
 
-use crate::job::Job;
-use crate::uv;
 use std::path::Path;
 use std::process::Command;
+
 use torchup_host::{Error, Result};
+
+use crate::job::Job;
+use crate::uv;
 
 pub(super) fn is_local(address: &str) -> bool {
     address.starts_with('/') || address.starts_with("file:")

@@ -9,6 +9,7 @@ pub(crate) mod tree;
 
 use std::path::{Path, PathBuf};
 
+use cache::Key;
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::text::count;
 use torchup_host::{Error, Result, files, resources};
@@ -16,7 +17,6 @@ use torchup_profile::Extension;
 
 use crate::job::Job;
 use crate::uv;
-use cache::Key;
 
 /// nvcc on heavily templated kernels peaks at about this for each job.
 const BYTES_PER_JOB: u64 = 4 << 30;

@@ -1,9 +1,11 @@
 //! A folder of source files: its fingerprint, and a clean copy of it.
 
-use crate::uv;
 use std::path::Path;
+
 use torchup_host::{Error, IoContext, Result, digest, files};
 use walkdir::{DirEntry, WalkDir};
+
+use crate::uv;
 
 /// The tree without what builds, venvs and caches have left in it.
 fn sources(root: &Path) -> impl Iterator<Item = Result<DirEntry>> {

@@ -17,12 +17,10 @@ use crate::extension::{source, tools};
 use crate::job::Job;
 use crate::python::{Interpreter, search};
 use crate::site::{Site, torch_name};
-use crate::steps;
 use crate::uv::failure::is_unavailable;
 use crate::uv::install::Install;
 use crate::uv::obtain;
-use crate::wanted;
-use crate::{Event, Receipt, Request, TorchReport};
+use crate::{Event, Receipt, Request, TorchReport, steps, wanted};
 
 /// The releases of glibc that uv has a platform for, besides the two oldest.
 const GLIBC_MINORS: std::ops::RangeInclusive<u64> = 31..=40;

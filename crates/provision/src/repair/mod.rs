@@ -11,6 +11,7 @@ use std::path::Path;
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
+use stage::Wanted;
 use torchup_host::text::{count, some_of};
 use torchup_host::{Result, files};
 use torchup_profile::builds::{self, Index};
@@ -18,7 +19,6 @@ use torchup_profile::builds::{self, Index};
 use crate::job::Job;
 use crate::site::{Dist, torch_name};
 use crate::uv::{self, wheelhouse};
-use stage::Wanted;
 
 /// The damaged packages to restore here. One that a later step replaces anyway is left to that step.
 pub(crate) fn to_restore(job: &Job) -> Vec<PackageName> {

@@ -4,7 +4,8 @@ use torchup_host::{Error, Result};
 use torchup_profile::{Extension, Source};
 
 use super::{Need, Step, packages};
-use crate::extension::{self, cache::Key, source, toolchain};
+use crate::extension::cache::Key;
+use crate::extension::{self, source, toolchain};
 use crate::job::Job;
 use crate::repair;
 use crate::site::{Dist, torch_name};

@@ -6,6 +6,7 @@ use torchup_host::{Error, Layer, Result};
 use torchup_profile::builds::{self};
 
 use super::{Need, Step};
+use crate::audit::Unpacked;
 use crate::inherit::resolve;
 use crate::job::Job;
 use crate::repair;
@@ -95,7 +96,9 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
         install =
             install.with_flags(companions.chain([torch_name()]).map(|name| format!("--reinstall-package={name}")));
     }
-    let installed = install_keeping_versions(job, install)?;
+    let (installed, unpacked) = Unpacked::during(&job.venv().state(), || install_keeping_versions(job, install));
+    let installed = installed?;
+    job.unpacked = unpacked;
     job.forget_disk();
     refuse_wrong_build(job)?;
     refuse_incomplete_lock(job)?;

@@ -7,8 +7,7 @@ use super::{Need, Step};
 use crate::job::Job;
 use crate::python::Interpreter;
 use crate::venv::moved;
-use crate::wanted;
-use crate::{Receipt, uv};
+use crate::{Receipt, uv, wanted};
 
 pub(super) struct MakeVenv;
 

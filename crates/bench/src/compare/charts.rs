@@ -1,10 +1,12 @@
 //! A comparison as one chart for each model, and as a page of them.
 
-use super::{Comparison, Row};
-use crate::models;
+use std::collections::BTreeMap;
+
 use minijinja::{Environment, context};
 use serde::Serialize;
-use std::collections::BTreeMap;
+
+use super::{Comparison, Row};
+use crate::models;
 
 /// Of Lambda's other models, and of the checks.
 const UNITS: [(&str, &str); 10] = [

@@ -13,6 +13,8 @@ pub(crate) const MAX_BYTES: u64 = 64 << 20;
 const LAYOUT: &str = ",ssd,bert_base_squad,bert_large_squad,gnmt,resnet50,tacotron2,waveglow";
 /// Lambda's columns that are no models.
 pub(crate) const FACTS: [&str; 3] = ["num_gpu", "watt", "price"];
+/// The names of the rows that a spreadsheet computes from the others.
+const SUMMARIES: [&str; 6] = ["total", "totals", "grand_total", "sum", "average", "mean"];
 /// How far down the header may stand.
 const MAX_TITLE_ROWS: usize = 100;
 /// A spreadsheet would take a cell that begins so for a formula.
@@ -115,10 +117,11 @@ impl Table {
         self.records[self.header + 1..].iter()
     }
 
-    /// Without empty rows, notes, and the header where it is repeated.
+    /// Without empty rows, notes, totals, and the header where it is repeated.
     fn data(&self) -> impl Iterator<Item = &(u64, Vec<String>)> {
         self.body().filter(|(_, cells)| {
             !is_header(cells)
+                && !SUMMARIES.contains(&column_name(&self.name_in(cells)).trim_end_matches(':'))
                 && self.columns().any(|(index, _)| cells.get(index).is_some_and(|cell| !cell.trim().is_empty()))
         })
     }
@@ -210,6 +213,7 @@ mod tests {
             ",resnet50,gnmt\n\"a, b\",1234.5,7.0",
             "sep=;\nResults, December;;\n;;\n;ResNet50 ; gnmt\n\na, b;1.234,5;7\n;;\nmeasured at night",
             "\tname\tresnet50\tgnmt\t\n\ta, b\t1,234.50\t7\t",
+            ",resnet50,gnmt\n\"a, b\",1234.5,7\nTotal,=SUM(B2:B2),7",
             ",resnet50,remarks,gnmt\n\"a, b\",1234.5,run twice,7",
             "resnet50,name_gpu,gnmt,ssd\n\"1234,5\",\"a, b\",7,N/A",
         ] {

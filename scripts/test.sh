@@ -3,7 +3,7 @@
 #
 # usage: scripts/test.sh [--quick | --full]
 # --quick leaves out what needs real torch, and its 3 GB of downloads.
-# --full also compiles two extensions against it and runs a job under Slurm: on two cores, up to ten minutes more.
+# --full also compiles two extensions against it, runs the manual's commands, and runs a job under Slurm.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -26,7 +26,7 @@ install_system_programs() {
     done
     [ ${#packages[@]} -gt 0 ] || return 0
     [ "$(id -u)" = 0 ] || as_root=(sudo -n)
-    if ! { command -v apt-get >/dev/null && "${as_root[@]}" apt-get update -qq 2>/dev/null &&
+    if ! { command -v apt-get >/dev/null && command -v "${as_root[0]:-apt-get}" >/dev/null && "${as_root[@]}" apt-get update -qq &&
         "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >/dev/null; }; then
         die "the tests need these packages: ${packages[*]}" "install them, as in \`sudo apt install ${packages[*]}\`"
     fi

@@ -1,10 +1,10 @@
-//! The profiles that the docs show are valid.
+//! The manual's profiles, schema, links and commands.
 
 use std::path::Path;
 
 use torchup_profile::{Origin, Profile};
 
-use crate::support::{ROOT, World};
+use crate::support::{Output, ROOT, TORCHUP, World};
 
 #[test]
 fn every_toml_block_is_a_profile() {
@@ -66,4 +66,37 @@ fn every_link_leads_to_a_page_and_a_heading() {
             assert!(target.is_ok_and(has_it), "{}: {link}", page.display());
         }
     }
+}
+
+/// Runs a page's commands as they stand, in the caller's own environment but with a scratch home and no GPU.
+fn run_page(world: &World, page: &str) {
+    let text = std::fs::read_to_string(Path::new(ROOT).join("docs").join(page)).unwrap();
+    let blocks: String = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    assert!(blocks.contains("torchup"), "{page}");
+    let script = format!("PATH={:?}:$HOME/venvs/train/bin:$PATH\n{blocks}", Path::new(TORCHUP).parent().unwrap());
+    let mut bash = std::process::Command::new("bash");
+    bash.args(["-exc", &script.replace("/opt/conda", "$HOME/venvs/train")]).current_dir(&world.root);
+    bash.env("PATH", torchup_host::dirs::path_with(&world.path("bin"))).env("TORCHUP_SYSROOT", world.path("sysroot"));
+    bash.env("HOME", world.path("home")).env("UV_CACHE_DIR", torchup_provision::uv_cache_dir());
+    Output::of(&mut bash).succeeds();
+}
+
+/// Those for containers are in containers.rs, with an image that is made here.
+#[test]
+#[ignore = "needs real torch"]
+fn full_the_manuals_commands_work() {
+    let world = World::new();
+    world.script("bin/nvidia-smi", "exit 9");
+    // `job` prints a script for the scheduler that it finds.
+    world.script("bin/sbatch", "exit 1");
+    world.write("train.py", "import torch; torch.ones(1).cuda()");
+    world.write("pytorch-train-throughput-v2-fp16.csv", ",resnet50\nanother,100\n");
+    run_page(&world, "offline.md");
+    world.bash("home/venvs/train/bin/python train.py 2>slurm-1234.out").exits(1);
+    world.bash("tar -xf train.tar wheels && rm -r train.tar home/venvs").succeeds();
+    for page in ["up.md", "checks.md", "doctor.md", "benchmarks.md", "clusters.md"] {
+        run_page(&world, page);
+    }
+    assert!(std::fs::read_to_string(world.path("report.html")).unwrap().contains("another"));
+    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains("| train | PASS |"));
 }

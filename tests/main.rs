@@ -19,6 +19,7 @@ mod formats;
 mod indexes;
 mod inherit;
 mod interruptions;
+mod layers;
 mod locks;
 mod nothing_lost;
 mod preflight;

@@ -3,6 +3,8 @@
 mod bench;
 mod doctor;
 mod job;
+#[cfg(test)]
+mod tests;
 mod up;
 mod verify;
 
@@ -19,8 +21,10 @@ pub(crate) use verify::Verify;
 
 #[derive(Parser)]
 #[command(name = "torchup", version, about, max_term_width = 100)]
-#[command(after_help = "Start with `torchup up`, or see what it would do with `torchup up --dry-run`.\n\n\
-Exit status: 0 done, 1 a check failed or a fault was found, 2 bad arguments or input, 3 the work could not be done.")]
+#[command(
+    after_help = "Examples:\n  torchup up --dry-run    # what it would do, and why\n  torchup up              # do it\n\n\
+Exit status: 0 done, 1 a check failed or a fault was found, 2 bad arguments or input, 3 the work could not be done."
+)]
 pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
@@ -160,46 +164,4 @@ pub(crate) enum Generated {
     Bash,
     Zsh,
     Fish,
-}
-
-#[cfg(test)]
-mod tests {
-    use clap::{CommandFactory, Parser};
-
-    use super::Cli;
-
-    /// The words of each call of torchup in a line of shell.
-    fn calls(line: &str) -> Vec<Vec<String>> {
-        let words = shlex::split(line).unwrap_or_default();
-        let commands = words.split(|word| ["|", ">", "&&"].contains(&word.as_str()));
-        commands
-            .filter_map(|words| Some(words[words.iter().rposition(|word| word == "torchup")?..].to_vec()))
-            .filter(|words| words.len() > 1)
-            .collect()
-    }
-
-    #[test]
-    fn every_help_has_an_example_and_it_parses_as_do_the_commands_of_the_docs() {
-        let mut lines = Vec::new();
-        for command in Cli::command().get_subcommands() {
-            let examples = command.get_after_help().map(ToString::to_string).unwrap_or_default();
-            assert!(examples.contains(&format!("torchup {}", command.get_name())), "{}", command.get_name());
-            lines.extend(examples.lines().map(str::to_owned));
-        }
-        let root = std::path::Path::new(env!("CARGO_MANIFEST_DIR"));
-        for page in torchup_host::files::list(&root.join("docs")).into_iter().chain([root.join("README.md")]) {
-            let text = std::fs::read_to_string(page).unwrap();
-            lines.extend(
-                text.split("```sh\n")
-                    .skip(1)
-                    .flat_map(|block| block.split("```").next().unwrap().lines())
-                    .map(str::to_owned),
-            );
-        }
-        let all: Vec<_> = lines.iter().flat_map(|line| calls(line)).collect();
-        assert!(all.len() > 40);
-        for words in all {
-            Cli::try_parse_from(&words).map_err(|error| format!("{words:?}: {error}")).unwrap();
-        }
-    }
 }

@@ -1,12 +1,14 @@
 //! Takes `up` into its container, and reports that as its first step.
 
-use super::{own_arguments, written_folders};
-use crate::selection::Selection;
-use crate::ui::Ui;
 use std::time::Instant;
+
 use torchup_host::{Error, Host, Image, Log, Result, dirs, files};
 use torchup_launch::container::{Container, Found};
 use torchup_provision::{Event, Status, StepReport, Venv};
+
+use super::{own_arguments, written_folders};
+use crate::selection::Selection;
+use crate::ui::Ui;
 
 /// Tells the `up` inside how long the pull took.
 const PULL_SECONDS: &str = "TORCHUP_PULL_SECONDS";

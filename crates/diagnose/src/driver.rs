@@ -2,12 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use torchup_failures::{Diagnosis, Finding};
 use torchup_host::Layer::Driver;
+use torchup_host::environment::Environment;
 use torchup_host::text::{human_bytes, shell_word};
 use torchup_host::{Host, Os, Vendor, dirs, resources, system_path};
-
-use torchup_failures::{Diagnosis, Finding};
-use torchup_host::environment::Environment;
 
 /// NCCL takes about 10 MiB for each pair of GPUs, and a data loader a few batches.
 const SHM_FAULT_BYTES: u64 = 32 << 20;

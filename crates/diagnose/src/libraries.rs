@@ -1,14 +1,13 @@
 //! The third layer: files, requirements, compiled packages, and the tools that compile at run time.
 
 use pep440_rs::Version;
+use torchup_failures::{Diagnosis, Packages, fix_of};
 use torchup_host::Layer::Libraries;
+use torchup_host::environment::{Environment, Package};
 use torchup_host::text::{count, major_of, python_constant, shell_word, some_of};
 use torchup_host::{Host, dirs, toolchain};
 
 use crate::extensions;
-use torchup_failures::fix_of;
-use torchup_failures::{Diagnosis, Packages};
-use torchup_host::environment::{Environment, Package};
 
 /// Past this many, damaged packages share one finding.
 const PACKAGES_NAMED: usize = 5;

@@ -3,15 +3,13 @@
 use std::path::{Path, PathBuf};
 
 use pep440_rs::Version;
+use torchup_failures::{Diagnosis, Packages, library_path, without_folders};
 use torchup_host::Layer::{Driver, TorchBuild};
+use torchup_host::environment::{Environment, Package};
 use torchup_host::text::{shell_word, some_of};
 use torchup_host::{Host, Os, files};
 use torchup_profile::builds::{self, Hardware};
 use torchup_profile::{Device, TorchTarget};
-
-use torchup_failures::{Diagnosis, Packages};
-use torchup_failures::{library_path, without_folders};
-use torchup_host::environment::{Environment, Package};
 
 pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     if host.os == Os::Macos && host.arch == "aarch64" && environment.python.machine == "x86_64" {

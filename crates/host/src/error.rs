@@ -1,9 +1,8 @@
 //! The one error type: a kind for scripts, a cause and a next step for people.
 
-use std::fmt;
-use std::io;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
+use std::{fmt, io};
 
 use serde::{Deserialize, Serialize};
 

@@ -22,7 +22,6 @@ mod transcript;
 mod verdict;
 
 pub use distributed::{Guest, help_rank_0, visible_gpus};
-
 pub use history::last_results;
 pub use notebook::Notebook;
 pub use options::{Options, TrainOptions};

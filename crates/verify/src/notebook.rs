@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use torchup_host::text::human_bytes;
 use torchup_host::{Error, Image, IoContext, Result, dirs, redact};
-
 use torchup_profile::tracks;
 
 use crate::{Check, Status, Subject};

@@ -7,7 +7,6 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use torchup_host::dirs::Scratch;
 use torchup_host::{Error, Result, files, process, resources};
-
 use torchup_profile::Device;
 
 use crate::Subject;

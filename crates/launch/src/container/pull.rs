@@ -1,13 +1,14 @@
 //! Pulls an image, with progress.
 
-use super::{Container, failure};
 use std::collections::BTreeMap;
-use std::io::Read;
 use std::process::Command;
+
 use torchup_host::dirs::Scratch;
 use torchup_host::process::{self, Activity};
 use torchup_host::{Log, Result, files};
 use torchup_profile::EngineName;
+
+use super::{Container, failure};
 
 /// Hears what a pull is doing, and how much of it is done.
 pub type Progress<'a> = &'a dyn Fn(&str, Option<f64>);

@@ -4,12 +4,12 @@ use serde::Deserialize;
 use serde_json::Value;
 use torchup_host::GpuState;
 use torchup_host::text::{human_bytes, some_of};
+use torchup_profile::speeds::{self, Figures};
 
 use super::kernels::{compare, field};
 use super::{Case, Judged, WRONG_NUMBERS_FIX};
 use crate::Status;
 use crate::verdict::Verdict;
-use torchup_profile::speeds::{self, Figures};
 
 /// Shares of the usual range's low end.
 const FAIL_BELOW: f64 = 0.5;

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
+
 use torchup_host::{files, process, text};
 
 pub(super) struct Libtorch {

@@ -1,10 +1,12 @@
 //! The tch program for one libtorch: prebuilt, cached, or built now.
 
-use super::libtorch::Libtorch;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::{Error, Log, Result, digest, files, process};
+
+use super::libtorch::Libtorch;
 
 const MANIFEST: &str = include_str!("../../../native-probe/Cargo.toml");
 const SOURCE: &str = include_str!("../../../native-probe/src/main.rs");

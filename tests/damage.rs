@@ -280,11 +280,11 @@ fn damage_through_the_hard_link_is_cleared_from_uvs_cache() {
     assert_eq!(world.run("grep", &["-rlx", "spoiled", "home/.cache/uv"]).stdout, "");
 }
 
-/// A world whose `lib` has a file that is too large to be hashed when it is new, and that wheel.
+/// A world whose `lib` is too large to be hashed when it is new, and that wheel.
 fn with_a_large_file() -> (World, std::path::PathBuf) {
     let mut world = World::new();
     world.add_app();
-    let wheel = world.add(Wheel::lib("9.0").file("lib/large.bin", vec![7; 2 << 20]));
+    let wheel = world.add(Wheel::lib("9.0").file("lib/large.bin", vec![7; 16 << 20]));
     world.set("UV_LINK_MODE", "hardlink");
     (world, wheel)
 }

@@ -58,17 +58,13 @@ pub(super) fn check_since(
             Look::Touched(state) => touched.push((index, state)),
         }
     }
-    // Where two packages own a file, only its hash says whose it is.
-    let inodes: Vec<_> =
-        touched.iter().filter(|(_, state)| unpacked.contains(state)).map(|(_, state)| state.inode).collect();
-    let is_new =
-        |state: &State| unpacked.contains(state) && inodes.iter().filter(|&&inode| inode == state.inode).count() == 1;
+    let new = unpacked.among(touched.iter().map(|(_, state)| state));
     // The largest first and one at a time, so that no core is left alone with a 500 MB library at the end.
     touched.sort_by_key(|(_, state)| std::cmp::Reverse(state.size));
     let hashed: Vec<_> = touched
         .into_iter()
         .par_bridge()
-        .map(|(index, state)| (index, vouch(site, entries[index], state, is_new(&state))))
+        .map(|(index, state)| (index, vouch(site, entries[index], state, new.contains(&state.inode))))
         .collect();
     for (index, outcome) in hashed {
         match outcome {

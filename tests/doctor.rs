@@ -92,6 +92,13 @@ fn damage_and_unmet_requirements_are_cured_by_their_fixes() {
 }
 
 #[test]
+fn damage_that_took_a_hash_to_find_gets_a_fix_that_hashes() {
+    let world = World::with_app();
+    world.replace(world.site("lib/__init__.py"), "VERSION = '6.6'\n");
+    world.torchup(&["doctor", "--venv", "venv", "--deep"]).exits(1).says("/venv --deep`");
+}
+
+#[test]
 fn a_venv_of_torchups_is_held_against_its_profile() {
     let world = World::with_app();
     doctor(&world).succeeds();

@@ -52,6 +52,10 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
         let venv = environment.program.ancestors().nth(2).unwrap_or(&environment.program);
         diagnosis.add(true, "broken-venv", Libraries, fault, format!("`torchup up --venv {}`", shell_word(venv)));
     }
+    let mend = |package: &Package, names: &[String]| match Packages::beside(package).up() {
+        Some(up) if environment.is_all_hashed => format!("`{up} --deep`"),
+        _ => format!("`{}`", Packages::beside(package).reinstall(names)),
+    };
     let damaged: Vec<_> = environment.packages.iter().filter(|package| !package.damage.is_empty()).collect();
     for package in damaged.iter().take(PACKAGES_NAMED) {
         let is_library = |path: &str| path.ends_with(".so") || path.contains(".so.");
@@ -68,11 +72,17 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
         };
         let cause = format!("{}: {} {problem}{more}", package.name, path.trim_start_matches("../"));
         // Distributions and providers patch pip, and nothing trains with it.
-        diagnosis.add(package.name != "pip", kind, Libraries, cause, format!("`{}`", Packages::reinstall_one(package)));
+        diagnosis.add(
+            package.name != "pip",
+            kind,
+            Libraries,
+            cause,
+            mend(package, std::slice::from_ref(&package.name)),
+        );
     }
     if let Some(rest @ [first, ..]) = damaged.get(PACKAGES_NAMED..) {
         let names: Vec<_> = rest.iter().map(|package| package.name.clone()).collect();
-        let fix = format!("`{}`", Packages::beside(first).reinstall(&names));
+        let fix = mend(first, &names);
         diagnosis.add(
             true,
             "damaged-files",

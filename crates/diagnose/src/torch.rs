@@ -116,7 +116,7 @@ fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
             "`{} {} && {}`",
             Packages::beside(foreign).pip("uninstall"),
             foreign.name,
-            Packages::reinstall_one(own)
+            Packages::beside(own).reinstall(std::slice::from_ref(&own.name))
         );
         diagnosis.add(true, kind, TorchBuild, cause, fix);
     }

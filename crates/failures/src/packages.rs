@@ -26,10 +26,6 @@ impl Packages {
         Self { site: package.site.clone() }
     }
 
-    pub fn reinstall_one(package: &Package) -> String {
-        Self::beside(package).reinstall(std::slice::from_ref(&package.name))
-    }
-
     pub(crate) fn of_prefix(prefix: &Path) -> Option<Self> {
         let mut sites = files::list(&prefix.join("lib")).into_iter().map(|version| version.join("site-packages"));
         sites.rfind(|site| site.is_dir()).map(|site| Self { site })

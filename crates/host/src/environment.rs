@@ -24,6 +24,8 @@ pub struct Environment {
     /// Files that no package owns and that break an import, each with how.
     pub strays: Vec<(PathBuf, String)>,
     pub files: usize,
+    /// Damage may then be of a kind that leaves no trace in a file's size or times.
+    pub is_all_hashed: bool,
     /// The profile asks for the CPU, whatever the machine has.
     pub is_for_cpu: bool,
 }

@@ -66,6 +66,7 @@ pub fn survey(program: &Path, host: &Host, deep: bool) -> Result<Environment> {
         },
         venv_fault: is_venv.then(|| venv_fault(&job)).flatten(),
         is_venv,
+        is_all_hashed: deep,
         is_for_cpu: torch.is_some_and(|torch| torch.device_on(host, build) == Device::Cpu),
         torch_build: sites.iter().find_map(Site::torch).and_then(|torch| torch.build),
         folders,

@@ -3,7 +3,7 @@
 
 BASELINE is a shell script that builds the gh200 track's packages in the venv that it is given, and leaves out the
 extension under GROUPED_GEMM=0. Without a GPU, a stand-in nvidia-smi reports an H100.
-It needs Python 3.11, a network, 15 GB of disk, openssl and ripgrep, and a quarter of an hour.
+It needs Python 3.11, a network, 15 GB of disk, openssl and ripgrep, and half an hour.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import cold, damage, diagnose, up, verify
+from benchmarks import bytecode, cold, damage, diagnose, up, verify
 from benchmarks.workbench import Workbench
 
 PARTS = {"cold": cold.benchmark, "damage": damage.benchmark, "diagnose": diagnose.benchmark, "up": up.benchmark}
@@ -38,12 +38,19 @@ def main() -> None:
         metavar=("VENV", "CHECK_SCRIPT", "TRAIN_SCRIPT"),
         help='on a GPU, time the checks of VENV too. The first script prints "N TFLOPS"; the second takes 50 steps',
     )
+    parser.add_argument(
+        "--bytecode",
+        nargs=argparse.REMAINDER,
+        help="time `torchup up` with all further arguments too, with and without compiling the modules first",
+    )
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory(prefix="torchup-benchmark-", dir=os.environ.get("TMPDIR", "/var/tmp")) as work:
         met = []
         if arguments.verify:
             venv, *scripts = arguments.verify
             met.append(verify.benchmark(arguments.torchup, venv, scripts, Path(work) / "compiled"))
+        if arguments.bytecode is not None:
+            bytecode.benchmark(arguments.torchup, arguments.bytecode, Path(work) / "first")
         if arguments.only:
             bench = Workbench(arguments.torchup, arguments.baseline, Path(work))
             met += [PARTS[name](bench) for name in arguments.only]

@@ -42,6 +42,10 @@ fails() {
 "$torchup" up --venv "$work/first" --json "$@" >"$work/first.json"
 expect "every check passes" holds "$work/first.json" 'all(c["status"] == "pass" for c in checks if c["id"] not in ("finetune", "native"))'
 
+if [ "$(nproc)" -ge 8 ]; then
+    expect "modules that no check imports are compiled too" test -d "$(echo "$work"/first/lib/*/site-packages/transformers/models/bert)/__pycache__"
+fi
+
 "$torchup" up --venv "$work/first" --json "$@" >"$work/again.json"
 expect "a second run changes nothing" holds "$work/again.json" 'all(s["status"] == "unchanged" for s in steps)'
 

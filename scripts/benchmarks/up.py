@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from .timing import HEADER, medians, report, run
+from .timing import HEADER, Command, medians, report, run
 from .workbench import Workbench
 
 # The largest files one at a time and the rest in batches, which is the best that xargs can do.
@@ -42,13 +42,16 @@ def benchmark(bench: Workbench) -> bool:
     first = cold.seconds + run(up(venv)).seconds
     second = run(up(work / "second"))
     shutil.rmtree(work / "second")
-    plain = run(bench.plain_uv(work / "second"))
-    shutil.rmtree(work / "second")
+    again = {}
+    for tool, command in bench.without_extension(work / "second").items():
+        again[tool] = run(command).seconds
+        shutil.rmtree(work / "second")
     site = next(venv.glob("lib/*/site-packages"))
 
     print(HEADER)
     met = [report("second venv / first, with the extension", second.seconds, first, 1 / 10)]
-    report("second venv / plain uv, without the extension", second.seconds, plain.seconds)
+    for tool in ("baseline", "plain uv"):
+        report(f"second venv / {tool}, without the extension", again["torchup"], again[tool])
     script, uv = medians([["bash", baseline, venv], bench.plain_uv(venv)], 3)
     idle, find = medians([up(venv), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
     met += [
@@ -59,7 +62,9 @@ def benchmark(bench: Workbench) -> bool:
     ]
     deep, openssl = medians([up(venv, "--deep"), ["sh", "-ec", HASH_ALL, venv, work / "list", str(os.cpu_count())]], 5)
     met.append(report("--deep / openssl on all cores", deep.seconds, openssl.seconds, 1))
-    (repair,) = medians([up(venv)], 5, (site / "yaml/loader.py").unlink)
+    reinstall: Command = ["uv", "pip", "install", "--python", venv / "bin/python", "--reinstall", "pyyaml"]
+    repair, by_hand = medians([up(venv), reinstall], 5, (site / "yaml/loader.py").unlink)
+    report("repair of pyyaml / uv, told what to reinstall", repair.seconds, by_hand.seconds)
     met.append(report("repair of pyyaml / new venv from a cold cache", repair.seconds, cold.seconds, 1 / 5))
 
     multiply_files(site, 10)

@@ -19,8 +19,7 @@ class Workbench:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         tools = folder / "bin"
         tools.mkdir()
-        self.has_gpu = shutil.which("nvidia-smi") is not None
-        if not self.has_gpu:
+        if shutil.which("nvidia-smi") is None:
             (tools / "nvidia-smi").write_text("#!/bin/sh\necho '580.65, 81559, 9.0, 0, Disabled, NVIDIA H100'\n")
             (tools / "nvidia-smi").chmod(0o755)
         # All tools get the same uv and the same Python.

@@ -77,6 +77,7 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
         offline,
         wheelhouse: bundle.as_ref().map(|bundle| bundle.wheelhouse.clone()).or(wheelhouse),
         dry_run,
+        will_verify: !args.no_verify,
         deep: args.deep,
         container: record.clone(),
         lock: lock.as_ref(),

@@ -28,6 +28,8 @@ pub struct Request<'a> {
     /// An absolute path.
     pub wheelhouse: Option<PathBuf>,
     pub dry_run: bool,
+    /// The checks come next, and will import torch.
+    pub will_verify: bool,
     /// Hash every file, not only those that look touched.
     pub deep: bool,
     /// The container that this runs in, or would. Its torch is inherited, unless a build is named.
@@ -49,6 +51,7 @@ impl<'a> Request<'a> {
             offline: false,
             wheelhouse: None,
             dry_run: false,
+            will_verify: false,
             deep: false,
             container: None,
             lock: None,

@@ -4,14 +4,17 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use pep508_rs::PackageName;
-use torchup_host::Result;
 use torchup_host::dirs::{self, Scratch};
 use torchup_host::process::Finished;
 use torchup_host::text::major_of;
+use torchup_host::{Result, resources};
 use torchup_profile::builds::{self, Index};
 
 use super::{failure, file_url};
 use crate::job::Job;
+
+/// With fewer, compiling all modules takes longer than the checks would need to compile those that they import.
+const CORES_FOR_BYTECODE: usize = 8;
 
 #[derive(Clone, Default)]
 pub(crate) struct Install {
@@ -144,16 +147,20 @@ impl Install {
             command
                 .env("UV_EXCLUDE", format!("{ours} {}", dirs::env_text("UV_EXCLUDE").unwrap_or_default()).trim_end());
         }
-        // Otherwise hundreds of ranks would each compile every module, onto one file system.
-        if !job.profile().cluster.is_default()
-            && dirs::env_text("UV_COMPILE_BYTECODE").is_none()
-            && self.flags.is_empty()
-        {
+        if wants_bytecode(job) && dirs::env_text("UV_COMPILE_BYTECODE").is_none() && self.flags.is_empty() {
             command.env("UV_COMPILE_BYTECODE", "1");
         }
         command.args(&self.flags);
         Ok(command)
     }
+}
+
+/// Whether to compile all modules at once, in place of each on its first import.
+fn wants_bytecode(job: &Job) -> bool {
+    let is_first_torch = job.target.torch.is_some() && !job.inherits() && job.site().torch().is_none();
+    // On a cluster, hundreds of ranks would each compile every module, onto one file system.
+    !job.profile().cluster.is_default()
+        || (is_first_torch && job.request.will_verify && resources::cores() >= CORES_FOR_BYTECODE)
 }
 
 /// Only a project file can tie single packages to an index. `--torch-backend` does so too, but knows no mirror.

@@ -3,7 +3,7 @@
 
 BASELINE is a shell script that builds the gh200 track's packages in the venv that it is given, and leaves out the
 extension under GROUPED_GEMM=0. Without a GPU, a stand-in nvidia-smi reports an H100.
-It needs Python 3.11, a network, 15 GB of disk, openssl and ripgrep, and half an hour.
+It needs Python 3.11, a network, 15 GB of disk, openssl, ripgrep and GNU time, and half an hour.
 """
 
 from __future__ import annotations

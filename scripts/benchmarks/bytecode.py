@@ -20,7 +20,7 @@ def benchmark(torchup: Path, arguments: list[str], venv: Path) -> None:
     for _ in range(ROUNDS):
         for compiles, times in seconds.items():
             shutil.rmtree(venv)
-            times.append(run(["env", f"UV_COMPILE_BYTECODE={compiles}", *up]).seconds)
+            times.append(run(["env", f"UV_COMPILE_BYTECODE={compiles}", *up]))
     shutil.rmtree(venv)
     print(f"{os.cpu_count()} cores: {seconds}\n{HEADER}")
     report("to the verdict, with bytecode first / without", min(seconds["1"]), min(seconds["0"]))

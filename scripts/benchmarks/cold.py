@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import statistics
+
 from .timing import HEADER, report, run
 from .workbench import Workbench
 
@@ -14,10 +16,9 @@ def benchmark(bench: Workbench) -> bool:
     for _ in range(ROUNDS):
         for tool, command in commands.items():
             bench.empty_caches()
-            seconds[tool].append(run(command).seconds)
+            seconds[tool].append(run(command))
     print(f"{seconds}\n{HEADER}")
-    # The best, since a network only ever adds.
-    ours, baseline, plain = (min(times) for times in seconds.values())
+    ours, baseline, plain = (statistics.median(times) for times in seconds.values())
     is_met = report("cold / baseline", ours, baseline, 1)
     report("cold / plain uv", ours, plain)
     return is_met

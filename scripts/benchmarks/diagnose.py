@@ -7,7 +7,7 @@ import random
 import re
 from pathlib import Path
 
-from .timing import HEADER, Command, medians, report, run
+from .timing import HEADER, Command, medians, peak_megabytes, report, run
 from .workbench import Workbench
 
 LOG_BYTES = 1 << 30
@@ -50,8 +50,10 @@ def benchmark(bench: Workbench) -> bool:
     print(HEADER)
     return all(
         [
-            report("explain of 1 GB / ripgrep", explain.seconds, ripgrep.seconds, 5),
-            report("explain of 1 GB, memory / 100 MB", explain.megabytes, 100, 1, "MB"),
-            report("doctor / collect_env", doctor.seconds, torchs.seconds, 1 / 10),
+            report("explain of 1 GB / ripgrep", explain, ripgrep, 5),
+            report(
+                "explain of 1 GB, memory / 100 MB", peak_megabytes([torchup, "explain", work / "log"]), 100, 1, "MB"
+            ),
+            report("doctor / collect_env", doctor, torchs, 1 / 10),
         ]
     )

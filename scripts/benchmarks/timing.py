@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import statistics
 import subprocess
 import sys
@@ -10,37 +9,36 @@ import tempfile
 import time
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 Command = Sequence["str | Path"]
 HEADER = f"{'':<46}{'torchup':>9}{'other':>13}{'ratio':>12}{'target':>8}"
 
 
-class Cost(NamedTuple):
-    seconds: float
-    megabytes: float
+def run(command: Command) -> float:
+    """Gives its time in seconds."""
+    started = time.perf_counter()
+    finished = subprocess.run(command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE)
+    seconds = time.perf_counter() - started
+    if finished.returncode != 0:
+        sys.exit(f"{command} failed:\n{finished.stderr.decode()}")
+    return seconds
 
 
-def run(command: Command) -> Cost:
-    with tempfile.TemporaryFile() as errors:
-        started = time.perf_counter()
-        child = subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=errors)
-        _, child.returncode, usage = os.wait4(child.pid, 0)
-        seconds = time.perf_counter() - started
-        if child.returncode != 0:
-            errors.seek(0)
-            sys.exit(f"{command} failed:\n{errors.read().decode()}")
-    return Cost(seconds, usage.ru_maxrss / 1024)
+def peak_megabytes(command: Command) -> float:
+    """Through GNU time, since a child of Python starts with Python's own peak."""
+    with tempfile.NamedTemporaryFile("r") as figure:
+        run(["time", "--format=%M", f"--output={figure.name}", *command])
+        return int(figure.read()) / 1024
 
 
-def medians(commands: Sequence[Command], rounds: int, prepare: Callable[[], object] = lambda: None) -> list[Cost]:
+def medians(commands: Sequence[Command], rounds: int, prepare: Callable[[], object] = lambda: None) -> list[float]:
     """The commands take turns, so that a busy moment falls on all of them. The first round is a warm-up."""
-    costs: list[list[Cost]] = [[] for _ in commands]
+    seconds: list[list[float]] = [[] for _ in commands]
     for _ in range(rounds + 1):
-        for command, own in zip(commands, costs):
+        for command, own in zip(commands, seconds):
             prepare()
             own.append(run(command))
-    return [Cost(*(statistics.median(values) for values in zip(*own[1:]))) for own in costs]
+    return [statistics.median(own[1:]) for own in seconds]
 
 
 def report(what: str, ours: float, theirs: float, at_most: float | None = None, unit: str = "s") -> bool:

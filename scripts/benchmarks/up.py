@@ -6,7 +6,7 @@ import os
 import shutil
 from pathlib import Path
 
-from .timing import HEADER, Command, medians, report, run
+from .timing import HEADER, Command, medians, peak_megabytes, report, run
 from .workbench import Workbench
 
 # The largest files one at a time and the rest in batches, which is the best that xargs can do.
@@ -39,39 +39,40 @@ def benchmark(bench: Workbench) -> bool:
     up, baseline, venv, work = bench.up, bench.baseline, bench.venv, bench.folder
     bench.empty_caches()
     cold = run(up(venv, "--skip", "grouped_gemm"))
-    first = cold.seconds + run(up(venv)).seconds
+    first = cold + run(up(venv))
     second = run(up(work / "second"))
     shutil.rmtree(work / "second")
     again = {}
     for tool, command in bench.without_extension(work / "second").items():
-        again[tool] = run(command).seconds
+        again[tool] = run(command)
         shutil.rmtree(work / "second")
     site = next(venv.glob("lib/*/site-packages"))
 
     print(HEADER)
-    met = [report("second venv / first, with the extension", second.seconds, first, 1 / 10)]
+    met = [report("second venv / first, with the extension", second, first, 1 / 10)]
     for tool in ("baseline", "plain uv"):
         report(f"second venv / {tool}, without the extension", again["torchup"], again[tool])
     script, uv = medians([["bash", baseline, venv], bench.plain_uv(venv)], 3)
     idle, find = medians([up(venv), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
+    memory = peak_megabytes(up(venv))
     met += [
-        report("nothing to do / find", idle.seconds, find.seconds, 2),
-        report("nothing to do / baseline", idle.seconds, script.seconds, 1 / 15),
-        report("nothing to do / plain uv", idle.seconds, uv.seconds),
-        report("nothing to do, memory / 100 MB", idle.megabytes, 100, 1, "MB"),
+        report("nothing to do / find", idle, find, 2),
+        report("nothing to do / baseline", idle, script, 1 / 15),
+        report("nothing to do / plain uv", idle, uv),
+        report("nothing to do, memory / 100 MB", memory, 100, 1, "MB"),
     ]
     deep, openssl = medians([up(venv, "--deep"), ["sh", "-ec", HASH_ALL, venv, work / "list", str(os.cpu_count())]], 5)
-    met.append(report("--deep / openssl on all cores", deep.seconds, openssl.seconds, 1))
+    met.append(report("--deep / openssl on all cores", deep, openssl, 1))
     reinstall: Command = ["uv", "pip", "install", "--python", venv / "bin/python", "--reinstall", "pyyaml"]
     repair, by_hand = medians([up(venv), reinstall], 5, (site / "yaml/loader.py").unlink)
-    report("repair of pyyaml / uv, told what to reinstall", repair.seconds, by_hand.seconds)
-    met.append(report("repair of pyyaml / new venv from a cold cache", repair.seconds, cold.seconds, 1 / 5))
+    report("repair of pyyaml / uv, told what to reinstall", repair, by_hand)
+    met.append(report("repair of pyyaml / new venv from a cold cache", repair, cold, 1 / 5))
 
     multiply_files(site, 10)
     (tenfold,) = medians([up(venv)], 11)
     met += [
-        report("ten times the files, time", tenfold.seconds, idle.seconds, 10),
-        report("ten times the files, memory", tenfold.megabytes, idle.megabytes, 10, "MB"),
+        report("ten times the files, time", tenfold, idle, 10),
+        report("ten times the files, memory", peak_megabytes(up(venv)), memory, 10, "MB"),
     ]
     shutil.rmtree(venv)
     return all(met)

@@ -51,9 +51,9 @@ def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> b
     print(f"TFLOPS: torchup {ours}, baseline {theirs}\n{HEADER}")
     return all(
         [
-            report("all checks / the two scripts", everything.seconds, checking.seconds + training.seconds, 0.7),
-            report(f"all checks / {slowest} alone", everything.seconds, alone.seconds, 1.2),
-            report("--only native / the training script", native.seconds, training.seconds, 1 / 4),
+            report("all checks / the two scripts", everything, checking + training, 0.7),
+            report(f"all checks / {slowest} alone", everything, alone, 1.2),
+            report("--only native / the training script", native, training, 1 / 4),
             report("TFLOPS, the higher / the lower", high, low, 1.03, ""),
             report("first line / 100 ms", seconds_to_first_line([*verify, "--only", "native"]), 0.1, 1),
         ]

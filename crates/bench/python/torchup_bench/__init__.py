@@ -18,3 +18,5 @@ class Workload:
     items_per_sample: int
     # Of the matrix products and convolutions of one sample, forward and backward.
     flops_per_sample: float
+    # What `--compile` compiles, where that is not the whole model.
+    compiled_part: torch.nn.Module | None = None

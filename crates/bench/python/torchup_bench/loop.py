@@ -34,7 +34,7 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
         model = torch.nn.parallel.DistributedDataParallel(model, gradient_as_bucket_view=True)
     if task["compile"]:
         torch.compiler.reset()
-        model = torch.compile(model)
+        (workload.compiled_part or model).compile()
     torch.manual_seed(int(os.environ["RANK"]))
     inputs, optimiser = workload.batch(batch_size), workload.optimiser()
     scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")

@@ -47,7 +47,8 @@ def bert(transformers: Any, name: str, device: torch.device, is_tiny: bool) -> W
 
     weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, nn.Linear))
     flops = length * (6 * weights + 12 * config.num_hidden_layers * config.hidden_size * length)
-    return Workload(model, batch, functools.partial(adam, model), 1, flops)
+    # Around the encoder, transformers would make a mask whenever it is compiled, which rules out flash attention.
+    return Workload(model, batch, functools.partial(adam, model), 1, flops, compiled_part=model.bert.encoder)
 
 
 def adam(model: nn.Module) -> torch.optim.Optimizer:

@@ -67,3 +67,18 @@ fn credentials_work_and_are_never_stored() {
     let grep = world.run("grep", &["-rl", "hunter2secret", "venv", "venv.freeze.txt", "home/.cache/torchup"]);
     assert_eq!(grep.exits(1).stdout, "");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn few_cores_get_few_downloads_at_once_unless_the_user_has_chosen() {
+    let world = World::new();
+    world.add_app();
+    let uv = crate::support::tools::uv();
+    world.script("bin/uv", &format!("echo \"$UV_CONCURRENT_DOWNLOADS\" >\"$HOME/streams\"; exec {uv:?} \"$@\""));
+    let up = "rm -rf venv; taskset -c $(awk '/Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status) \
+        torchup up --no-verify --offline --wheelhouse wheels --profile profile.toml --venv venv >/dev/null; cat home/streams";
+    let streams = |before: &str| world.bash(&format!("{before}\n{up}")).succeeds().stdout;
+    assert_eq!(streams(""), "6\n");
+    assert_eq!(streams("export UV_CONCURRENT_DOWNLOADS=1"), "1\n");
+    assert_eq!(streams("echo 'concurrent-downloads = 2' >uv.toml"), "\n");
+}

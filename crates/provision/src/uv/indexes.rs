@@ -111,7 +111,7 @@ impl Indexes {
 }
 
 /// uv's settings files, the strongest first.
-fn uv_settings() -> Vec<Value> {
+pub(super) fn uv_settings() -> Vec<Value> {
     let read = |path: &Path| toml::from_str::<Value>(&std::fs::read_to_string(path).ok()?).ok();
     if let Some(file) = dirs::env_path("UV_CONFIG_FILE") {
         return read(&file).into_iter().collect();

@@ -48,7 +48,7 @@ impl Install {
         job.progress("resolving", None);
         self.fail_early_if_unreachable(job, &scratch, doing)?;
         while self.from_torch_index.is_some() && self.redirect_companions(job, &scratch, doing)? {}
-        super::run(job, &mut self.command(job, &scratch)?, doing)
+        super::run(job, super::with_few_streams(&mut self.command(job, &scratch)?), doing)
     }
 
     /// Resolves without installing, and gives the text of a `pylock.toml`.

@@ -14,7 +14,7 @@ use std::time::Duration;
 pub(crate) use indexes::Indexes;
 use pep440_rs::Version;
 use torchup_host::process::{self, Finished};
-use torchup_host::{Result, dirs};
+use torchup_host::{Result, dirs, resources};
 
 use crate::job::Job;
 
@@ -110,6 +110,20 @@ pub(crate) fn impatient(command: &mut Command) -> &mut Command {
         if dirs::env_text(name).is_none() {
             command.env(name, value.to_string());
         }
+    }
+    command
+}
+
+/// uv unpacks as it downloads, the largest wheels first. On a few cores its 50 streams only starve torch's, which ends last.
+pub(crate) fn with_few_streams(command: &mut Command) -> &mut Command {
+    const MOST_CORES: usize = 4;
+    let (cores, name) = (resources::cores(), "UV_CONCURRENT_DOWNLOADS");
+    let is_chosen = || {
+        dirs::env_text(name).is_some()
+            || indexes::uv_settings().iter().any(|file| file.get("concurrent-downloads").is_some())
+    };
+    if cores <= MOST_CORES && !is_chosen() {
+        command.env(name, (3 * cores.max(2)).to_string());
     }
     command
 }

@@ -23,7 +23,11 @@ fn assert_accepted(lines: &str) -> usize {
         let words = shlex::split(line).unwrap().into_iter().skip_while(|word| word != "torchup");
         Some(Vec::from_iter(words.take_while(|word| word != ">"))).filter(|words| !words.is_empty())
     });
-    commands.map(|words| Cli::try_parse_from(&words).unwrap_or_else(|error| panic!("{words:?}: {error}"))).count()
+    let commands: Vec<_> = commands.collect();
+    for words in &commands {
+        Cli::try_parse_from(words).unwrap_or_else(|error| panic!("{words:?}: {error}"));
+    }
+    commands.len()
 }
 
 #[test]

@@ -60,7 +60,7 @@ pub(crate) fn torch_source(job: &Job, wanted: &TorchTarget) -> (String, Option<I
         };
         Some((rank, wheel))
     });
-    let index = Some(wanted.index()).filter(|_| !job.request.has_only_a_wheelhouse());
+    let index = (!job.request.has_only_a_wheelhouse()).then(|| wanted.index());
     match (ranked.min_by_key(|(rank, _)| *rank), &wanted.version) {
         (Some((_, wheel)), _) => (format!("torch==={wheel}"), None),
         // Naming a pre-release admits them for this package alone.

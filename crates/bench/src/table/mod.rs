@@ -67,7 +67,7 @@ impl Table {
         let find = |delimiter| {
             Some((delimiter, records(text, delimiter).take(MAX_TITLE_ROWS).position(|(_, cells)| is_header(&cells))?))
         };
-        let (delimiter, header) = [b',', b';', b'\t', b'|'].into_iter().filter_map(find).min_by_key(|&(_, header)| header).ok_or_else(|| {
+        let (delimiter, header) = b",;\t|".iter().copied().filter_map(find).min_by_key(|&(_, header)| header).ok_or_else(|| {
             refuse(" has no header that names a model, such as resnet50".into(), "give a table or a JSON file of `torchup bench`, a report of `torchup verify --json`, or one of Lambda's tables")
         })?;
         let mut table = Self {

@@ -60,13 +60,25 @@ pub fn name_of(path: &Path) -> &str {
     path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
 }
 
-/// The nearest of `path` and its parents that exists.
+/// The nearest of `path` and its parents that exists. A relative path's last parent is the current folder.
 pub fn nearest_existing(path: &Path) -> &Path {
-    path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("/"))
+    path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."))
 }
 
 /// A hard link, or a copy where the file system has none. Makes the new folder first.
 pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     to.parent().map_or(Ok(()), create_dir)?;
     fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).or_could_not("write", to)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_new_path_is_judged_by_the_folder_that_would_hold_it() {
+        assert_eq!(nearest_existing(Path::new("no-such-folder/results")), Path::new("."));
+        assert_eq!(nearest_existing(Path::new("src/no-such-folder")), Path::new("src"));
+        assert_eq!(nearest_existing(Path::new("/no-such-folder/results")), Path::new("/"));
+    }
 }

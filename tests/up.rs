@@ -67,6 +67,17 @@ fn a_second_run_changes_nothing_and_starts_neither_uv_nor_python() {
 }
 
 #[test]
+fn a_time_that_the_file_system_moved_is_no_reinstall() {
+    let world = World::with_app();
+    let installer = fs::File::options().write(true).open(world.site("lib-1.0.dist-info/INSTALLER")).unwrap();
+    let flushed = installer.metadata().unwrap().modified().unwrap() + std::time::Duration::from_millis(1);
+    installer.set_modified(flushed).unwrap();
+    world.up().changes_nothing();
+    world.pip(&["install", "--reinstall", "lib==1.0"]);
+    assert_eq!(world.up().succeeds().ids("steps", "changed"), ["receipt"]);
+}
+
+#[test]
 fn the_freeze_file_is_what_uv_would_write() {
     let world = World::with_app();
     let direct = Wheel::new("Direct_One", "2.0").write(&world.path("else where"));

@@ -130,7 +130,7 @@ impl<'a> Job<'a> {
     /// Looks at `site` in place of the venv's own packages.
     pub(crate) fn turn_to(&mut self, site: Site) {
         self.forget_disk();
-        self.site = site.into();
+        self.site = self.steadied(site).into();
     }
 
     /// Starts afresh from what earlier runs have left.
@@ -169,8 +169,17 @@ impl<'a> Job<'a> {
     pub(crate) fn site(&self) -> &Site {
         let python = self.python.as_ref();
         self.site.get_or_init(|| {
-            python.map(|python| Site::read(self.venv().site_packages(python.minor()))).unwrap_or_default()
+            python
+                .map(|python| self.steadied(Site::read(self.venv().site_packages(python.minor()))))
+                .unwrap_or_default()
         })
+    }
+
+    fn steadied(&self, mut site: Site) -> Site {
+        if let Some(receipt) = &self.receipt {
+            receipt.undo_drift(self.venv(), &mut site);
+        }
+        site
     }
 
     pub(crate) fn inherits(&self) -> bool {

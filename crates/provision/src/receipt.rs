@@ -12,6 +12,7 @@ use torchup_profile::{BuildName, Name, Origin, Profile};
 use crate::Venv;
 use crate::job::Job;
 use crate::python::Interpreter;
+use crate::site::{Site, modified_ms};
 
 const FORMAT: u32 = 1;
 
@@ -116,6 +117,21 @@ impl Receipt {
         let head: Head = serde_json::from_slice(&std::fs::read(venv.receipt_file()).ok()?).ok()?;
         let message = format!("{} has format {}, from a later torchup", venv.receipt_file().display(), head.format);
         (head.format > FORMAT).then(|| Error::new("newer-receipt", message, "update torchup, or delete that file"))
+    }
+
+    /// On FUSE, a file's time moves to when it was flushed once the kernel forgets it. That is no reinstall,
+    /// which would be later than this receipt.
+    pub(crate) fn undo_drift(&self, venv: &Venv, site: &mut Site) {
+        const MOST_DRIFT_MS: i64 = 1000;
+        let Some(written) = modified_ms(&venv.receipt_file()) else { return };
+        for dist in &mut site.dists {
+            let entry = self.packages.get(&dist.name).filter(|entry| entry.version == dist.version);
+            if let Some((recorded, now)) = entry.and_then(|entry| entry.installed_ms).zip(dist.installed_ms)
+                && (recorded..=written.min(recorded.saturating_add(MOST_DRIFT_MS))).contains(&now)
+            {
+                dist.installed_ms = Some(recorded);
+            }
+        }
     }
 
     /// The profile as it was when the venv was built.

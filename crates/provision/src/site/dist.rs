@@ -24,6 +24,10 @@ pub(crate) struct Dist {
     requires: Option<Vec<String>>,
 }
 
+pub(crate) fn modified_ms(file: &Path) -> Option<i64> {
+    file.metadata().ok().map(|file| file.mtime() * 1000 + file.mtime_nsec() / 1_000_000)
+}
+
 impl Dist {
     /// The name and version come from the folder's name, which outlasts any damage inside it.
     pub(crate) fn read(folder: &Path) -> Option<Self> {
@@ -32,11 +36,7 @@ impl Dist {
         Some(Self {
             version: version.parse().ok()?,
             direct: direct_line(&name, folder),
-            installed_ms: folder
-                .join("INSTALLER")
-                .metadata()
-                .ok()
-                .map(|file| file.mtime() * 1000 + file.mtime_nsec() / 1_000_000),
+            installed_ms: modified_ms(&folder.join("INSTALLER")),
             requires: requires_dist(folder),
             folder: folder.to_owned(),
             name,

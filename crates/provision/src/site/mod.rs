@@ -7,7 +7,7 @@ mod torch;
 
 use std::path::PathBuf;
 
-pub(crate) use dist::Dist;
+pub(crate) use dist::{Dist, modified_ms};
 pub(crate) use needs::{Gap, Needs};
 use pep508_rs::PackageName;
 pub(crate) use torch::InstalledTorch;

@@ -7,12 +7,18 @@ use crate::support::{Output, World, fixture, tools};
 const TABLE: &str = "out/pytorch-train-throughput-v2-fp32.csv";
 
 fn bench(world: &World, args: &str) -> Output {
-    world.bash(&format!("torchup bench --json --seconds 0 -o out --venv {:?} {args}", tools::real_venv()))
+    world.bash(&format!(
+        "torchup bench --json --seconds 0 -o out --venv {:?} {args}",
+        tools::real_venv()
+    ))
 }
 
 fn statuses(output: &Output) -> Vec<String> {
     let results = output.json()["results"].as_array().unwrap().clone();
-    results.iter().map(|row| format!("{} {}", row["status"].as_str().unwrap(), row["batch_size"])).collect()
+    results
+        .iter()
+        .map(|row| format!("{} {}", row["status"].as_str().unwrap(), row["batch_size"]))
+        .collect()
 }
 
 #[test]
@@ -25,17 +31,32 @@ fn every_model_trains_in_every_precision_and_its_row_joins_the_others() {
     world.write(TABLE, theirs);
     let output = bench(&world, "").succeeds();
     assert_eq!(statuses(&output), ["ok 4"; 15]);
-    assert_eq!(output.json()["environment"]["packages"]["transformers"], "5.16.1");
+    assert_eq!(
+        output.json()["environment"]["packages"]["transformers"],
+        "5.16.1"
+    );
     let table = fs::read_to_string(world.path(TABLE)).unwrap();
     let row = table.strip_prefix(theirs).unwrap();
     assert!(
-        row.starts_with("'=ODC_1xGH200_96GB_") && row.contains("_torchup_tiny_v2,0.0,") && row.lines().count() == 1,
+        row.starts_with("'=ODC_1xGH200_96GB_")
+            && row.contains("_torchup_tiny_v2,0.0,")
+            && row.lines().count() == 1,
         "{row}"
     );
 
-    let compared = world.bash("torchup compare --json out/*fp32.csv out/*.json").succeeds().json();
-    let [of_table, of_record] = [1, 2].map(|row| compared["rows"][row]["results"]["resnet50"].as_f64().unwrap());
-    assert!((of_table - of_record).abs() < 0.06 && compared["rows"][2]["results"]["moe_decoder"].is_number());
+    let compared = world
+        .bash("torchup compare --json out/*fp32.csv out/*.json")
+        .succeeds()
+        .json();
+    let [of_table, of_record] = [1, 2].map(|row| {
+        compared["rows"][row]["results"]["resnet50"]
+            .as_f64()
+            .unwrap()
+    });
+    assert!(
+        (of_table - of_record).abs() < 0.06
+            && compared["rows"][2]["results"]["moe_decoder"].is_number()
+    );
 }
 
 #[test]
@@ -43,18 +64,32 @@ fn every_model_trains_in_every_precision_and_its_row_joins_the_others() {
 fn a_failing_model_stops_no_other_and_two_ranks_use_ddp() {
     let mut world = World::new();
     world.set("PYTHONPATH", fixture("bench_faults"));
-    let output = bench(&world, "--precision fp32 --only resnet50,bert_base_squad,decoder").exits(1);
+    let output = bench(
+        &world,
+        "--precision fp32 --only resnet50,bert_base_squad,decoder",
+    )
+    .exits(1);
     assert_eq!(
-        statuses(&output.says("1/2 of the usual batch").says("not finite").says("SIGSEGV")),
+        statuses(
+            &output
+                .says("1/2 of the usual batch")
+                .says("not finite")
+                .says("SIGSEGV")
+        ),
         ["ok 2", "failed 4", "failed 4"]
     );
     assert_eq!(
-        world.bash("torchup compare --json out/*.csv").json()["rows"][0]["results"].as_object().unwrap().len(),
+        world.bash("torchup compare --json out/*.csv").json()["rows"][0]["results"]
+            .as_object()
+            .unwrap()
+            .len(),
         1
     );
     world.env.remove("PYTHONPATH");
     assert!(
-        bench(&world, "--precision bf16 --only moe_decoder --gpus 2").succeeds().json()["name"]
+        bench(&world, "--precision bf16 --only moe_decoder --gpus 2")
+            .succeeds()
+            .json()["name"]
             .as_str()
             .unwrap()
             .starts_with("torchup_2xCPU_")
@@ -68,9 +103,15 @@ fn what_would_waste_a_run_is_refused_first() {
     world.add(crate::support::Wheel::torch("2.13.0", Some("13.0")));
     world.profile(crate::support::TORCH);
     world.up().succeeds();
-    let bench = |args: &[&str]| world.torchup(&[&["bench", "--json", "--venv", "venv", "-o", "out"], args].concat());
-    bench(&["--only", "ssd"]).fails(2, "bad-arguments").says("the models are");
-    bench(&["--gpus", "2"]).fails(2, "bad-arguments").says("sees 1 GPU");
+    let bench = |args: &[&str]| {
+        world.torchup(&[&["bench", "--json", "--venv", "venv", "-o", "out"], args].concat())
+    };
+    bench(&["--only", "ssd"])
+        .fails(2, "bad-arguments")
+        .says("the models are");
+    bench(&["--gpus", "2"])
+        .fails(2, "bad-arguments")
+        .says("sees 1 GPU");
     world.write(TABLE, "my notes");
     bench(&[]).fails(2, "bad-table");
     assert_eq!(fs::read_to_string(world.path(TABLE)).unwrap(), "my notes");

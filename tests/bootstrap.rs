@@ -5,7 +5,16 @@ use std::path::Path;
 use crate::support::{ROOT, Server, TORCHUP, World, closed_port};
 
 fn bootstrap(world: &World) -> crate::support::Output {
-    let args = ["--json", "--profile", "profile.toml", "--venv", "my venv", "--offline", "--wheelhouse", "wheels"];
+    let args = [
+        "--json",
+        "--profile",
+        "profile.toml",
+        "--venv",
+        "my venv",
+        "--offline",
+        "--wheelhouse",
+        "wheels",
+    ];
     world.run(Path::new(ROOT).join("scripts/bootstrap.sh"), &args)
 }
 
@@ -23,8 +32,14 @@ fn it_installs_rust_builds_and_passes_its_arguments_on() {
         "cargo",
         &format!("[ $1 = build ] || exec echo cargo 1.100.0\nmkdir -p target/release\ncp '{TORCHUP}' target/release"),
     );
-    let installer = format!("dist/{}-unknown-linux-gnu/rustup-init", std::env::consts::ARCH);
-    world.script(&installer, "echo \"$@\" >>installs; mkdir -p ~/.cargo/bin; cp cargo ~/.cargo/bin");
+    let installer = format!(
+        "dist/{}-unknown-linux-gnu/rustup-init",
+        std::env::consts::ARCH
+    );
+    world.script(
+        &installer,
+        "echo \"$@\" >>installs; mkdir -p ~/.cargo/bin; cp cargo ~/.cargo/bin",
+    );
     let server = Server::new(&world.root, None);
     world.set("RUSTUP_UPDATE_ROOT", &server.url);
     assert_eq!(
@@ -34,7 +49,9 @@ fn it_installs_rust_builds_and_passes_its_arguments_on() {
     bootstrap(&world).changes_nothing();
     let installs = std::fs::read_to_string(world.path("installs")).unwrap();
     assert!(installs.lines().count() == 1 && installs.contains("--no-modify-path"));
-    world.run(world.path("home/.local/bin/torchup"), &["--version"]).succeeds();
+    world
+        .run(world.path("home/.local/bin/torchup"), &["--version"])
+        .succeeds();
 }
 
 #[test]
@@ -49,14 +66,17 @@ fn it_takes_a_release_from_a_folder_or_an_address_and_checks_it() {
         ))
         .succeeds();
     let server = Server::new(&world.root, Some("ada:hunter22"));
-    for release in
-        [world.path("dist").display().to_string(), format!("{}/dist/", server.url.replace("://", "://ada:hunter22@"))]
-    {
+    for release in [
+        world.path("dist").display().to_string(),
+        format!("{}/dist/", server.url.replace("://", "://ada:hunter22@")),
+    ] {
         world.set("TORCHUP_RELEASE", release);
         assert!(!bootstrap(&world).succeeds().stderr.contains("hunter22"));
     }
     world.bash("uv venv --python python3 tool; uv pip install --python tool/bin/python dist/*.whl; tool/bin/torchup tracks; test -s tool/share/man/man1/torchup.1").succeeds();
-    world.bash("rm home/.local/bin/torchup; truncate -s +1 dist/*.tar.gz").succeeds();
+    world
+        .bash("rm home/.local/bin/torchup; truncate -s +1 dist/*.tar.gz")
+        .succeeds();
     bootstrap(&world).exits(3).says("checksum");
     assert!(!world.path("home/.local/bin/torchup").exists());
 }

@@ -8,7 +8,11 @@ use crate::support::{Output, Server, TORCH, TORCHUP, Wheel, World, copy_tree, fi
 fn maker() -> (World, Server) {
     let mut world = World::new();
     world.add_app();
-    for wheel in [Wheel::torch("2.13.0", Some("13.0")), Wheel::new("tool", "1.0"), Wheel::new("helper", "1.0")] {
+    for wheel in [
+        Wheel::torch("2.13.0", Some("13.0")),
+        Wheel::new("tool", "1.0"),
+        Wheel::new("helper", "1.0"),
+    ] {
         world.add(wheel);
     }
     copy_tree(&fixture("tiny_extension"), &world.path("tiny"));
@@ -16,18 +20,36 @@ fn maker() -> (World, Server) {
         "tiny/pyproject.toml",
         "[build-system]\nrequires = ['tool']\nbuild-backend = 'backend'\nbackend-path = ['.']",
     );
-    world.bash("echo 'import tool' >>tiny/backend.py; echo 'Requires-Dist: helper' >>tiny/PKG-INFO").succeeds();
-    world.profile(&format!("packages = ['app']\n{TORCH}[[extension]]\nname = 'tiny'\nsource = {{ path = 'tiny' }}"));
+    world
+        .bash("echo 'import tool' >>tiny/backend.py; echo 'Requires-Dist: helper' >>tiny/PKG-INFO")
+        .succeeds();
+    world.profile(&format!(
+        "packages = ['app']\n{TORCH}[[extension]]\nname = 'tiny'\nsource = {{ path = 'tiny' }}"
+    ));
     let index = world.serve_wheels(Some("ada:hunter22"));
     (world, index)
 }
 
 fn bundle(world: &World, args: &[&str]) -> Output {
-    world.torchup(&[&["bundle", "--json", "--profile", "profile.toml", "-o"], args].concat())
+    world.torchup(
+        &[
+            &["bundle", "--json", "--profile", "profile.toml", "-o"],
+            args,
+        ]
+        .concat(),
+    )
 }
 
 fn up(world: &World, bundle: &str) -> Output {
-    world.torchup(&["up", "--json", "--no-verify", "--venv", "venv", "--bundle", bundle])
+    world.torchup(&[
+        "up",
+        "--json",
+        "--no-verify",
+        "--venv",
+        "venv",
+        "--bundle",
+        bundle,
+    ])
 }
 
 #[test]
@@ -36,29 +58,44 @@ fn a_bundle_installs_and_repairs_with_no_network_no_uv_and_no_cache() {
     {
         let (maker, _index) = maker();
         let needs = bundle(&maker, &["train.tar"]).succeeds().json()["needs"].to_string();
-        assert!(needs.contains("with its headers") && needs.contains("C++ compiler"), "{needs}");
+        assert!(
+            needs.contains("with its headers") && needs.contains("C++ compiler"),
+            "{needs}"
+        );
         fs::rename(maker.path("train.tar"), target.path("train.tar")).unwrap();
     }
     fs::remove_file(target.path("bin/uv")).unwrap();
     let is_isolated = target.run("unshare", &["-rn", "true"]).status == Some(0);
     if !is_isolated {
-        eprintln!("skipped: this system has no user namespaces, so the network is only out of reach");
+        eprintln!(
+            "skipped: this system has no user namespaces, so the network is only out of reach"
+        );
     }
     let isolate = if is_isolated { "unshare -rn" } else { "" };
-    target.bash(&format!("{isolate} {TORCHUP} up --no-verify --venv venv --bundle train.tar")).succeeds();
+    target
+        .bash(&format!(
+            "{isolate} {TORCHUP} up --no-verify --venv venv --bundle train.tar"
+        ))
+        .succeeds();
     assert!(target.app_works() && target.python("import tiny, helper").is_some());
     assert!(!target.freeze().contains("tool"));
 
     fs::remove_file(target.site("lib/core.py")).unwrap();
     target.bash(&format!("rm -r home/.cache/uv; mkdir b; tar -C b -xf train.tar; {isolate} b/torchup up --no-verify --venv venv --bundle b")).succeeds();
     assert!(target.app_works());
-    target.bash("! grep -r hunter22 b/bundle.json b/pylock.toml venv/.torchup").succeeds();
+    target
+        .bash("! grep -r hunter22 b/bundle.json b/pylock.toml venv/.torchup")
+        .succeeds();
 }
 
 #[test]
 fn a_bundle_for_another_processor_has_its_wheels_and_says_what_it_lacks() {
     let (world, _index) = maker();
-    let other = if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" };
+    let other = if cfg!(target_arch = "x86_64") {
+        "aarch64"
+    } else {
+        "x86_64"
+    };
     fs::remove_file(world.path("wheels/lib-1.0-py3-none-any.whl")).unwrap();
     for (name, version) in [("lib", "1.0"), ("uv", "0.12.0")] {
         for arch in ["x86_64", "aarch64"] {
@@ -71,12 +108,22 @@ fn a_bundle_for_another_processor_has_its_wheels_and_says_what_it_lacks() {
         "host.json",
         format!(r#"{{"os": "linux", "arch": "{other}", "driver": "580.1", "gpus": [{{"arch": "sm_90"}}]}}"#),
     );
-    let needs = bundle(&world, &["b", "--host", "host.json"]).succeeds().json()["needs"].to_string();
-    for need in [&format!("torchup for linux {other}"), "glibc 2.28", "NVIDIA driver 580"] {
+    let needs = bundle(&world, &["b", "--host", "host.json"])
+        .succeeds()
+        .json()["needs"]
+        .to_string();
+    for need in [
+        &format!("torchup for linux {other}"),
+        "glibc 2.28",
+        "NVIDIA driver 580",
+    ] {
         assert!(needs.contains(need), "{needs}");
     }
     let wheels = world.bash("ls b/wheels").stdout;
-    assert!(wheels.matches(other).count() == 2 && !wheels.contains(std::env::consts::ARCH), "{wheels}");
+    assert!(
+        wheels.matches(other).count() == 2 && !wheels.contains(std::env::consts::ARCH),
+        "{wheels}"
+    );
     up(&world, "b").fails(3, "wrong-platform");
 }
 
@@ -96,9 +143,15 @@ fn an_interrupted_bundle_is_refused_and_then_finished() {
     up(&world, "b").fails(2, "bad-bundle").says("incomplete");
     let before = index.requests().len();
     bundle(&world, &["b"]).succeeds();
-    assert!(index.requests()[before..].iter().any(|request| request.ends_with("lib-1.0-py3-none-any.whl bytes=1000-")));
+    assert!(
+        index.requests()[before..]
+            .iter()
+            .any(|request| request.ends_with("lib-1.0-py3-none-any.whl bytes=1000-"))
+    );
     up(&world, "b").succeeds();
-    bundle(&world, &["wheels"]).fails(2, "bad-arguments").says("nothing was touched");
+    bundle(&world, &["wheels"])
+        .fails(2, "bad-arguments")
+        .says("nothing was touched");
 }
 
 #[test]
@@ -110,18 +163,28 @@ fn a_damaged_or_escaping_bundle_is_refused_before_the_venv_is_touched() {
         ("rm wheels/app-*", "is missing"),
         ("truncate -s 9 sources/*", "has 9 bytes"),
         ("sed -i s/app/ppa/ pylock.toml", "another hash"),
-        ("sed -i 's,\"torchup\",\"../outside\",' bundle.json", "points outside"),
-        ("mv sources ../moved; ln -s ../moved sources", "points outside"),
+        (
+            "sed -i 's,\"torchup\",\"../outside\",' bundle.json",
+            "points outside",
+        ),
+        (
+            "mv sources ../moved; ln -s ../moved sources",
+            "points outside",
+        ),
         ("touch wheels/tool-9.0-py3-none-any.whl", "does not list"),
         ("truncate -s 50 bundle.json", "garbled"),
     ] {
-        world.bash(&format!("rm -rf b; cp -r sound b; cd b; {damage}")).succeeds();
+        world
+            .bash(&format!("rm -rf b; cp -r sound b; cd b; {damage}"))
+            .succeeds();
         up(&world, "b").fails(2, "bad-bundle").says(words);
     }
     world
         .bash("cd sound; tar -Pcf ../up.tar bundle.json ../outside; tar -cf - wheels | head -c 3000 >../cut.tar")
         .succeeds();
-    up(&world, "up.tar").fails(2, "bad-bundle").says("points outside");
+    up(&world, "up.tar")
+        .fails(2, "bad-bundle")
+        .says("points outside");
     up(&world, "cut.tar").fails(2, "bad-bundle");
     up(&world, "profile.toml").fails(2, "bad-bundle");
     assert!(!world.venv.exists());

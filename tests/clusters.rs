@@ -16,18 +16,45 @@ fn sorted_lines(output: Output) -> Vec<String> {
 fn a_login_node_builds_for_the_compute_nodes_with_the_cache_on_another_file_system() {
     let mut world = World::new();
     world.set("NCAR_HOST", "derecho");
-    let plan =
-        world.torchup(&["up", "--json", "--dry-run"]).succeeds().says("the compute nodes' A100 40GB (sm_80)").json();
-    assert_eq!((&plan["track"], &plan["torch"]["build"]), (&"derecho".into(), &"cu126".into()));
+    let plan = world
+        .torchup(&["up", "--json", "--dry-run"])
+        .succeeds()
+        .says("the compute nodes' A100 40GB (sm_80)")
+        .json();
+    assert_eq!(
+        (&plan["track"], &plan["torch"]["build"]),
+        (&"derecho".into(), &"cu126".into())
+    );
 
-    let cache = tempfile::tempdir_in(if Path::new("/dev/shm").is_dir() { "/dev/shm" } else { "/tmp" }).unwrap();
+    let cache = tempfile::tempdir_in(if Path::new("/dev/shm").is_dir() {
+        "/dev/shm"
+    } else {
+        "/tmp"
+    })
+    .unwrap();
     world.set("XDG_CACHE_HOME", cache.path());
     world.add(Wheel::torch("2.13.0+cu126", Some("12.6")));
-    let own_site = world.torchup(&["tracks", "derecho"]).stdout.replace("extends = \"nvidia\"", "");
-    let extension = format!("[[extension]]\nname = 'tiny'\nsource = {{ path = {:?} }}", fixture("tiny_extension"));
-    world.profile(&format!("{own_site}\n[torch]\nversion = '2.13.0'\ndevice = 'cuda'\n{extension}"));
-    assert_eq!(world.up_and(&[]).succeeds().ids("checks", "pass"), ["libraries"]);
-    assert_eq!(world.python("import tiny; print(tiny.TORCH_CUDA_ARCH_LIST)").unwrap(), "8.0");
+    let own_site = world
+        .torchup(&["tracks", "derecho"])
+        .stdout
+        .replace("extends = \"nvidia\"", "");
+    let extension = format!(
+        "[[extension]]\nname = 'tiny'\nsource = {{ path = {:?} }}",
+        fixture("tiny_extension")
+    );
+    world.profile(&format!(
+        "{own_site}\n[torch]\nversion = '2.13.0'\ndevice = 'cuda'\n{extension}"
+    ));
+    assert_eq!(
+        world.up_and(&[]).succeeds().ids("checks", "pass"),
+        ["libraries"]
+    );
+    assert_eq!(
+        world
+            .python("import tiny; print(tiny.TORCH_CUDA_ARCH_LIST)")
+            .unwrap(),
+        "8.0"
+    );
     std::fs::remove_file(world.site("tiny/libtiny.so")).unwrap();
     world.up().succeeds();
 
@@ -42,20 +69,50 @@ fn a_login_node_builds_for_the_compute_nodes_with_the_cache_on_another_file_syst
 #[test]
 fn run_gives_each_of_mpichs_ranks_its_place() {
     let world = World::with_app();
-    let launch = || sorted_lines(world.bash(&format!("mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}'")));
+    let launch = || {
+        sorted_lines(world.bash(&format!(
+            "mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}'"
+        )))
+    };
     let lines = launch();
     let port = lines[0].rsplit(' ').next().unwrap();
-    assert_eq!(lines, [0, 1, 2].map(|rank| format!("{rank} {rank} 3 127.0.0.1 {port}")));
+    assert_eq!(
+        lines,
+        [0, 1, 2].map(|rank| format!("{rank} {rank} 3 127.0.0.1 {port}"))
+    );
     assert!((0..3).any(|_| !launch()[0].ends_with(port)));
-    assert_eq!(world.bash(&format!("torchup run --venv venv -- sh -c '{SHOW_PLACE}'")).stdout.trim(), "");
+    assert_eq!(
+        world
+            .bash(&format!("torchup run --venv venv -- sh -c '{SHOW_PLACE}'"))
+            .stdout
+            .trim(),
+        ""
+    );
 }
 
 #[test]
 fn derechos_script_reads_as_it_should() {
     let world = World::new();
-    let args = ["job", "--track", "derecho", "--nodes", "2", "--account", "ABC123", "--", "python", "train.py"];
-    let script = world.torchup(&args).succeeds().says("build it first").stdout;
-    let script = script.replace(crate::support::TORCHUP, "/bin/torchup").replace(world.root.to_str().unwrap(), "");
+    let args = [
+        "job",
+        "--track",
+        "derecho",
+        "--nodes",
+        "2",
+        "--account",
+        "ABC123",
+        "--",
+        "python",
+        "train.py",
+    ];
+    let script = world
+        .torchup(&args)
+        .succeeds()
+        .says("build it first")
+        .stdout;
+    let script = script
+        .replace(crate::support::TORCHUP, "/bin/torchup")
+        .replace(world.root.to_str().unwrap(), "");
     insta::assert_snapshot!("derecho", script);
 }
 
@@ -64,16 +121,35 @@ fn every_script_passes_shellcheck_and_bad_values_are_refused() {
     let world = World::with_app();
     let job = |args: &[&str]| {
         world.torchup(
-            &[&["job", "--track", "derecho", "--venv", "venv", "--nodes", "2"], args, &["--", "a", "$b `c` 'd", ":"]]
-                .concat(),
+            &[
+                &[
+                    "job", "--track", "derecho", "--venv", "venv", "--nodes", "2",
+                ],
+                args,
+                &["--", "a", "$b `c` 'd", ":"],
+            ]
+            .concat(),
         )
     };
-    for (scheduler, launcher) in
-        [("pbs", "mpiexec"), ("pbs", "torchrun"), ("slurm", "mpiexec"), ("slurm", "srun"), ("slurm", "torchrun")]
-    {
+    for (scheduler, launcher) in [
+        ("pbs", "mpiexec"),
+        ("pbs", "torchrun"),
+        ("slurm", "mpiexec"),
+        ("slurm", "srun"),
+        ("slurm", "torchrun"),
+    ] {
         world.write(
             "job.sh",
-            job(&["--scheduler", scheduler, "--launcher", launcher, "--account", "a $(b)"]).succeeds().stdout,
+            job(&[
+                "--scheduler",
+                scheduler,
+                "--launcher",
+                launcher,
+                "--account",
+                "a $(b)",
+            ])
+            .succeeds()
+            .stdout,
         );
         world.bash("shellcheck job.sh").succeeds();
     }
@@ -87,10 +163,16 @@ fn every_script_passes_shellcheck_and_bad_values_are_refused() {
         job(&[&bad[..], &["--json"]].concat()).fails(2, "bad-arguments");
     }
     world
-        .torchup(&["job", "--json", "--track", "derecho", "--nodes", "83", "--", "a"])
+        .torchup(&[
+            "job", "--json", "--track", "derecho", "--nodes", "83", "--", "a",
+        ])
         .fails(2, "bad-arguments")
         .says("82 nodes");
-    world.torchup(&["job", "--json", "--track", "derecho", "--nodes", "1", "--submit", "--", "a"]).fails(3, "no-venv");
+    world
+        .torchup(&[
+            "job", "--json", "--track", "derecho", "--nodes", "1", "--submit", "--", "a",
+        ])
+        .fails(3, "no-venv");
 }
 
 #[test]
@@ -112,12 +194,15 @@ fn the_pbs_script_runs_with_mpiexec_and_lmod_and_its_arguments_stay_text() {
         (cd && bash \"$1\") >job.out 2>&1; echo 4711.server",
     );
     let args = [
-        "job", "--venv", "venv", "--nodes", "1", "--submit", "--", "python", "show.py", "$(id)", "a  b", "", ":",
-        "x\ny",
+        "job", "--venv", "venv", "--nodes", "1", "--submit", "--", "python", "show.py", "$(id)",
+        "a  b", "", ":", "x\ny",
     ];
     assert_eq!(world.torchup(&args).succeeds().stdout, "4711.server\n");
-    let line =
-        |rank| format!("['{rank}', '2', 'localhost', 'loaded', \"$(id) 'x'\"] ['$(id)', 'a  b', '', ':', 'x\\ny']");
+    let line = |rank| {
+        format!(
+            "['{rank}', '2', 'localhost', 'loaded', \"$(id) 'x'\"] ['$(id)', 'a  b', '', ':', 'x\\ny']"
+        )
+    };
     assert_eq!(sorted_lines(world.bash("cat job.out")), [line(0), line(1)]);
 }
 
@@ -127,9 +212,24 @@ fn slurm_runs_a_job_across_two_network_namespaces() {
     let mut world = World::new();
     world.venv = tools::real_venv();
     world.set("VENV", tools::real_venv());
-    let output = world
-        .bash(&format!("unshare --net --mount --uts --pid --fork --mount-proc bash {:?}", fixture("slurm/cluster.sh")));
-    let output = output.succeeds().says("4 ranks on 2 hosts, gloo over TCP").says("2 ranks on 2 hosts");
-    assert_eq!(output.stdout.matches("sum 6").count(), 4, "{}", output.stdout);
-    assert_eq!(output.stdout.matches("sum 1").count(), 2, "{}", output.stdout);
+    let output = world.bash(&format!(
+        "unshare --net --mount --uts --pid --fork --mount-proc bash {:?}",
+        fixture("slurm/cluster.sh")
+    ));
+    let output = output
+        .succeeds()
+        .says("4 ranks on 2 hosts, gloo over TCP")
+        .says("2 ranks on 2 hosts");
+    assert_eq!(
+        output.stdout.matches("sum 6").count(),
+        4,
+        "{}",
+        output.stdout
+    );
+    assert_eq!(
+        output.stdout.matches("sum 1").count(),
+        2,
+        "{}",
+        output.stdout
+    );
 }

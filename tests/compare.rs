@@ -4,13 +4,15 @@ use serde_json::json;
 
 use crate::support::{World, fixture};
 
-const TABLE: &str =
-    "name_gpu,num_gpu,watt,price,resnet50,gnmt\nSmall,1,300,4000,1000.0,0\n<b>Large</b>,8.0,2400,32000,7500.0,90000\n";
+const TABLE: &str = "name_gpu,num_gpu,watt,price,resnet50,gnmt\nSmall,1,300,4000,1000.0,0\n<b>Large</b>,8.0,2400,32000,7500.0,90000\n";
 
 fn world() -> World {
     let world = World::new();
     world.write("theirs-fp16.csv", TABLE);
-    world.write("ours.json", std::fs::read(fixture("formats/bench-1.json")).unwrap());
+    world.write(
+        "ours.json",
+        std::fs::read(fixture("formats/bench-1.json")).unwrap(),
+    );
     world
 }
 
@@ -48,26 +50,50 @@ fn json_leaves_out_failed_runs_and_the_columns_that_are_no_models() {
     world.write("report.json", report.to_string());
     world.write("theirs-bs-fp16.csv", TABLE);
     let rows = world
-        .torchup(&["compare", "--json", "theirs-fp16.csv", "ours.json", "report.json", "theirs-bs-fp16.csv"])
+        .torchup(&[
+            "compare",
+            "--json",
+            "theirs-fp16.csv",
+            "ours.json",
+            "report.json",
+            "theirs-bs-fp16.csv",
+        ])
         .succeeds()
         .json()["rows"]
         .clone();
     assert_eq!(
-        (&rows[0]["name"], &rows[0]["results"], &rows[0]["facts"]["watt"]),
-        (&"Small (fp16)".into(), &json!({"resnet50": 1000.0}), &300.0.into())
+        (
+            &rows[0]["name"],
+            &rows[0]["results"],
+            &rows[0]["facts"]["watt"]
+        ),
+        (
+            &"Small (fp16)".into(),
+            &json!({"resnet50": 1000.0}),
+            &300.0.into()
+        )
     );
     assert_eq!(rows[2]["results"], json!({"resnet50": 2500.0}));
-    assert_eq!((&rows[3]["name"], &rows[3]["results"]), (&"report (X)".into(), &json!({"matmul": 790.0})));
+    assert_eq!(
+        (&rows[3]["name"], &rows[3]["results"]),
+        (&"report (X)".into(), &json!({"matmul": 790.0}))
+    );
     assert!(rows[4]["is_batch_sizes"] == true && rows[4]["ratios"].is_null());
 }
 
 #[test]
 fn two_of_our_runs_show_what_differs() {
     let world = world();
-    world.bash("sed 's/580.65/590.1/; s/5.17.0/5.18.0/' ours.json >later.json").succeeds();
-    let output = world.torchup(&["compare", "ours.json", "later.json"]).succeeds();
-    let output =
-        output.says("driver: 580.65 | 590.1").says("packages.transformers: 5.17.0 | 5.18.0").says("_v2 (later)");
+    world
+        .bash("sed 's/580.65/590.1/; s/5.17.0/5.18.0/' ours.json >later.json")
+        .succeeds();
+    let output = world
+        .torchup(&["compare", "ours.json", "later.json"])
+        .succeeds();
+    let output = output
+        .says("driver: 580.65 | 590.1")
+        .says("packages.transformers: 5.17.0 | 5.18.0")
+        .says("_v2 (later)");
     assert!(!output.stdout.contains("Lambda") && !output.stdout.contains("python"));
 }
 
@@ -75,27 +101,51 @@ fn two_of_our_runs_show_what_differs() {
 fn the_page_is_self_contained_and_names_stay_text() {
     let world = world();
     world
-        .torchup(&["compare", "theirs-fp16.csv", "ours.json", "--html", "page.html", "--baseline", "Large"])
+        .torchup(&[
+            "compare",
+            "theirs-fp16.csv",
+            "ours.json",
+            "--html",
+            "page.html",
+            "--baseline",
+            "Large",
+        ])
         .succeeds();
     let page = std::fs::read_to_string(world.path("page.html")).unwrap();
     assert!(
-        page.contains("&lt;b&gt;Large") && page.contains("not the same benchmark") && page.contains("width: 33.33%"),
+        page.contains("&lt;b&gt;Large")
+            && page.contains("not the same benchmark")
+            && page.contains("width: 33.33%"),
         "{page}"
     );
-    assert!(!["<b>Large", "<script", "http", "src="].iter().any(|text| page.contains(text)));
+    assert!(
+        !["<b>Large", "<script", "http", "src="]
+            .iter()
+            .any(|text| page.contains(text))
+    );
 }
 
 #[test]
 fn bad_input_is_refused_with_its_cause() {
     let world = world();
     let compare = |args: &[&str]| world.torchup(&[&["compare", "--json"], args].concat());
-    std::fs::File::create(world.path("huge.csv")).unwrap().set_len(65 << 20).unwrap();
+    std::fs::File::create(world.path("huge.csv"))
+        .unwrap()
+        .set_len(65 << 20)
+        .unwrap();
     compare(&["huge.csv"]).fails(2, "bad-table").says("64 MiB");
-    world.write("host.json", std::fs::read(fixture("formats/host-1.json")).unwrap());
+    world.write(
+        "host.json",
+        std::fs::read(fixture("formats/host-1.json")).unwrap(),
+    );
     compare(&["host.json"]).fails(2, "bad-table");
-    compare(&["ours.json", "--precision", "bf16"]).fails(2, "bad-table").says("no results");
+    compare(&["ours.json", "--precision", "bf16"])
+        .fails(2, "bad-table")
+        .says("no results");
     compare(&["ours.json", "--html", "ours.json"]).fails(2, "bad-arguments");
-    compare(&["theirs-fp16.csv", "--baseline", "l"]).fails(2, "bad-arguments").says("2 rows hold");
+    compare(&["theirs-fp16.csv", "--baseline", "l"])
+        .fails(2, "bad-arguments")
+        .says("2 rows hold");
     compare(&["ours.json", "--price", "A100=1"]).fails(2, "bad-arguments");
     compare(&["ours.json", "--price", "H100=0"]).fails(2, "bad-arguments");
 }

@@ -9,18 +9,38 @@ use crate::support::{Output, World, fixture};
 fn the_native_probe_tells_a_python_fault_from_one_in_libtorch() {
     let (world, python) = (World::new(), venv().join("bin/python"));
     let run = |args: &[&str]| {
-        let mut command = torchup(&world, &["verify", "--json", "--python", python.to_str().unwrap()]);
+        let mut command = torchup(
+            &world,
+            &["verify", "--json", "--python", python.to_str().unwrap()],
+        );
         // A cache of its own, so that no other test finds the probe built.
-        command.args(args).env("XDG_CACHE_HOME", world.path("cache"));
+        command
+            .args(args)
+            .env("XDG_CACHE_HOME", world.path("cache"));
         command
     };
     let mut command = run(&["--native", "--only", "train", "--record", "notebook.md"]);
-    let output = Output::of(command.env("PYTHONPATH", fixture("faults")).env("FAULT", "nan_loss"));
-    assert_eq!(output.exits(1).says("libtorch trains without Python").ids("checks", "pass"), ["native"]);
-    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains("- Precision: fp32"));
+    let output = Output::of(
+        command
+            .env("PYTHONPATH", fixture("faults"))
+            .env("FAULT", "nan_loss"),
+    );
+    assert_eq!(
+        output
+            .exits(1)
+            .says("libtorch trains without Python")
+            .ids("checks", "pass"),
+        ["native"]
+    );
+    assert!(
+        std::fs::read_to_string(world.path("notebook.md"))
+            .unwrap()
+            .contains("- Precision: fp32")
+    );
 
     let spoiled = world.write("shadow/libstdc++.so.6", "cut short");
-    let output = Output::of(run(&["--only", "native"]).env("LD_LIBRARY_PATH", spoiled.parent().unwrap()));
+    let output =
+        Output::of(run(&["--only", "native"]).env("LD_LIBRARY_PATH", spoiled.parent().unwrap()));
     assert!(!output.stderr.contains("building"));
     output.exits(1).says("libstdc++.so.6");
 }
@@ -33,12 +53,28 @@ fn full_a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
         "extends = \"cpu\"\n[[extension]]\nname = \"doubler\"\nsource = {{ path = {:?} }}",
         fixture("torch_extension")
     ));
-    for (name, words) in [("my venv é", "compiled for torch 2.13.0"), ("second", "cached wheel")] {
+    for (name, words) in [
+        ("my venv é", "compiled for torch 2.13.0"),
+        ("second", "cached wheel"),
+    ] {
         world.venv = venv().with_file_name(name);
-        let args = ["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
-        Output::of(&mut torchup(&world, &args)).succeeds().says(words);
+        let args = [
+            "up",
+            "--no-verify",
+            "--profile",
+            "profile.toml",
+            "--venv",
+            world.venv.to_str().unwrap(),
+        ];
+        Output::of(&mut torchup(&world, &args))
+            .succeeds()
+            .says(words);
         assert_eq!(
-            world.python("import torch, doubler; print(torch.ops.doubler.twice(torch.tensor(21)).item())").unwrap(),
+            world
+                .python(
+                    "import torch, doubler; print(torch.ops.doubler.twice(torch.tensor(21)).item())"
+                )
+                .unwrap(),
             "42"
         );
     }
@@ -52,10 +88,28 @@ fn full_grouped_gemm_compiles_with_nvcc_from_wheels() {
     world.gpu("NVIDIA GH200 480GB", "9.0", "580.65");
     world.profile("extends = \"gh200\"\npython = \">=3.10\"");
     world.venv = venv().with_file_name("gh200");
-    let mut command =
-        torchup(&world, &["up", "--no-verify", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()]);
+    let mut command = torchup(
+        &world,
+        &[
+            "up",
+            "--no-verify",
+            "--profile",
+            "profile.toml",
+            "--venv",
+            world.venv.to_str().unwrap(),
+        ],
+    );
     // Hides any toolkit on this machine.
-    command.env_remove("CUDA_HOME").env_remove("CUDA_PATH").env("PATH", &world.env["PATH"]);
-    Output::of(&mut command).succeeds().says("on sm_90 with nvcc 13.0 from wheels");
-    assert!(world.python("import grouped_gemm; grouped_gemm.ops.gmm").is_some());
+    command
+        .env_remove("CUDA_HOME")
+        .env_remove("CUDA_PATH")
+        .env("PATH", &world.env["PATH"]);
+    Output::of(&mut command)
+        .succeeds()
+        .says("on sm_90 with nvcc 13.0 from wheels");
+    assert!(
+        world
+            .python("import grouped_gemm; grouped_gemm.ops.gmm")
+            .is_some()
+    );
 }

@@ -20,7 +20,10 @@ fn world_with(engine: &'static str) -> (World, Image) {
     let mut world = World::new();
     // Its helpers lie beside it.
     let folder = which::which(engine).unwrap().with_file_name("");
-    world.set("PATH", format!("{}:{}:/usr/sbin", world.env["PATH"], folder.display()));
+    world.set(
+        "PATH",
+        format!("{}:{}:/usr/sbin", world.env["PATH"], folder.display()),
+    );
     // So that they also run where root lacks some privileges, as on a build machine that is itself a container.
     world.set("APPTAINER_USERNS", "1");
     let limits = "[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]";
@@ -28,10 +31,20 @@ fn world_with(engine: &'static str) -> (World, Image) {
     world.add(Wheel::app("1.0").requires("torch>=2.4"));
     world.add(Wheel::lib("1.0"));
     world.add(Wheel::torch("2.14.0", Some("13.0")));
-    let mut image = Image::lay_out(&world, engine, tools::python(), &[Wheel::ngc_torch(NGC_TORCH)]);
+    let mut image = Image::lay_out(
+        &world,
+        engine,
+        tools::python(),
+        &[Wheel::ngc_torch(NGC_TORCH)],
+    );
     if engine == "apptainer" {
         image.name = world.path("image.sif").to_str().unwrap().into();
-        world.run(engine, &["build", &image.name, image.folder.to_str().unwrap()]).succeeds();
+        world
+            .run(
+                engine,
+                &["build", &image.name, image.folder.to_str().unwrap()],
+            )
+            .succeeds();
     } else {
         image = image.import(&world);
     }
@@ -44,12 +57,24 @@ fn run(world: &World, command: &[&str]) -> Output {
 }
 
 fn imported_torch(world: &World) -> String {
-    run(world, &["python", "-c", "import torch; print(torch.VERSION, torch.__file__)"]).succeeds().stdout
+    run(
+        world,
+        &[
+            "python",
+            "-c",
+            "import torch; print(torch.VERSION, torch.__file__)",
+        ],
+    )
+    .succeeds()
+    .stdout
 }
 
 fn builds_repairs_and_runs(engine: &'static str) {
     let (mut world, image) = world_with(engine);
-    world.up_and(&["--dry-run"]).succeeds().says("does not see torch");
+    world
+        .up_and(&["--dry-run"])
+        .succeeds()
+        .says("does not see torch");
     assert!(!world.venv.exists());
     let report = world.up_and(&[]).succeeds().json();
     assert_eq!(
@@ -64,14 +89,37 @@ fn builds_repairs_and_runs(engine: &'static str) {
 
     world.replace(world.site("lib/core.py"), "cut");
     world.install_into(&world.site(""), &[Wheel::torch("2.14.0", None)]);
-    world.torchup(&["verify", "--venv", "venv"]).exits(1).says("torch is imported from");
-    world.torchup(&["up", "--venv", "venv", "--offline", "--wheelhouse", "wheels"]).succeeds().says("restored lib 1.0");
+    world
+        .torchup(&["verify", "--venv", "venv"])
+        .exits(1)
+        .says("torch is imported from");
+    world
+        .torchup(&[
+            "up",
+            "--venv",
+            "venv",
+            "--offline",
+            "--wheelhouse",
+            "wheels",
+        ])
+        .succeeds()
+        .says("restored lib 1.0");
     run(&world, &["app"]).succeeds().says("app 1.0 lib 1.0 42");
     assert!(imported_torch(&world).starts_with(NGC_TORCH));
-    world.torchup(&["verify", "--venv", "venv", "--record", "notebook.md"]).succeeds();
-    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains(digest));
+    world
+        .torchup(&["verify", "--venv", "venv", "--record", "notebook.md"])
+        .succeeds();
+    assert!(
+        std::fs::read_to_string(world.path("notebook.md"))
+            .unwrap()
+            .contains(digest)
+    );
     // From inside.
-    run(&world, &["torchup", "up", "--json", "--venv", "venv", "--offline"]).changes_nothing();
+    run(
+        &world,
+        &["torchup", "up", "--json", "--venv", "venv", "--offline"],
+    )
+    .changes_nothing();
 
     world.set("HF_TOKEN", "a secret $HOME");
     world.set("PYTHONPATH", "/of/the/host");
@@ -81,28 +129,65 @@ fn builds_repairs_and_runs(engine: &'static str) {
     let output = run(&world, &[&["python", "-c", code], &words[..]].concat()).exits(7);
     assert_eq!(
         (output.stdout, output.stderr),
-        (format!("True a secret $HOME None {}\n", world.root.display()), "aside\n".into())
+        (
+            format!("True a secret $HOME None {}\n", world.root.display()),
+            "aside\n".into()
+        )
     );
     world
-        .run("sh", &["-c", "echo 'torchrun; exit 5' | \"$0\" shell --venv venv", TORCHUP])
+        .run(
+            "sh",
+            &[
+                "-c",
+                "echo 'torchrun; exit 5' | \"$0\" shell --venv venv",
+                TORCHUP,
+            ],
+        )
         .exits(5)
         .says(world.venv.to_str().unwrap());
 
     // No handler is set, so as process 1 it would never end.
-    let mut command =
-        world.command(TORCHUP, &["run", "--venv", "venv", "--", "sh", "-c", "echo started; exec sleep 60"]);
-    let mut child = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn().unwrap();
-    BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
-    world.run("kill", &["-TERM", &child.id().to_string()]).succeeds();
+    let mut command = world.command(
+        TORCHUP,
+        &[
+            "run",
+            "--venv",
+            "venv",
+            "--",
+            "sh",
+            "-c",
+            "echo started; exec sleep 60",
+        ],
+    );
+    let mut child = command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .spawn()
+        .unwrap();
+    BufReader::new(child.stdout.as_mut().unwrap())
+        .read_line(&mut String::new())
+        .unwrap();
+    world
+        .run("kill", &["-TERM", &child.id().to_string()])
+        .succeeds();
     let status = child.wait().unwrap();
     assert!(
-        status.code() == Some(143) || std::os::unix::process::ExitStatusExt::signal(&status) == Some(15),
+        status.code() == Some(143)
+            || std::os::unix::process::ExitStatusExt::signal(&status) == Some(15),
         "{status}"
     );
 
-    let terminal = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
+    let terminal =
+        "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
     let inside = "test -t 0 && test -t 1 && test -t 2";
-    world.run("python3", &["-c", terminal, TORCHUP, "run", "--venv", "venv", "--", "sh", "-c", inside]).succeeds();
+    world
+        .run(
+            "python3",
+            &[
+                "-c", terminal, TORCHUP, "run", "--venv", "venv", "--", "sh", "-c", inside,
+            ],
+        )
+        .succeeds();
 }
 
 #[test]
@@ -129,13 +214,23 @@ fn docker_a_changed_image_is_noticed_and_repaired() {
     let (world, _first) = world_with("docker");
     world.up().succeeds();
     world.write(world.site("mine.py"), "print('kept')");
-    let _second =
-        Image::lay_out(&world, "docker", tools::other_python(), &[Wheel::ngc_torch("2.9.0a0+145a3a7")]).import(&world);
-    run(&world, &["app"]).exits(3).says("this venv was built in");
+    let _second = Image::lay_out(
+        &world,
+        "docker",
+        tools::other_python(),
+        &[Wheel::ngc_torch("2.9.0a0+145a3a7")],
+    )
+    .import(&world);
+    run(&world, &["app"])
+        .exits(3)
+        .says("this venv was built in");
     let output = world.up_and(&[]).succeeds().says("the image was");
     assert_eq!(output.ids("steps", "changed")[0], "container");
     assert!(imported_torch(&world).starts_with("2.9.0a0"));
-    run(&world, &["sh", "-c", "app && python -m mine"]).succeeds().says("42").says("kept");
+    run(&world, &["sh", "-c", "app && python -m mine"])
+        .succeeds()
+        .says("42")
+        .says("kept");
     world.up().changes_nothing();
 }
 
@@ -146,22 +241,56 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
     world.profile(&format!("packages = [\"app\"]\n{}", crate::support::TORCH));
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     world.venv = world.path("a, \"b\"/venv");
-    let up = |args: &[&str]| world.up_and(&[&["--no-verify"], args].concat()).succeeds().json();
-    assert_eq!(up(&["--container", &image.name])["torch"]["build"], "inherit");
+    let up = |args: &[&str]| {
+        world
+            .up_and(&[&["--no-verify"], args].concat())
+            .succeeds()
+            .json()
+    };
+    assert_eq!(
+        up(&["--container", &image.name])["torch"]["build"],
+        "inherit"
+    );
     assert_eq!(up(&[])["container"]["image"], image.name.as_str());
     let outside = up(&["--no-container"]);
-    assert_eq!((&outside["container"], &outside["torch"]["version"]), (&serde_json::Value::Null, &"2.13.0".into()));
+    assert_eq!(
+        (&outside["container"], &outside["torch"]["version"]),
+        (&serde_json::Value::Null, &"2.13.0".into())
+    );
     assert!(world.app_works());
 
     // As root, another user stands in, with the group of Docker's socket.
-    let (mut user, mut command) = (world.root.metadata().unwrap().uid(), world.command("env", &[]));
+    let (mut user, mut command) = (
+        world.root.metadata().unwrap().uid(),
+        world.command("env", &[]),
+    );
     if user == 0 {
         user = 4321;
-        world.run("cp", &[TORCHUP, tools::uv().canonicalize().unwrap().to_str().unwrap(), "home"]).succeeds();
+        world
+            .run(
+                "cp",
+                &[
+                    TORCHUP,
+                    tools::uv().canonicalize().unwrap().to_str().unwrap(),
+                    "home",
+                ],
+            )
+            .succeeds();
         world.run("chown", &["-hR", "4321", "."]).succeeds();
-        let group = std::fs::metadata("/var/run/docker.sock").unwrap().gid().to_string();
+        let group = std::fs::metadata("/var/run/docker.sock")
+            .unwrap()
+            .gid()
+            .to_string();
         let path = format!("PATH={}:/usr/bin:/bin", world.path("home").display());
-        command.args([&path, "setpriv", "--reuid=4321", "--regid=4321", "--groups", &group, "home/torchup"]);
+        command.args([
+            &path,
+            "setpriv",
+            "--reuid=4321",
+            "--regid=4321",
+            "--groups",
+            &group,
+            "home/torchup",
+        ]);
     } else {
         command.arg(TORCHUP);
     }
@@ -177,7 +306,9 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
     ]);
     Output::of(&mut command).succeeds();
     assert!(
-        walkdir::WalkDir::new(&world.root).into_iter().all(|entry| entry.unwrap().metadata().unwrap().uid() == user)
+        walkdir::WalkDir::new(&world.root)
+            .into_iter()
+            .all(|entry| entry.unwrap().metadata().unwrap().uid() == user)
     );
 }
 
@@ -186,44 +317,79 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
 fn docker_pulls_and_tells_its_obstacles_apart() {
     let mut world = World::new();
     world.add_app();
-    let mut image = Image::lay_out(&world, "docker", tools::python(), &[Wheel::ngc_torch(NGC_TORCH)]);
-    let (own_arch, other_arch) = if cfg!(target_arch = "x86_64") { ("amd64", "arm64") } else { ("arm64", "amd64") };
+    let mut image = Image::lay_out(
+        &world,
+        "docker",
+        tools::python(),
+        &[Wheel::ngc_torch(NGC_TORCH)],
+    );
+    let (own_arch, other_arch) = if cfg!(target_arch = "x86_64") {
+        ("amd64", "arm64")
+    } else {
+        ("arm64", "amd64")
+    };
     let server = Server::new(&world.path("registry"), None);
     image.name = format!("{}/app:1", server.url.trim_start_matches("http://"));
     let up = |world: &World, args: &[&str]| {
-        Output::of(world.up_command(&["--no-verify", "--wheelhouse", "wheels"]).args(args))
+        Output::of(
+            world
+                .up_command(&["--no-verify", "--wheelhouse", "wheels"])
+                .args(args),
+        )
     };
     world.profile(&profile(&image.name, "docker").replace("\"app\"", ""));
     up(&world, &[]).fails(3, "image-not-found");
-    up(&world, &["--offline"]).fails(3, "image-not-found").says("offline");
-    assert_eq!(up(&world, &["--dry-run"]).succeeds().ids("steps", "planned")[0], "container");
+    up(&world, &["--offline"])
+        .fails(3, "image-not-found")
+        .says("offline");
+    assert_eq!(
+        up(&world, &["--dry-run"])
+            .succeeds()
+            .ids("steps", "planned")[0],
+        "container"
+    );
 
     image.publish(&world.path("registry"), other_arch);
     up(&world, &[]).fails(3, "container-wrong-arch");
     world.run("docker", &["rmi", &image.name]).succeeds();
     let digest = image.publish(&world.path("registry"), own_arch);
-    assert_eq!(up(&world, &[]).succeeds().says("Pulling").json()["container"]["digest"], digest);
+    assert_eq!(
+        up(&world, &[]).succeeds().says("Pulling").json()["container"]["digest"],
+        digest
+    );
 
     if !world.run("docker", &["info"]).stdout.contains("nvidia") {
         world.gpu("NVIDIA GB10", "12.1", "580.65");
         world.profile(&profile(&image.name, "docker").replace("cpu", "cuda"));
         up(&world, &[]).fails(3, "container-toolkit-missing");
         let asked = server.requests().len();
-        up(&world, &["--container", &format!("{}0", image.name)]).fails(3, "container-toolkit-missing");
+        up(&world, &["--container", &format!("{}0", image.name)])
+            .fails(3, "container-toolkit-missing");
         assert_eq!(server.requests().len(), asked);
     }
-    world.set("DOCKER_HOST", format!("unix://{}", world.path("no.sock").display()));
-    up(&world, &[]).fails(3, "no-container-engine").says("not running");
+    world.set(
+        "DOCKER_HOST",
+        format!("unix://{}", world.path("no.sock").display()),
+    );
+    up(&world, &[])
+        .fails(3, "no-container-engine")
+        .says("not running");
 }
 
 /// A script that stands in for the engine, and prints its command line.
 fn command_line(world: &World, engine: &str, args: &[&str]) -> String {
-    let image = format!(r#"[{{"Id": "sha256:abc", "Architecture": "{}"}}]"#, std::env::consts::ARCH);
+    let image = format!(
+        r#"[{{"Id": "sha256:abc", "Architecture": "{}"}}]"#,
+        std::env::consts::ARCH
+    );
     world.script(
         &format!("bin/{engine}"),
         &format!("case $1 in info) echo 28 ;; image) echo '{image}' ;; *) echo \" $* \" ;; esac"),
     );
-    world.torchup(&[&["up", "--engine", engine], args].concat()).succeeds().stdout
+    world
+        .torchup(&[&["up", "--engine", engine], args].concat())
+        .succeeds()
+        .stdout
 }
 
 #[test]
@@ -236,8 +402,14 @@ fn each_engine_gets_its_own_flags_for_each_gpu() {
         world.write("image.sif", "");
     }
     let spark = command_line(&nvidia, "docker", &[]);
-    for flag in ["--gpus all", "--ipc=host", "--ulimit=memlock=-1", "--ulimit=stack=67108864", "--rm", "--track=spark"]
-    {
+    for flag in [
+        "--gpus all",
+        "--ipc=host",
+        "--ulimit=memlock=-1",
+        "--ulimit=stack=67108864",
+        "--rm",
+        "--track=spark",
+    ] {
         assert!(spark.contains(&format!(" {flag} ")), "{flag}: {spark}");
     }
     for (world, engine, image, flag) in [
@@ -248,7 +420,10 @@ fn each_engine_gets_its_own_flags_for_each_gpu() {
         (&amd, "apptainer", "image.sif", "--rocm"),
     ] {
         let line = command_line(world, engine, &["--container", image]);
-        assert!(line.contains(&format!(" {flag} ")) && !line.contains("--gpus"), "{line}");
+        assert!(
+            line.contains(&format!(" {flag} ")) && !line.contains("--gpus"),
+            "{line}"
+        );
     }
 }
 
@@ -257,15 +432,28 @@ fn no_engine_no_permission_and_a_mac_are_told_apart() {
     let mut world = World::new();
     world.gpu("NVIDIA GB10", "12.1", "580.65");
     world.set("PATH", world.path("bin"));
-    world.torchup(&["up", "--json"]).fails(3, "no-container-engine");
+    world
+        .torchup(&["up", "--json"])
+        .fails(3, "no-container-engine");
     world.script(
         "bin/docker",
         "echo 'permission denied while trying to connect to the docker API at unix:///run/docker.sock' >&2; exit 1",
     );
-    world.torchup(&["up", "--json"]).fails(3, "docker-permission").says("usermod -aG docker");
+    world
+        .torchup(&["up", "--json"])
+        .fails(3, "docker-permission")
+        .says("usermod -aG docker");
     world.write("mac.json", r#"{"os": "macos", "arch": "arm64"}"#);
-    world.torchup(&["up", "--json", "--host", "mac.json", "--container"]).fails(3, "no-container-on-mac").says("Metal");
+    world
+        .torchup(&["up", "--json", "--host", "mac.json", "--container"])
+        .fails(3, "no-container-on-mac")
+        .says("Metal");
     world.profile("packages = []");
-    world.up_and(&["--container"]).fails(2, "bad-arguments").says("names no container image");
-    world.up_and(&["--container=--privileged"]).fails(2, "bad-arguments");
+    world
+        .up_and(&["--container"])
+        .fails(2, "bad-arguments")
+        .says("names no container image");
+    world
+        .up_and(&["--container=--privileged"])
+        .fails(2, "bad-arguments");
 }

@@ -8,13 +8,19 @@ use crate::support::{Output, Wheel, World, fixture, tools};
 #[track_caller]
 fn cure(world: &World, kind: &str, set_up: &str, failing: &str, word: &str) {
     let explained = explain(world, kind, set_up, failing);
-    world.bash(&format!("{set_up}\n{}\n{failing}", explained.fix_with(word))).succeeds();
+    world
+        .bash(&format!(
+            "{set_up}\n{}\n{failing}",
+            explained.fix_with(word)
+        ))
+        .succeeds();
 }
 
 #[track_caller]
 fn explain(world: &World, kind: &str, set_up: &str, failing: &str) -> Output {
-    let output = world
-        .bash(&format!("{set_up}\n! {{ {failing}; }} >log 2>&1 || exit 9\ncat log >&2\ntorchup explain --json log"));
+    let output = world.bash(&format!(
+        "{set_up}\n! {{ {failing}; }} >log 2>&1 || exit 9\ncat log >&2\ntorchup explain --json log"
+    ));
     let output = output.succeeds();
     assert_eq!(output.kinds("findings")[0], kind, "{}", output.stderr);
     output
@@ -29,7 +35,11 @@ fn a_cut_library_in_a_venv_of_torchups_and_in_another() {
     theirs.add_app();
     let _index = theirs.foreign_venv(&["app", "lib"]);
     for (world, word) in [(ours, "torchup up"), (theirs, "lib==1.0")] {
-        std::fs::write(world.site("lib/libanswer.so"), &tools::shared_library()[..20]).unwrap();
+        std::fs::write(
+            world.site("lib/libanswer.so"),
+            &tools::shared_library()[..20],
+        )
+        .unwrap();
         cure(&world, "truncated-library", "", "app", word);
     }
 }
@@ -46,7 +56,13 @@ fn an_old_cpp_library_on_the_library_path() {
         .bash("c++ -shared -fPIC main.cpp -o main.so; cc -shared -xc /dev/null -Wl,--version-script=old/versions -o old/libstdc++.so.6")
         .succeeds();
     let load = "python -c 'import ctypes; ctypes.CDLL(\"./main.so\")'";
-    cure(&world, "libstdcxx-too-old", "export LD_LIBRARY_PATH=$PWD/old:/kept", load, "=/kept");
+    cure(
+        &world,
+        "libstdcxx-too-old",
+        "export LD_LIBRARY_PATH=$PWD/old:/kept",
+        load,
+        "=/kept",
+    );
 }
 
 #[test]
@@ -57,7 +73,10 @@ fn an_install_into_the_systems_python() {
     let python = tools::python();
     world.set("PYTHON", &python.path);
     let library = format!("system/lib/python3.{}", python.minor);
-    world.write(format!("{library}/EXTERNALLY-MANAGED"), "[externally-managed]\n");
+    world.write(
+        format!("{library}/EXTERNALLY-MANAGED"),
+        "[externally-managed]\n",
+    );
     let lay_out = format!(
         "mkdir system/bin; cp \"$PYTHON\" system/bin/python3
         for part in \"$(python3 -c 'import os; print(os.path.dirname(os.__file__))')\"/*; do
@@ -65,12 +84,20 @@ fn an_install_into_the_systems_python() {
         done"
     );
     world.bash(&lay_out).succeeds();
-    let install = "uv pip install --python \"$(command -v python3)\" --no-index --find-links wheels app";
-    let explained = explain(&world, "externally-managed-python", "PATH=$PWD/system/bin:$PATH", install);
+    let install =
+        "uv pip install --python \"$(command -v python3)\" --no-index --find-links wheels app";
+    let explained = explain(
+        &world,
+        "externally-managed-python",
+        "PATH=$PWD/system/bin:$PATH",
+        install,
+    );
     world
         .bash(&format!(
             "PATH=$PWD/system/bin:$PATH\n{}\n{install}",
-            explained.fix_with("-m venv").replace("-m venv", "-m venv --without-pip")
+            explained
+                .fix_with("-m venv")
+                .replace("-m venv", "-m venv --without-pip")
         ))
         .succeeds();
 }
@@ -87,18 +114,29 @@ fn a_build_that_imports_torch_in_isolation() {
     );
     let install = "uv pip install --python venv/bin/python ./tiny";
     let flag = explain(&world, "build-isolation-no-torch", "", install).fix_with("--no-build");
-    world.bash(&format!("{install} {flag} && python -c 'import tiny'")).succeeds();
+    world
+        .bash(&format!("{install} {flag} && python -c 'import tiny'"))
+        .succeeds();
 }
 
 #[test]
 fn a_full_temporary_folder() {
     let world = World::with_app();
     world.write("small/.keep", "");
-    if world.run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "small"]).status != Some(0) {
-        return eprintln!("skipped: this system has no user namespaces in which to mount a small disk");
+    if world
+        .run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "small"])
+        .status
+        != Some(0)
+    {
+        return eprintln!(
+            "skipped: this system has no user namespaces in which to mount a small disk"
+        );
     }
     let inside = |script: &str| {
-        world.write("inside.sh", format!("mount -t tmpfs -o size=1m none small; export TMPDIR=$PWD/small\n{script}"));
+        world.write(
+            "inside.sh",
+            format!("mount -t tmpfs -o size=1m none small; export TMPDIR=$PWD/small\n{script}"),
+        );
         world.bash("unshare -rm bash -e inside.sh").succeeds()
     };
     let failing = "python -c 'import tempfile; tempfile.TemporaryFile().write(bytes(4 << 20))'";
@@ -110,13 +148,30 @@ fn a_full_temporary_folder() {
 /// A copy of the real venv, as hard links, that torchup does not know as its own. uv uses the real index.
 fn with_real_torch() -> World {
     let mut world = World::new();
-    world.venv = tools::real_venv().with_file_name(format!("copy{}", torchup_host::files::name_of(&world.root)));
-    world.run("cp", &["-al", tools::real_venv().to_str().unwrap(), world.venv.to_str().unwrap()]).succeeds();
-    world.bash(&format!("cd {:?}; rm -r .torchup bin/activate", world.venv)).succeeds();
+    world.venv = tools::real_venv()
+        .with_file_name(format!("copy{}", torchup_host::files::name_of(&world.root)));
+    world
+        .run(
+            "cp",
+            &[
+                "-al",
+                tools::real_venv().to_str().unwrap(),
+                world.venv.to_str().unwrap(),
+            ],
+        )
+        .succeeds();
+    world
+        .bash(&format!("cd {:?}; rm -r .torchup bin/activate", world.venv))
+        .succeeds();
     world.env.retain(|name, _| !name.starts_with("UV_"));
-    let is_of_the_network =
-        |name: &str| name.starts_with("UV_") || name.starts_with("SSL_") || name.to_lowercase().ends_with("_proxy");
-    world.env.extend(std::env::vars().filter(|(name, _)| is_of_the_network(name)));
+    let is_of_the_network = |name: &str| {
+        name.starts_with("UV_")
+            || name.starts_with("SSL_")
+            || name.to_lowercase().ends_with("_proxy")
+    };
+    world
+        .env
+        .extend(std::env::vars().filter(|(name, _)| is_of_the_network(name)));
     world
 }
 
@@ -130,14 +185,26 @@ fn triton_without_a_compiler_or_headers() {
          open('a.c', 'w').write('#include <Python.h>')\n_build('a', 'a.c', folder, [], [], [], [])",
     );
     let hide = "ln -sf /bin/cat /usr/bin/as /usr/bin/ld bin/; PATH=${PATH%:*}";
-    cure(&world, "triton-no-compiler", hide, "python build.py", "export");
+    cure(
+        &world,
+        "triton-no-compiler",
+        hide,
+        "python build.py",
+        "export",
+    );
     // A Python installation that has its library and not its headers.
     let minor = tools::python().minor;
     let bare = format!(
         "mkdir -p bare; ln -sfn \"$(python -c 'import sys; print(sys.base_prefix)')/lib\" bare/lib; ln -sf python3 bin/python3.{minor}
         export PYTHONHOME=$PWD/bare"
     );
-    cure(&world, "python-headers-missing", &bare, "python build.py", "export");
+    cure(
+        &world,
+        "python-headers-missing",
+        &bare,
+        "python build.py",
+        "export",
+    );
 }
 
 #[test]
@@ -148,9 +215,18 @@ fn a_port_in_use_and_an_interface_that_is_not_there() {
     world.set("MASTER_ADDR", "127.0.0.1");
     world.write("sysroot/sys/class/net/lo/operstate", "unknown");
     let join = "python -c 'import torch.distributed as d; d.init_process_group(\"gloo\", rank=0, world_size=1)'";
-    let set_up = format!("export GLOO_SOCKET_IFNAME=lo MASTER_PORT={}", taken.local_addr().unwrap().port());
+    let set_up = format!(
+        "export GLOO_SOCKET_IFNAME=lo MASTER_PORT={}",
+        taken.local_addr().unwrap().port()
+    );
     cure(&world, "rendezvous-port-in-use", &set_up, join, "export");
-    cure(&world, "nccl-network-interface", "export GLOO_SOCKET_IFNAME=ib7 MASTER_PORT=0", join, "export");
+    cure(
+        &world,
+        "nccl-network-interface",
+        "export GLOO_SOCKET_IFNAME=ib7 MASTER_PORT=0",
+        join,
+        "export",
+    );
 }
 
 #[test]
@@ -161,15 +237,29 @@ fn a_cuda_library_that_is_gone_or_shadowed() {
     let libraries = world.site("nvidia/cu13/lib");
     std::fs::remove_file(libraries.join("libcufile.so.0")).unwrap();
     assert_eq!(
-        world.bash("torchup doctor --json --python python").exits(1).kinds("findings"),
+        world
+            .bash("torchup doctor --json --python python")
+            .exits(1)
+            .kinds("findings"),
         ["cuda-library-missing"]
     );
-    cure(&world, "cuda-library-missing", "", "python -c 'import torch'", "nvidia-cufile==");
+    cure(
+        &world,
+        "cuda-library-missing",
+        "",
+        "python -c 'import torch'",
+        "nvidia-cufile==",
+    );
 
     world.write("old/versions", "libnvJitLink.so.13 { global: *; };");
     world.bash("cc -shared -xc /dev/null -Wl,--version-script=old/versions,-soname=libnvJitLink.so.13 -o old/libnvJitLink.so.13").succeeds();
-    let (set_up, load) = ("export LD_LIBRARY_PATH=$PWD/old", libraries.join("libcusparse.so.12"));
-    let examined = world.bash(&format!("{set_up}; torchup doctor --json --python python")).exits(1);
+    let (set_up, load) = (
+        "export LD_LIBRARY_PATH=$PWD/old",
+        libraries.join("libcusparse.so.12"),
+    );
+    let examined = world
+        .bash(&format!("{set_up}; torchup doctor --json --python python"))
+        .exits(1);
     assert_eq!(examined.kinds("findings"), ["cuda-library-shadowed"]);
     cure(
         &world,
@@ -186,8 +276,21 @@ fn a_torchvision_for_another_torch() {
     let world = with_real_torch();
     let doctor = || world.bash("torchup doctor --json --python python");
     doctor().succeeds();
-    world.bash("uv pip install --python \"$(command -v python)\" --no-deps torchvision==0.26.0 pillow").succeeds();
-    assert_eq!(doctor().exits(1).kinds("findings"), ["torchvision-mismatch"]);
-    cure(&world, "torchvision-mismatch", "", "python -c 'import torchvision'", "torchvision==0.28.0");
+    world
+        .bash(
+            "uv pip install --python \"$(command -v python)\" --no-deps torchvision==0.26.0 pillow",
+        )
+        .succeeds();
+    assert_eq!(
+        doctor().exits(1).kinds("findings"),
+        ["torchvision-mismatch"]
+    );
+    cure(
+        &world,
+        "torchvision-mismatch",
+        "",
+        "python -c 'import torchvision'",
+        "torchvision==0.28.0",
+    );
     doctor().succeeds();
 }

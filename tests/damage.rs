@@ -10,7 +10,8 @@ fn is_healthy(world: &World) -> bool {
     let metadata = "from importlib.metadata import *; \
         print(sorted((d.name, d.version, any(f.name in ('cli.py', 'core.py') for f in d.files), bool(d.read_text('INSTALLER'))) for d in distributions()))";
     world.app_works()
-        && world.python(metadata).as_deref() == Some("[('app', '1.0', True, True), ('lib', '1.0', True, True)]")
+        && world.python(metadata).as_deref()
+            == Some("[('app', '1.0', True, True), ('lib', '1.0', True, True)]")
 }
 
 #[track_caller]
@@ -25,7 +26,14 @@ fn mends(words: &str, damage: impl FnOnce(&mut World)) -> (World, Output) {
     assert!(!is_healthy(&world), "the damage broke nothing");
 
     let before = snapshot(&world.root);
-    assert!(!world.up_and(&["--dry-run"]).succeeds().says(words).ids("steps", "planned").is_empty());
+    assert!(
+        !world
+            .up_and(&["--dry-run"])
+            .succeeds()
+            .says(words)
+            .ids("steps", "planned")
+            .is_empty()
+    );
     assert_eq!(snapshot(&world.root), before);
 
     let output = world.up().succeeds().says(words);
@@ -36,7 +44,9 @@ fn mends(words: &str, damage: impl FnOnce(&mut World)) -> (World, Output) {
 }
 
 fn edited(world: &World, file: &str, from: &str, to: &str) -> String {
-    fs::read_to_string(world.site(file)).unwrap().replace(from, to)
+    fs::read_to_string(world.site(file))
+        .unwrap()
+        .replace(from, to)
 }
 
 #[test]
@@ -44,32 +54,56 @@ fn a_library_deleted_and_only_it_is_replaced() {
     let mut before = Default::default();
     let (world, _) = mends("lib/libanswer.so is missing", |world| {
         fs::remove_file(world.site("lib/libanswer.so")).unwrap();
-        before = (snapshot(&world.site("app-1.0.dist-info")), world.site("lib/core.py").metadata().unwrap().ino());
+        before = (
+            snapshot(&world.site("app-1.0.dist-info")),
+            world.site("lib/core.py").metadata().unwrap().ino(),
+        );
     });
     assert_eq!(
-        (snapshot(&world.site("app-1.0.dist-info")), world.site("lib/core.py").metadata().unwrap().ino()),
+        (
+            snapshot(&world.site("app-1.0.dist-info")),
+            world.site("lib/core.py").metadata().unwrap().ino()
+        ),
         before
     );
 }
 
 #[test]
 fn a_library_cut_short() {
-    mends("has 100 bytes", |world| world.replace(world.site("lib/libanswer.so"), &tools::shared_library()[..100]));
+    mends("has 100 bytes", |world| {
+        world.replace(
+            world.site("lib/libanswer.so"),
+            &tools::shared_library()[..100],
+        )
+    });
 }
 
 #[test]
 fn a_source_edited_is_saved() {
-    let (world, output) = mends("lib/core.py has", |world| world.replace(world.site("lib/core.py"), "my work"));
-    assert_eq!(output.saved(&world.venv, &world.site("lib/core.py")), "my work");
+    let (world, output) = mends("lib/core.py has", |world| {
+        world.replace(world.site("lib/core.py"), "my work")
+    });
+    assert_eq!(
+        output.saved(&world.venv, &world.site("lib/core.py")),
+        "my work"
+    );
 }
 
 #[test]
 fn a_source_edited_at_the_same_size_and_time() {
     mends("lib/core.py was changed", |world| {
-        let (file, text) = (world.site("lib/core.py"), edited(world, "lib/core.py", "+ 0", "+ 1"));
+        let (file, text) = (
+            world.site("lib/core.py"),
+            edited(world, "lib/core.py", "+ 0", "+ 1"),
+        );
         let time = file.metadata().unwrap().modified().unwrap();
         world.write(&file, text);
-        fs::File::options().write(true).open(file).unwrap().set_modified(time).unwrap();
+        fs::File::options()
+            .write(true)
+            .open(file)
+            .unwrap()
+            .set_modified(time)
+            .unwrap();
         // Python then compiles the edit, and would go on trusting that bytecode.
         fs::remove_dir_all(world.site("lib/__pycache__")).unwrap();
     });
@@ -77,15 +111,21 @@ fn a_source_edited_at_the_same_size_and_time() {
 
 #[test]
 fn a_package_folder_gone() {
-    mends("lib/__init__.py is missing", |world| fs::remove_dir_all(world.site("lib")).unwrap());
+    mends("lib/__init__.py is missing", |world| {
+        fs::remove_dir_all(world.site("lib")).unwrap()
+    });
 }
 
 #[test]
 fn a_corrupt_pyc() {
-    let corruptions: [fn(&mut Vec<u8>); 2] = [|bytes| bytes.truncate(60), |bytes| bytes[40..].fill(0)];
+    let corruptions: [fn(&mut Vec<u8>); 2] =
+        [|bytes| bytes.truncate(60), |bytes| bytes[40..].fill(0)];
     for corrupt in corruptions {
         mends("is corrupt", |world| {
-            let file = world.site(&format!("lib/__pycache__/core.cpython-3{}.pyc", tools::python().minor));
+            let file = world.site(&format!(
+                "lib/__pycache__/core.cpython-3{}.pyc",
+                tools::python().minor
+            ));
             let mut bytes = fs::read(&file).unwrap();
             corrupt(&mut bytes);
             world.write(file, bytes);
@@ -95,7 +135,9 @@ fn a_corrupt_pyc() {
 
 #[test]
 fn a_console_script_gone_or_not_executable() {
-    mends("bin/app is missing", |world| fs::remove_file(world.venv.join("bin/app")).unwrap());
+    mends("bin/app is missing", |world| {
+        fs::remove_file(world.venv.join("bin/app")).unwrap()
+    });
     mends("is not executable", |world| {
         fs::set_permissions(world.venv.join("bin/app"), PermissionsExt::from_mode(0o644)).unwrap()
     });
@@ -104,10 +146,20 @@ fn a_console_script_gone_or_not_executable() {
 #[test]
 fn record_missing_or_cut() {
     let record = "lib-1.0.dist-info/RECORD";
-    mends("RECORD is missing", |world| fs::remove_file(world.site(record)).unwrap());
-    mends("RECORD is cut short", |world| world.replace(world.site(record), &edited(world, record, "", "")[..100]));
+    mends("RECORD is missing", |world| {
+        fs::remove_file(world.site(record)).unwrap()
+    });
+    mends("RECORD is cut short", |world| {
+        world.replace(world.site(record), &edited(world, record, "", "")[..100])
+    });
     mends("RECORD is incomplete", |world| {
-        world.replace(world.site(record), edited(world, record, "", "").split("lib/core.py").next().unwrap())
+        world.replace(
+            world.site(record),
+            edited(world, record, "", "")
+                .split("lib/core.py")
+                .next()
+                .unwrap(),
+        )
     });
 }
 
@@ -117,7 +169,10 @@ fn dist_info_missing() {
         fs::remove_dir_all(world.site("lib-1.0.dist-info")).unwrap();
         world.replace(world.site("lib/core.py"), "my work");
     });
-    assert_eq!(output.saved(&world.venv, &world.site("lib/core.py")), "my work");
+    assert_eq!(
+        output.saved(&world.venv, &world.site("lib/core.py")),
+        "my work"
+    );
 }
 
 #[test]
@@ -133,7 +188,9 @@ fn dist_info_doubled() {
 
 #[test]
 fn metadata_garbled() {
-    mends("METADATA is missing or garbled", |world| world.replace(world.site("app-1.0.dist-info/METADATA"), [0; 50]));
+    mends("METADATA is missing or garbled", |world| {
+        world.replace(world.site("app-1.0.dist-info/METADATA"), [0; 50])
+    });
 }
 
 #[test]
@@ -149,7 +206,9 @@ fn the_receipt_missing_or_garbled_hides_nothing() {
     for receipt in [None, Some("{\"format\": 1, \"compl")] {
         mends("lib is missing, which app needs", |world| {
             fs::remove_dir_all(world.venv.join(".torchup")).unwrap();
-            receipt.iter().for_each(|text| drop(world.write("venv/.torchup/receipt.json", text)));
+            receipt
+                .iter()
+                .for_each(|text| drop(world.write("venv/.torchup/receipt.json", text)));
             world.pip(&["uninstall", "lib"]);
         });
     }
@@ -162,14 +221,19 @@ fn pyvenv_cfg_gone_and_the_base_python_is_spared() {
         fs::remove_file(world.venv.join("pyvenv.cfg")).unwrap();
         fs::remove_dir_all(world.venv.join(".torchup")).unwrap();
     });
-    world.run(&tools::python().path, &["-I", "-c", "import lib.core"]).exits(1);
+    world
+        .run(&tools::python().path, &["-I", "-c", "import lib.core"])
+        .exits(1);
 }
 
 #[test]
 fn a_dangling_or_wrong_interpreter() {
     for (target, words) in [
         ("/gone/python3".as_ref(), "/gone/python3, is gone"),
-        (tools::other_python().path.as_path(), "its packages were installed for"),
+        (
+            tools::other_python().path.as_path(),
+            "its packages were installed for",
+        ),
     ] {
         mends(words, |world| {
             fs::remove_file(world.venv.join("bin/python")).unwrap();
@@ -194,7 +258,9 @@ fn the_venv_copied_and_the_original_is_spared() {
         copy_tree(&world.venv, &world.path("copy"));
         world.venv = world.path("copy");
     });
-    let activated = world.run("bash", &["-c", ". copy/bin/activate; echo $VIRTUAL_ENV"]).stdout;
+    let activated = world
+        .run("bash", &["-c", ". copy/bin/activate; echo $VIRTUAL_ENV"])
+        .stdout;
     assert_eq!(activated.trim(), world.venv.to_str().unwrap());
     world.venv = world.path("venv");
     assert!(is_healthy(&world));
@@ -203,16 +269,21 @@ fn the_venv_copied_and_the_original_is_spared() {
 #[test]
 fn a_pinned_package_up_or_downgraded() {
     for version in ["2.0", "0.9"] {
-        mends(&format!("app is {version}, but the profile needs app==1.0"), |world| {
-            world.add(Wheel::app("0.9"));
-            world.pip(&["install", &format!("app=={version}")]);
-        });
+        mends(
+            &format!("app is {version}, but the profile needs app==1.0"),
+            |world| {
+                world.add(Wheel::app("0.9"));
+                world.pip(&["install", &format!("app=={version}")]);
+            },
+        );
     }
 }
 
 #[test]
 fn a_dependency_removed() {
-    mends("lib is missing, which app needs", |world| drop(world.pip(&["uninstall", "lib"])));
+    mends("lib is missing, which app needs", |world| {
+        drop(world.pip(&["uninstall", "lib"]))
+    });
 }
 
 #[test]
@@ -220,12 +291,20 @@ fn torch_replaced_by_another_version_or_the_cpu_build() {
     let world = World::new();
     world.gpu("NVIDIA H100", "9.0", "580.65");
     world.profile(TORCH);
-    for (version, cuda) in [("2.13.0", Some("13.0")), ("2.13.0+cpu", None), ("2.12.0", Some("13.0"))] {
+    for (version, cuda) in [
+        ("2.13.0", Some("13.0")),
+        ("2.13.0+cpu", None),
+        ("2.12.0", Some("13.0")),
+    ] {
         world.add(Wheel::torch(version, cuda));
     }
     let unlabelled = Wheel::torch("2.13.0", None).write(&world.path("elsewhere"));
     world.up().succeeds();
-    let build = || world.python("from torch.version import *; import torch; print(torch.VERSION, cuda)").unwrap();
+    let build = || {
+        world
+            .python("from torch.version import *; import torch; print(torch.VERSION, cuda)")
+            .unwrap()
+    };
     for (intruder, words) in [
         ("torch==2.12.0", "not 2.13.0"),
         ("torch==2.13.0+cpu", "the cpu build"),
@@ -244,14 +323,16 @@ fn nccl_for_another_cuda_installed_over_torchs_and_removed_again() {
     world.add(Wheel::torch("2.13.0", Some("13.0")).requires("nvidia-nccl-cu13"));
     for major in [12, 13] {
         world.add(
-            Wheel::new(&format!("nvidia-nccl-cu{major}"), "2.0").file("nvidia/nccl.py", format!("print({major})")),
+            Wheel::new(&format!("nvidia-nccl-cu{major}"), "2.0")
+                .file("nvidia/nccl.py", format!("print({major})")),
         );
     }
     world.profile(TORCH);
     world.up().succeeds();
-    for (verb, words) in
-        [("install", "was overwritten by nvidia-nccl-cu12"), ("uninstall", "nvidia/nccl.py is missing")]
-    {
+    for (verb, words) in [
+        ("install", "was overwritten by nvidia-nccl-cu12"),
+        ("uninstall", "nvidia/nccl.py is missing"),
+    ] {
         world.pip(&[verb, "nvidia-nccl-cu12"]);
         let _ = fs::remove_dir_all(world.site("nvidia/__pycache__"));
         assert_ne!(world.python("import nvidia.nccl").as_deref(), Some("13"));
@@ -271,13 +352,30 @@ fn damage_through_the_hard_link_is_cleared_from_uvs_cache() {
     world.up_online().succeeds();
     for next_venv in ["venv", "sibling"] {
         world.write(world.site("lib/core.py"), "spoiled");
-        world.run("uv", &["pip", "install", "--python", "venv/bin/python", "--reinstall", "lib"]).succeeds();
+        world
+            .run(
+                "uv",
+                &[
+                    "pip",
+                    "install",
+                    "--python",
+                    "venv/bin/python",
+                    "--reinstall",
+                    "lib",
+                ],
+            )
+            .succeeds();
         assert!(!world.app_works(), "uv alone mended it");
         world.venv = world.path(next_venv);
         world.up_online().succeeds().says("lib/core.py has 7 bytes");
         assert!(world.app_works());
     }
-    assert_eq!(world.run("grep", &["-rlx", "spoiled", "home/.cache/uv"]).stdout, "");
+    assert_eq!(
+        world
+            .run("grep", &["-rlx", "spoiled", "home/.cache/uv"])
+            .stdout,
+        ""
+    );
 }
 
 /// A world whose `lib` is too large to be hashed when it is new, and that wheel.
@@ -305,8 +403,16 @@ fn a_large_file_is_hashed_unless_it_was_just_unpacked() {
         flip_the_middle_byte(&world.site("lib/large.bin"));
         std::fs::remove_dir_all(&world.venv).unwrap();
         world.set("UV_LINK_MODE", mode);
-        world.up_online().succeeds().says("lib/large.bin was changed");
-        assert!(std::fs::read(world.site("lib/large.bin")).unwrap().iter().all(|&byte| byte == 7));
+        world
+            .up_online()
+            .succeeds()
+            .says("lib/large.bin was changed");
+        assert!(
+            std::fs::read(world.site("lib/large.bin"))
+                .unwrap()
+                .iter()
+                .all(|&byte| byte == 7)
+        );
     }
 }
 
@@ -326,10 +432,17 @@ fn a_stray_pth_that_shadows_a_package_is_moved_aside() {
         world.write("checkout/lib.py", "");
         world.write(
             world.site("dev.pth"),
-            format!("import sys; sys.path.insert(0, '{}')", world.path("checkout").display()),
+            format!(
+                "import sys; sys.path.insert(0, '{}')",
+                world.path("checkout").display()
+            ),
         );
     });
-    assert!(output.saved(&world.venv, &world.site("dev.pth")).contains("checkout"));
+    assert!(
+        output
+            .saved(&world.venv, &world.site("dev.pth"))
+            .contains("checkout")
+    );
 }
 
 #[test]
@@ -338,8 +451,16 @@ fn a_stray_module_is_moved_only_where_it_wins() {
     world.add(Wheel::new("single", "1.0").file("one.py", "OK = 1"));
     world.profile("packages = [\"app==1.0\", \"single\"]");
     world.up().succeeds();
-    let harmless = ["lib.py", "mine.py", "extra.pth", "hook.pth"]
-        .map(|name| world.write(world.site(name), if name == "extra.pth" { "/opt/x" } else { "import os" }));
+    let harmless = ["lib.py", "mine.py", "extra.pth", "hook.pth"].map(|name| {
+        world.write(
+            world.site(name),
+            if name == "extra.pth" {
+                "/opt/x"
+            } else {
+                "import os"
+            },
+        )
+    });
     world.write(world.site("one/__init__.py"), "");
     assert_eq!(world.python("from one import OK"), None);
     world
@@ -349,7 +470,9 @@ fn a_stray_module_is_moved_only_where_it_wins() {
         .says("warning: lib.py")
         .says("warning: extra.pth")
         .says("warning: hook.pth");
-    assert!(world.python("from one import OK").is_some() && harmless.iter().all(|file| file.exists()));
+    assert!(
+        world.python("from one import OK").is_some() && harmless.iter().all(|file| file.exists())
+    );
 }
 
 #[test]
@@ -360,7 +483,11 @@ fn a_failed_check_brings_one_deep_audit() {
     world.pip(&["install", "clash"]);
     world.up().succeeds();
     assert!(!world.app_works());
-    let output = world.up_and(&[]).succeeds().says("hashing every file").says("was overwritten by clash");
+    let output = world
+        .up_and(&[])
+        .succeeds()
+        .says("hashing every file")
+        .says("was overwritten by clash");
     assert_eq!(output.ids("checks", "pass"), ["libraries"]);
     assert!(world.app_works());
 }
@@ -371,18 +498,27 @@ fn a_healthy_venv_gives_no_finding() {
     let mut misrecorded = Wheel::new("sloppy", "1.0");
     misrecorded.misrecorded = Some("sloppy/__init__.py");
     world.add(misrecorded);
-    let odd =
-        Wheel::new("odd", "1.0").file("odd/_vendor/x-1.dist-info/RECORD", "gone.py,,\n").file("odd/a,b \"c\".txt", "");
+    let odd = Wheel::new("odd", "1.0")
+        .file("odd/_vendor/x-1.dist-info/RECORD", "gone.py,,\n")
+        .file("odd/a,b \"c\".txt", "");
     world.add(
-        odd.file("odd-1.0.data/data/share/odd.txt", "").file("odd-1.0.data/headers/odd.h", "").file("both.py", "1"),
+        odd.file("odd-1.0.data/data/share/odd.txt", "")
+            .file("odd-1.0.data/headers/odd.h", "")
+            .file("both.py", "1"),
     );
     world.add(Wheel::new("twin", "1.0").file("both.py", "22"));
     world.profile("packages = [\"odd\", \"twin\", \"sloppy\"]");
-    world.up_and(&[]).succeeds().says("does not match its own RECORD");
+    world
+        .up_and(&[])
+        .succeeds()
+        .says("does not match its own RECORD");
     world.venv = world.path("sibling");
     world.up().succeeds();
     world.venv = world.path("venv");
-    assert_eq!(world.up().changes_nothing().json()["warnings"], serde_json::json!([]));
+    assert_eq!(
+        world.up().changes_nothing().json()["warnings"],
+        serde_json::json!([])
+    );
     world.up_and(&["--deep"]).changes_nothing();
 }
 
@@ -392,15 +528,25 @@ fn real_bytecode_of_every_python_is_sound() {
         let world = World::new();
         symlink(&python.path, world.path("bin/python")).unwrap();
         let constants = "X = (1j, 2.5, 10**40, -10**40, b'b', 'é', ..., None)\ndef f(a):\n    return a in {1, 2} or a[1:2] or (lambda: a)\n";
-        let library = python.path.ancestors().nth(2).unwrap().join(format!("lib/python3.{}/typing.py", python.minor));
+        let library = python
+            .path
+            .ancestors()
+            .nth(2)
+            .unwrap()
+            .join(format!("lib/python3.{}/typing.py", python.minor));
         world.add(
             Wheel::new("rich", "1.0")
                 .file("rich/constants.py", constants)
                 .file("rich/large.py", fs::read(library).unwrap()),
         );
-        world.profile(&format!("python = \"3.{}\"\npackages = [\"rich\"]", python.minor));
+        world.profile(&format!(
+            "python = \"3.{}\"\npackages = [\"rich\"]",
+            python.minor
+        ));
         world.up().succeeds();
-        world.stdout_of("bin/python", &["-m", "compileall", "-q", "venv/lib"]).unwrap();
+        world
+            .stdout_of("bin/python", &["-m", "compileall", "-q", "venv/lib"])
+            .unwrap();
         world.up().changes_nothing();
     }
 }

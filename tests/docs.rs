@@ -9,13 +9,19 @@ use crate::support::{Output, ROOT, TORCHUP, World};
 #[test]
 fn every_toml_block_is_a_profile() {
     let world = World::new();
-    let pages =
-        torchup_host::files::list(&Path::new(ROOT).join("docs")).into_iter().chain([Path::new(ROOT).join("README.md")]);
+    let pages = torchup_host::files::list(&Path::new(ROOT).join("docs"))
+        .into_iter()
+        .chain([Path::new(ROOT).join("README.md")]);
     let mut blocks = 0;
     for page in pages {
-        for block in std::fs::read_to_string(&page).unwrap().split("```toml\n").skip(1) {
+        for block in std::fs::read_to_string(&page)
+            .unwrap()
+            .split("```toml\n")
+            .skip(1)
+        {
             let file = world.write("profile.toml", block.split("```").next().unwrap());
-            Profile::load(&Origin::File(file)).unwrap_or_else(|error| panic!("{}: {error}", page.display()));
+            Profile::load(&Origin::File(file))
+                .unwrap_or_else(|error| panic!("{}: {error}", page.display()));
             blocks += 1;
         }
     }
@@ -27,12 +33,22 @@ fn assert_keys_match(world: &World, schema: &serde_json::Value, wrap: &dyn Fn(&s
     let file = world.write("profile.toml", wrap("zzz = 1"));
     let error = Profile::load(&Origin::File(file)).unwrap_err();
     let properties = schema["properties"].as_object().unwrap();
-    assert_eq!(error.fix, format!("the keys here are {}", Vec::from_iter(properties.keys().cloned()).join(", ")));
+    assert_eq!(
+        error.fix,
+        format!(
+            "the keys here are {}",
+            Vec::from_iter(properties.keys().cloned()).join(", ")
+        )
+    );
     for (key, value) in properties {
         if value["properties"].is_object() {
-            assert_keys_match(world, value, &|inner| wrap(&format!("{key} = {{ {inner} }}")));
+            assert_keys_match(world, value, &|inner| {
+                wrap(&format!("{key} = {{ {inner} }}"))
+            });
         } else if value["items"]["properties"].is_object() {
-            assert_keys_match(world, &value["items"], &|inner| wrap(&format!("{key} = [{{ {inner} }}]")));
+            assert_keys_match(world, &value["items"], &|inner| {
+                wrap(&format!("{key} = [{{ {inner} }}]"))
+            });
         }
     }
 }
@@ -49,19 +65,34 @@ fn the_schema_has_exactly_the_keys_of_a_profile() {
 #[test]
 fn every_link_leads_to_a_page_and_a_heading() {
     let docs = Path::new(ROOT).join("docs");
-    for page in torchup_host::files::list(&docs).into_iter().chain([Path::new(ROOT).join("README.md")]) {
+    for page in torchup_host::files::list(&docs)
+        .into_iter()
+        .chain([Path::new(ROOT).join("README.md")])
+    {
         let text = std::fs::read_to_string(&page).unwrap();
-        for link in
-            text.split("](").skip(1).filter_map(|rest| rest.split(')').next()).filter(|link| !link.contains(':'))
+        for link in text
+            .split("](")
+            .skip(1)
+            .filter_map(|rest| rest.split(')').next())
+            .filter(|link| !link.contains(':'))
         {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target =
-                if file.is_empty() { Ok(text.clone()) } else { std::fs::read_to_string(page.with_file_name(file)) };
+            let target = if file.is_empty() {
+                Ok(text.clone())
+            } else {
+                std::fs::read_to_string(page.with_file_name(file))
+            };
             let slug = |line: &str| {
-                line.trim_start_matches(['#', ' ']).to_lowercase().replace(' ', "-").replace(['\'', '?', ','], "")
+                line.trim_start_matches(['#', ' '])
+                    .to_lowercase()
+                    .replace(' ', "-")
+                    .replace(['\'', '?', ','], "")
             };
             let has_it = |text: String| {
-                anchor.is_empty() || text.lines().any(|line| line.starts_with('#') && slug(line) == anchor)
+                anchor.is_empty()
+                    || text
+                        .lines()
+                        .any(|line| line.starts_with('#') && slug(line) == anchor)
             };
             assert!(target.is_ok_and(has_it), "{}: {link}", page.display());
         }
@@ -71,13 +102,23 @@ fn every_link_leads_to_a_page_and_a_heading() {
 /// Runs a page's commands as they stand, in the caller's own environment but with a scratch home and no GPU.
 fn run_page(world: &World, page: &str) {
     let text = std::fs::read_to_string(Path::new(ROOT).join("docs").join(page)).unwrap();
-    let blocks: String = text.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next()).collect();
+    let blocks: String = text
+        .split("```sh\n")
+        .skip(1)
+        .filter_map(|rest| rest.split("```").next())
+        .collect();
     assert!(blocks.contains("torchup"), "{page}");
-    let script = format!("PATH={:?}:$HOME/venvs/train/bin:$PATH\n{blocks}", Path::new(TORCHUP).parent().unwrap());
+    let script = format!(
+        "PATH={:?}:$HOME/venvs/train/bin:$PATH\n{blocks}",
+        Path::new(TORCHUP).parent().unwrap()
+    );
     let mut bash = std::process::Command::new("bash");
-    bash.args(["-exc", &script.replace("/opt/conda", "$HOME/venvs/train")]).current_dir(&world.root);
-    bash.env("PATH", torchup_host::dirs::path_with(&world.path("bin"))).env("TORCHUP_SYSROOT", world.path("sysroot"));
-    bash.env("HOME", world.path("home")).env("UV_CACHE_DIR", torchup_provision::uv_cache_dir());
+    bash.args(["-exc", &script.replace("/opt/conda", "$HOME/venvs/train")])
+        .current_dir(&world.root);
+    bash.env("PATH", torchup_host::dirs::path_with(&world.path("bin")))
+        .env("TORCHUP_SYSROOT", world.path("sysroot"));
+    bash.env("HOME", world.path("home"))
+        .env("UV_CACHE_DIR", torchup_provision::uv_cache_dir());
     Output::of(&mut bash).succeeds();
 }
 
@@ -90,13 +131,34 @@ fn full_the_manuals_commands_work() {
     // `job` prints a script for the scheduler that it finds.
     world.script("bin/sbatch", "exit 1");
     world.write("train.py", "import torch; torch.ones(1).cuda()");
-    world.write("pytorch-train-throughput-v2-fp16.csv", ",resnet50\nanother,100\n");
+    world.write(
+        "pytorch-train-throughput-v2-fp16.csv",
+        ",resnet50\nanother,100\n",
+    );
     run_page(&world, "offline.md");
-    world.bash("home/venvs/train/bin/python train.py 2>slurm-1234.out").exits(1);
-    world.bash("tar -xf train.tar wheels && rm -r train.tar home/venvs").succeeds();
-    for page in ["up.md", "checks.md", "doctor.md", "benchmarks.md", "clusters.md"] {
+    world
+        .bash("home/venvs/train/bin/python train.py 2>slurm-1234.out")
+        .exits(1);
+    world
+        .bash("tar -xf train.tar wheels && rm -r train.tar home/venvs")
+        .succeeds();
+    for page in [
+        "up.md",
+        "checks.md",
+        "doctor.md",
+        "benchmarks.md",
+        "clusters.md",
+    ] {
         run_page(&world, page);
     }
-    assert!(std::fs::read_to_string(world.path("report.html")).unwrap().contains("another"));
-    assert!(std::fs::read_to_string(world.path("notebook.md")).unwrap().contains("| train | PASS |"));
+    assert!(
+        std::fs::read_to_string(world.path("report.html"))
+            .unwrap()
+            .contains("another")
+    );
+    assert!(
+        std::fs::read_to_string(world.path("notebook.md"))
+            .unwrap()
+            .contains("| train | PASS |")
+    );
 }

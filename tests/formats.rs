@@ -4,11 +4,34 @@ use crate::support::{Wheel, World, fixture};
 
 #[test]
 fn profile_1_and_host_1() {
-    let (profile, host) = (fixture("formats/profile-1.toml"), fixture("formats/host-1.json"));
-    let args = ["up", "--json", "--profile", profile.to_str().unwrap(), "--host", host.to_str().unwrap()];
-    let plan = World::new().torchup(&args).succeeds().says("NVIDIA GH200 480GB (sm_90").says("rich>=13");
-    assert_eq!(plan.json()["torch"], serde_json::json!({"version": "2.12.0", "build": "cu126", "device": "cuda"}));
-    assert_eq!(plan.ids("steps", "planned").iter().filter(|id| id.starts_with("extension:")).count(), 3);
+    let (profile, host) = (
+        fixture("formats/profile-1.toml"),
+        fixture("formats/host-1.json"),
+    );
+    let args = [
+        "up",
+        "--json",
+        "--profile",
+        profile.to_str().unwrap(),
+        "--host",
+        host.to_str().unwrap(),
+    ];
+    let plan = World::new()
+        .torchup(&args)
+        .succeeds()
+        .says("NVIDIA GH200 480GB (sm_90")
+        .says("rich>=13");
+    assert_eq!(
+        plan.json()["torch"],
+        serde_json::json!({"version": "2.12.0", "build": "cu126", "device": "cuda"})
+    );
+    assert_eq!(
+        plan.ids("steps", "planned")
+            .iter()
+            .filter(|id| id.starts_with("extension:"))
+            .count(),
+        3
+    );
 }
 
 #[test]
@@ -17,9 +40,19 @@ fn receipt_1_gives_back_its_profile_and_its_versions() {
     world.add(Wheel::lib("2.0"));
     world.pip(&["uninstall", "lib"]);
     std::fs::remove_file(world.path("venv.freeze.txt")).unwrap();
-    world.write("venv/.torchup/receipt.json", std::fs::read(fixture("formats/receipt-1.json")).unwrap());
+    world.write(
+        "venv/.torchup/receipt.json",
+        std::fs::read(fixture("formats/receipt-1.json")).unwrap(),
+    );
     world
-        .torchup(&["up", "--venv", "venv", "--offline", "--wheelhouse", "wheels"])
+        .torchup(&[
+            "up",
+            "--venv",
+            "venv",
+            "--offline",
+            "--wheelhouse",
+            "wheels",
+        ])
         .succeeds()
         .says("/home/user/train.toml is gone");
     assert!(world.app_works());
@@ -37,9 +70,15 @@ fn a_receipt_from_a_later_release_is_not_overwritten() {
 fn receipt_1_gives_back_its_container() {
     let mut world = World::new();
     world.set("PATH", world.path("bin"));
-    world.write("venv/.torchup/receipt.json", std::fs::read(fixture("formats/receipt-1-container.json")).unwrap());
+    world.write(
+        "venv/.torchup/receipt.json",
+        std::fs::read(fixture("formats/receipt-1-container.json")).unwrap(),
+    );
     let output = world.torchup(&["run", "--json", "--venv", "venv", "--", "python"]);
-    output.fails(3, "no-container-engine").says("registry.example/torch:25.08").says("no podman");
+    output
+        .fails(3, "no-container-engine")
+        .says("registry.example/torch:25.08")
+        .says("no podman");
 }
 
 #[test]
@@ -47,7 +86,17 @@ fn lock_1_and_bundle_1() {
     let (world, bundle) = (World::new(), fixture("formats/bundle-1"));
     for (flag, path) in [("--lock", bundle.join("pylock.toml")), ("--bundle", bundle)] {
         let host = fixture("formats/host-1.json");
-        let plan = world.torchup(&["up", "--json", "--host", host.to_str().unwrap(), flag, path.to_str().unwrap()]);
-        assert_eq!(plan.succeeds().says("app").json()["torch"]["build"], "cu126");
+        let plan = world.torchup(&[
+            "up",
+            "--json",
+            "--host",
+            host.to_str().unwrap(),
+            flag,
+            path.to_str().unwrap(),
+        ]);
+        assert_eq!(
+            plan.succeeds().says("app").json()["torch"]["build"],
+            "cu126"
+        );
     }
 }

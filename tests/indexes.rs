@@ -6,10 +6,18 @@ use crate::support::{Server, Wheel, World, closed_port};
 fn a_refusing_index_fails_with_the_cause_and_a_log() {
     let world = World::new();
     world.add_app();
-    let output = world.up_online().fails(3, "index-unreachable").says("Connection refused");
+    let output = world
+        .up_online()
+        .fails(3, "index-unreachable")
+        .says("Connection refused");
     assert_eq!(output.ids("steps", "failed"), ["packages"]);
     let log = output.json()["error"]["log"].as_str().unwrap().to_owned();
-    assert!(output.stderr.contains(&log) && std::fs::read_to_string(log).unwrap().contains(closed_port()));
+    assert!(
+        output.stderr.contains(&log)
+            && std::fs::read_to_string(log)
+                .unwrap()
+                .contains(closed_port())
+    );
 }
 
 #[test]
@@ -17,14 +25,23 @@ fn a_silent_index_is_given_up_on() {
     let mut world = World::new();
     world.add_app();
     let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
-    world.set("UV_DEFAULT_INDEX", format!("http://{}", silent.local_addr().unwrap()));
-    world.up_online().fails(3, "index-unreachable").says("timed out");
+    world.set(
+        "UV_DEFAULT_INDEX",
+        format!("http://{}", silent.local_addr().unwrap()),
+    );
+    world
+        .up_online()
+        .fails(3, "index-unreachable")
+        .says("timed out");
 }
 
 #[test]
 fn an_index_in_the_settings_of_uv_or_pip_is_used() {
     for (file, text) in [
-        ("home/.config/uv/uv.toml", "[[index]]\ndefault = true\nurl = \"URL\""),
+        (
+            "home/.config/uv/uv.toml",
+            "[[index]]\ndefault = true\nurl = \"URL\"",
+        ),
         ("pip.conf", "[global]\nindex-url = URL"),
     ] {
         let mut world = World::new();
@@ -58,13 +75,24 @@ fn credentials_work_and_are_never_stored() {
     std::fs::remove_file(world.site("direct/__init__.py")).unwrap();
     texts.push(world.up_online().succeeds().says("restored direct"));
     world.up_online().changes_nothing();
-    world.profile(&format!("packages = [\"gone @ {with_login}/gone-1.0-py3-none-any.whl\"]"));
+    world.profile(&format!(
+        "packages = [\"gone @ {with_login}/gone-1.0-py3-none-any.whl\"]"
+    ));
     texts.push(world.up_online().exits(3));
     world.profile(&format!("packages = [\"bad name @ {with_login}/x.whl\"]"));
     texts.push(world.up_online().exits(2));
 
     assert!(!format!("{texts:?}").contains("hunter2secret"));
-    let grep = world.run("grep", &["-rl", "hunter2secret", "venv", "venv.freeze.txt", "home/.cache/torchup"]);
+    let grep = world.run(
+        "grep",
+        &[
+            "-rl",
+            "hunter2secret",
+            "venv",
+            "venv.freeze.txt",
+            "home/.cache/torchup",
+        ],
+    );
     assert_eq!(grep.exits(1).stdout, "");
 }
 
@@ -74,7 +102,10 @@ fn few_cores_get_few_downloads_at_once_unless_the_user_has_chosen() {
     let world = World::new();
     world.add_app();
     let uv = crate::support::tools::uv();
-    world.script("bin/uv", &format!("echo \"$UV_CONCURRENT_DOWNLOADS\" >\"$HOME/streams\"; exec {uv:?} \"$@\""));
+    world.script(
+        "bin/uv",
+        &format!("echo \"$UV_CONCURRENT_DOWNLOADS\" >\"$HOME/streams\"; exec {uv:?} \"$@\""),
+    );
     let up = "rm -rf venv; taskset -c $(awk '/Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status) \
         torchup up --no-verify --offline --wheelhouse wheels --profile profile.toml --venv venv >/dev/null; cat home/streams";
     let streams = |before: &str| world.bash(&format!("{before}\n{up}")).succeeds().stdout;

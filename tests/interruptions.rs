@@ -11,7 +11,12 @@ const OFFLINE: [&str; 4] = ["--no-verify", "--offline", "--wheelhouse", "wheels"
 const MODULES: usize = 400;
 
 fn start(world: &World) -> Child {
-    world.up_command(&OFFLINE).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+    world
+        .up_command(&OFFLINE)
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped())
+        .spawn()
+        .unwrap()
 }
 
 fn send(child: &Child, signal: i32) {
@@ -53,7 +58,8 @@ fn set_up(job: usize) -> World {
         }
         2 => drop(world.pip(&["install", "bulky==2.0"])),
         3 => {
-            std::os::unix::fs::symlink(&tools::other_python().path, world.path("bin/python")).unwrap();
+            std::os::unix::fs::symlink(&tools::other_python().path, world.path("bin/python"))
+                .unwrap();
             world.profile(&profile(tools::other_python().minor));
         }
         _ => {}
@@ -74,7 +80,10 @@ fn after_a_kill_at_any_moment_the_next_run_finishes_the_job() {
     let mut killed = 0;
     for point in 0..kills {
         // Multiples of the golden ratio fill the run evenly, whatever their number.
-        let (job, fraction) = (point % 4, ((point / 4 + 1) as f64 * 0.618_033_988_75).fract());
+        let (job, fraction) = (
+            point % 4,
+            ((point / 4 + 1) as f64 * 0.618_033_988_75).fract(),
+        );
         let world = set_up(job);
         let mut child = start(&world);
         std::thread::sleep(durations[job].mul_f64(fraction));
@@ -90,9 +99,16 @@ fn after_a_kill_at_any_moment_the_next_run_finishes_the_job() {
             "point {point}:\n{}",
             output.stderr
         );
-        assert_eq!(world.python("import mine").is_some(), job > 0, "point {point}");
         assert_eq!(
-            world.run("grep", &["-rqx", "my work", "venv/.torchup"]).status == Some(0),
+            world.python("import mine").is_some(),
+            job > 0,
+            "point {point}"
+        );
+        assert_eq!(
+            world
+                .run("grep", &["-rqx", "my work", "venv/.torchup"])
+                .status
+                == Some(0),
             job == 1,
             "point {point}"
         );
@@ -109,7 +125,13 @@ fn stuck_in_a_build() -> (World, Child, i32) {
     crate::extensions::prepare(&world);
     world.set("BUILD_DELAY", "600");
     let child = start(&world);
-    let builder = || fs::read_to_string(world.path("home/builds")).ok()?.trim().parse().ok();
+    let builder = || {
+        fs::read_to_string(world.path("home/builds"))
+            .ok()?
+            .trim()
+            .parse()
+            .ok()
+    };
     wait_until("the build starts", || builder().is_some());
     let builder = builder().unwrap();
     world.env.remove("BUILD_DELAY");
@@ -119,7 +141,12 @@ fn stuck_in_a_build() -> (World, Child, i32) {
 fn wait_for_end_of(world: &World, pid: i32) {
     let is_gone = || {
         matches!(
-            world.run("ps", &["-o", "stat=", "-p", &pid.to_string()]).stdout.trim().chars().next(),
+            world
+                .run("ps", &["-o", "stat=", "-p", &pid.to_string()])
+                .stdout
+                .trim()
+                .chars()
+                .next(),
             None | Some('Z')
         )
     };
@@ -137,8 +164,12 @@ fn a_signal_ends_the_children_too() {
         assert_eq!(output.status.signal(), Some(signal));
         assert_eq!(Output::from(output).json()["error"]["kind"], "interrupted");
         wait_for_end_of(&world, builder);
-        world.torchup(&["run", "--venv", "venv", "--", "true"]).says("unfinished");
-        world.torchup(&[&["up", "--venv", "venv"], &OFFLINE[..]].concat()).succeeds();
+        world
+            .torchup(&["run", "--venv", "venv", "--", "true"])
+            .says("unfinished");
+        world
+            .torchup(&[&["up", "--venv", "venv"], &OFFLINE[..]].concat())
+            .succeeds();
         assert!(world.python("import tiny").is_some());
     }
 }
@@ -147,10 +178,16 @@ fn a_signal_ends_the_children_too() {
 fn a_second_run_waits_and_says_for_whom() {
     let (world, mut first, _) = stuck_in_a_build();
     let messages = world.path("second.log");
-    let mut second =
-        world.up_command(&OFFLINE).stdout(Stdio::null()).stderr(fs::File::create(&messages).unwrap()).spawn().unwrap();
+    let mut second = world
+        .up_command(&OFFLINE)
+        .stdout(Stdio::null())
+        .stderr(fs::File::create(&messages).unwrap())
+        .spawn()
+        .unwrap();
     let expected = format!("Waiting for process {}", first.id());
-    wait_until("the second run waits", || fs::read_to_string(&messages).unwrap().contains(&expected));
+    wait_until("the second run waits", || {
+        fs::read_to_string(&messages).unwrap().contains(&expected)
+    });
     assert!(second.try_wait().unwrap().is_none());
     send(&first, libc::SIGTERM);
     first.wait().unwrap();
@@ -162,8 +199,15 @@ fn runs_that_start_together_install_once() {
     let world = World::new();
     world.add_app();
     let children: Vec<_> = (0..4).map(|_| start(&world)).collect();
-    let outputs = children.into_iter().map(|child| Output::from(child.wait_with_output().unwrap()).succeeds());
-    assert_eq!(outputs.filter(|output| !output.ids("steps", "changed").is_empty()).count(), 1);
+    let outputs = children
+        .into_iter()
+        .map(|child| Output::from(child.wait_with_output().unwrap()).succeeds());
+    assert_eq!(
+        outputs
+            .filter(|output| !output.ids("steps", "changed").is_empty())
+            .count(),
+        1
+    );
 }
 
 #[test]
@@ -173,8 +217,14 @@ fn a_full_disk_is_named_and_the_next_run_finishes() {
     world.add(Wheel::lib("1.0").file("lib/large.bin", vec![1; 6 << 20]));
     world.write("torch.toml", crate::support::TORCH);
     fs::create_dir(world.path("disk")).unwrap();
-    if world.run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "disk"]).status != Some(0) {
-        return eprintln!("skipped: this system has no user namespaces in which to mount a small disk");
+    if world
+        .run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "disk"])
+        .status
+        != Some(0)
+    {
+        return eprintln!(
+            "skipped: this system has no user namespaces in which to mount a small disk"
+        );
     }
     world.set("TORCHUP", TORCHUP);
     let script = "mount -t tmpfs -o size=4m none disk
@@ -189,6 +239,11 @@ fn a_full_disk_is_named_and_the_next_run_finishes() {
         .says("needs about 7.0 GiB")
         .says("app 1.0 lib 1.0 42");
     for report in ["preflight.json", "full.json"] {
-        assert!(fs::read_to_string(world.path(report)).unwrap().contains("\"kind\": \"disk-full\""), "{report}");
+        assert!(
+            fs::read_to_string(world.path(report))
+                .unwrap()
+                .contains("\"kind\": \"disk-full\""),
+            "{report}"
+        );
     }
 }

@@ -6,13 +6,39 @@ use crate::support::{Output, Server, TORCH, Wheel, World, fixture, tar_gz, tools
 
 fn lock(world: &World, args: &[&str]) -> String {
     world
-        .torchup(&[&["lock", "--profile", "profile.toml", "--venv", "venv", "-o", "pylock.toml"], args].concat())
+        .torchup(
+            &[
+                &[
+                    "lock",
+                    "--profile",
+                    "profile.toml",
+                    "--venv",
+                    "venv",
+                    "-o",
+                    "pylock.toml",
+                ],
+                args,
+            ]
+            .concat(),
+        )
         .succeeds();
     fs::read_to_string(world.path("pylock.toml")).unwrap()
 }
 
 fn up(world: &World, args: &[&str]) -> Output {
-    world.torchup(&[&["up", "--json", "--no-verify", "--venv", world.venv.to_str().unwrap()], args].concat())
+    world.torchup(
+        &[
+            &[
+                "up",
+                "--json",
+                "--no-verify",
+                "--venv",
+                world.venv.to_str().unwrap(),
+            ],
+            args,
+        ]
+        .concat(),
+    )
 }
 
 fn with_index() -> (World, Server) {
@@ -30,11 +56,21 @@ fn a_lock_reproduces_the_venv_and_keeps_it_so() {
     world.pip(&["install", "mine"]);
     world.add(Wheel::lib("2.0"));
     let text = lock(&world, &[]);
-    assert!(!text.contains("hunter22") && !text.contains("ada:"), "{text}");
+    assert!(
+        !text.contains("hunter22") && !text.contains("ada:"),
+        "{text}"
+    );
 
     fs::remove_file(world.path("profile.toml")).unwrap();
-    (world.venv, world.env) =
-        (world.path("second"), world.env.clone().into_iter().chain([("UV_CACHE_DIR".into(), "cold".into())]).collect());
+    (world.venv, world.env) = (
+        world.path("second"),
+        world
+            .env
+            .clone()
+            .into_iter()
+            .chain([("UV_CACHE_DIR".into(), "cold".into())])
+            .collect(),
+    );
     up(&world, &["--lock", "pylock.toml"]).succeeds();
     assert_eq!(world.freeze(), "app==1.0\nlib==1.0\nmine==3.0\n");
     up(&world, &["--lock", "pylock.toml"]).changes_nothing();
@@ -54,13 +90,30 @@ fn a_lock_reproduces_the_venv_and_keeps_it_so() {
 fn a_wrong_hash_is_refused_from_a_warm_cache_too() {
     let (world, _index) = with_index();
     let text = lock(&world, &[]);
-    world.torchup(&["up", "--no-verify", "--lock", "pylock.toml", "--venv", "warm"]).succeeds();
+    world
+        .torchup(&[
+            "up",
+            "--no-verify",
+            "--lock",
+            "pylock.toml",
+            "--venv",
+            "warm",
+        ])
+        .succeeds();
     let at = text.find("sha256 = \"").unwrap() + 10;
-    world.write("pylock.toml", format!("{}{}{}", &text[..at], "0".repeat(64), &text[at + 64..]));
+    world.write(
+        "pylock.toml",
+        format!("{}{}{}", &text[..at], "0".repeat(64), &text[at + 64..]),
+    );
     up(&world, &["--lock", "pylock.toml"]).fails(3, "checksum-mismatch");
     assert!(!world.site("app").exists());
-    world.write("pylock.toml", format!("{}{}", &text[..at], &text[at + 64..]));
-    up(&world, &["--lock", "pylock.toml"]).fails(2, "bad-lock").says("has no SHA-256");
+    world.write(
+        "pylock.toml",
+        format!("{}{}", &text[..at], &text[at + 64..]),
+    );
+    up(&world, &["--lock", "pylock.toml"])
+        .fails(2, "bad-lock")
+        .says("has no SHA-256");
 }
 
 #[test]
@@ -69,8 +122,11 @@ fn a_lock_is_for_one_kind_of_machine() {
     world.set("TORCHUP_TORCH_INDEX", format!("{}/torch", index.url));
     for (name, version) in [("torch", "2.13.0+cu126"), ("torchvision", "0.28.0+cu126")] {
         for arch in ["x86_64", "aarch64"] {
-            let mut wheel =
-                if name == "torch" { Wheel::torch(version, Some("12.6")) } else { Wheel::new(name, version) };
+            let mut wheel = if name == "torch" {
+                Wheel::torch(version, Some("12.6"))
+            } else {
+                Wheel::new(name, version)
+            };
             wheel.tag = format!("py3-none-manylinux_2_28_{arch}");
             wheel.write(&world.path("torch/cu126"));
         }
@@ -79,11 +135,23 @@ fn a_lock_is_for_one_kind_of_machine() {
     world.add(Wheel::app("1.0").requires("torchvision"));
     world.profile(&format!("packages = ['app']\n{TORCH}"));
     let host = |arch: &str| {
-        format!(r#"{{"os": "linux", "arch": "{arch}", "driver": "570.1", "gpus": [{{"arch": "sm_90"}}]}}"#)
+        format!(
+            r#"{{"os": "linux", "arch": "{arch}", "driver": "570.1", "gpus": [{{"arch": "sm_90"}}]}}"#
+        )
     };
-    world.write("other.json", host(if cfg!(target_arch = "x86_64") { "aarch64" } else { "x86_64" }));
+    world.write(
+        "other.json",
+        host(if cfg!(target_arch = "x86_64") {
+            "aarch64"
+        } else {
+            "x86_64"
+        }),
+    );
     let text = lock(&world, &["--host", "other.json"]);
-    assert!(text.contains("0.28.0+cu126") && !text.contains(std::env::consts::ARCH), "{text}");
+    assert!(
+        text.contains("0.28.0+cu126") && !text.contains(std::env::consts::ARCH),
+        "{text}"
+    );
     world.gpu("NVIDIA H100", "9.0", "570.1");
     up(&world, &["--lock", "pylock.toml"]).fails(3, "wrong-platform");
     up(&world, &["--lock", "pylock.toml", "--host", "other.json"]).succeeds();
@@ -91,10 +159,15 @@ fn a_lock_is_for_one_kind_of_machine() {
     world.write("same.json", host(std::env::consts::ARCH));
     lock(&world, &["--host", "same.json"]);
     world.gpu("NVIDIA B200", "10.0", "580.1");
-    up(&world, &["--lock", "pylock.toml"]).fails(3, "wrong-platform").says("not for sm_100");
+    up(&world, &["--lock", "pylock.toml"])
+        .fails(3, "wrong-platform")
+        .says("not for sm_100");
     assert!(!world.venv.exists());
     world.gpu("NVIDIA H100", "9.0", "580.1");
-    assert_eq!(up(&world, &["--lock", "pylock.toml"]).succeeds().json()["torch"]["build"], "cu126");
+    assert_eq!(
+        up(&world, &["--lock", "pylock.toml"]).succeeds().json()["torch"]["build"],
+        "cu126"
+    );
 }
 
 #[test]
@@ -102,12 +175,18 @@ fn an_extensions_source_is_locked_too() {
     let (world, _index) = with_index();
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     crate::support::copy_tree(&fixture("tiny_extension"), &world.path("tiny"));
-    world
-        .write("tiny/pyproject.toml", "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']");
+    world.write(
+        "tiny/pyproject.toml",
+        "[build-system]\nrequires = []\nbuild-backend = 'backend'\nbackend-path = ['.']",
+    );
     world
         .bash("cd tiny; git init -qb main; git add .; git -c user.name=a -c user.email=a@a.example commit -qm one")
         .succeeds();
-    let with_source = |source: &str| world.profile(&format!("{TORCH}[[extension]]\nname = 'tiny'\nsource = {source}"));
+    let with_source = |source: &str| {
+        world.profile(&format!(
+            "{TORCH}[[extension]]\nname = 'tiny'\nsource = {source}"
+        ))
+    };
 
     with_source("{ git = 'tiny', rev = 'main' }");
     lock(&world, &[]);
@@ -115,34 +194,66 @@ fn an_extensions_source_is_locked_too() {
         .bash("cd tiny; echo broken >answer.cpp; git -c user.name=a -c user.email=a@a.example commit -qam two")
         .succeeds();
     up(&world, &["--lock", "pylock.toml"]).succeeds();
-    assert_eq!(world.python("import tiny; print(tiny.ANSWER)").unwrap(), "7");
+    assert_eq!(
+        world.python("import tiny; print(tiny.ANSWER)").unwrap(),
+        "7"
+    );
 
     with_source("{ path = 'tiny' }");
     lock(&world, &[]);
     world.write("tiny/answer.cpp", "edited");
-    up(&world, &["--lock", "pylock.toml"]).fails(3, "checksum-mismatch").says("since it was locked");
+    up(&world, &["--lock", "pylock.toml"])
+        .fails(3, "checksum-mismatch")
+        .says("since it was locked");
 
     with_source("{ package = 'tiny' }");
-    tar_gz(&fixture("tiny_extension"), "tiny-1.0", &world.path("wheels/tiny-1.0.tar.gz"));
+    tar_gz(
+        &fixture("tiny_extension"),
+        "tiny-1.0",
+        &world.path("wheels/tiny-1.0.tar.gz"),
+    );
     lock(&world, &[]);
-    tar_gz(&world.path("tiny"), "tiny-1.0", &world.path("wheels/tiny-1.0.tar.gz"));
+    tar_gz(
+        &world.path("tiny"),
+        "tiny-1.0",
+        &world.path("wheels/tiny-1.0.tar.gz"),
+    );
     up(&world, &["--lock", "pylock.toml"]).fails(3, "checksum-mismatch");
 }
 
 #[test]
 fn bad_locks_and_bad_places_for_one() {
     let (world, _index) = with_index();
-    world.torchup(&["lock", "--json", "--profile", "profile.toml", "-o", "profile.toml"]).fails(2, "bad-arguments");
+    world
+        .torchup(&[
+            "lock",
+            "--json",
+            "--profile",
+            "profile.toml",
+            "-o",
+            "profile.toml",
+        ])
+        .fails(2, "bad-arguments");
     let text = lock(&world, &[]);
     for (bad, words) in [
         (text[..text.len() / 2].to_owned(), "pylock.toml"),
         (text.replace("format = 1", "format = 2"), "later torchup"),
-        (text.replace("app-1.0-py3", "..%2Fapp-1.0-py3"), "not the name of a file"),
+        (
+            text.replace("app-1.0-py3", "..%2Fapp-1.0-py3"),
+            "not the name of a file",
+        ),
         ("lock-version = '1.0'".into(), "no [tool.torchup]"),
     ] {
         world.write("pylock.toml", bad);
-        up(&world, &["--lock", "pylock.toml"]).fails(2, "bad-lock").says(words);
+        up(&world, &["--lock", "pylock.toml"])
+            .fails(2, "bad-lock")
+            .says(words);
     }
-    world.write("pylock.toml", format!("\u{feff}{}", text.replace('\n', "\r\n")));
-    up(&world, &["--lock", "pylock.toml"]).succeeds().says(&format!("Python 3.{}", tools::python().minor));
+    world.write(
+        "pylock.toml",
+        format!("\u{feff}{}", text.replace('\n', "\r\n")),
+    );
+    up(&world, &["--lock", "pylock.toml"])
+        .succeeds()
+        .says(&format!("Python 3.{}", tools::python().minor));
 }

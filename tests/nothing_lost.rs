@@ -7,7 +7,8 @@ use crate::support::{Wheel, World, snapshot, tools};
 
 /// uv builds this with nothing to download.
 pub(crate) const EDITABLE_PROJECT: &str = "[project]\nname = \"project\"\nversion = \"0.1\"\n[build-system]\nrequires = [\"uv_build\"]\nbuild-backend = \"uv_build\"";
-const USERS_THINGS: &str = "import mine, project, loose, native; print(mine.VERSION, project.HOME, native.VERSION)";
+const USERS_THINGS: &str =
+    "import mine, project, loose, native; print(mine.VERSION, project.HOME, native.VERSION)";
 
 /// A package from a wheel that is gone since, one with a wheel for each Python, an editable one, and loose files.
 fn add_users_things(world: &World) {
@@ -21,7 +22,13 @@ fn add_users_things(world: &World) {
     }
     world.write("project/src/project/__init__.py", "HOME = 'checkout'");
     world.write("project/pyproject.toml", EDITABLE_PROJECT);
-    world.pip(&["install", wheel.to_str().unwrap(), "native==1.0", "-e", "project"]);
+    world.pip(&[
+        "install",
+        wheel.to_str().unwrap(),
+        "native==1.0",
+        "-e",
+        "project",
+    ]);
     fs::remove_file(wheel).unwrap();
     world.write(world.site("loose.py"), "");
     world.write(world.site("lib/notes.txt"), "mine");
@@ -30,8 +37,16 @@ fn add_users_things(world: &World) {
 
 #[track_caller]
 fn assert_users_things(world: &World) {
-    assert_eq!(world.python(USERS_THINGS).as_deref(), Some("1.0 checkout 1.0"));
-    assert_eq!(world.python("import lib; print(open(lib.__path__[0] + '/notes.txt').read())").as_deref(), Some("mine"));
+    assert_eq!(
+        world.python(USERS_THINGS).as_deref(),
+        Some("1.0 checkout 1.0")
+    );
+    assert_eq!(
+        world
+            .python("import lib; print(open(lib.__path__[0] + '/notes.txt').read())")
+            .as_deref(),
+        Some("mine")
+    );
     assert!(world.app_works() && world.venv.join("checkpoints/step-9.pt").exists());
     assert_eq!(world.freeze(), world.pip(&["freeze"]).stdout);
     world.up().changes_nothing();
@@ -62,10 +77,24 @@ fn the_users_things_survive_a_change_of_python() {
     world.replace(world.site("lib/core.py"), "my work");
     let other = tools::other_python();
     symlink(&other.path, world.path("bin/python")).unwrap();
-    world.profile(&format!("python = \"3.{}\"\npackages = [\"app==1.0\"]", other.minor));
-    let output = world.up().succeeds().says("carried over mine, native, project");
-    assert_eq!(world.python("import sys; print(sys.version_info.minor)").unwrap(), other.minor.to_string());
-    assert_eq!(output.saved(&world.venv, &world.site("lib/core.py")), "my work");
+    world.profile(&format!(
+        "python = \"3.{}\"\npackages = [\"app==1.0\"]",
+        other.minor
+    ));
+    let output = world
+        .up()
+        .succeeds()
+        .says("carried over mine, native, project");
+    assert_eq!(
+        world
+            .python("import sys; print(sys.version_info.minor)")
+            .unwrap(),
+        other.minor.to_string()
+    );
+    assert_eq!(
+        output.saved(&world.venv, &world.site("lib/core.py")),
+        "my work"
+    );
     assert!(!world.site("").exists());
     assert_users_things(&world);
 }
@@ -75,13 +104,25 @@ fn a_repair_that_cannot_get_its_packages_changes_nothing() {
     let world = World::with_app();
     world.write(
         world.site("lib/core.py"),
-        format!("{}# spoiled\n", fs::read_to_string(world.site("lib/core.py")).unwrap()),
+        format!(
+            "{}# spoiled\n",
+            fs::read_to_string(world.site("lib/core.py")).unwrap()
+        ),
     );
     fs::remove_file(world.path("wheels/lib-1.0-py3-none-any.whl")).unwrap();
     world.add(Wheel::lib("2.0"));
-    let state = || (snapshot(&world.venv.join("lib")), snapshot(&world.venv.join("bin")), world.freeze());
+    let state = || {
+        (
+            snapshot(&world.venv.join("lib")),
+            snapshot(&world.venv.join("bin")),
+            world.freeze(),
+        )
+    };
     let before = state();
-    world.up().fails(3, "package-not-found").says("clean copy of lib 1.0");
+    world
+        .up()
+        .fails(3, "package-not-found")
+        .says("clean copy of lib 1.0");
     assert!(state() == before && world.app_works());
 
     symlink(&tools::other_python().path, world.path("bin/python")).unwrap();
@@ -98,8 +139,14 @@ fn a_package_of_the_users_that_cannot_be_mended_is_only_a_warning() {
     let world = World::with_app();
     add_users_things(&world);
     world.replace(world.site("mine/__init__.py"), "VERSION = 'patched'");
-    world.up().succeeds().says("warning: your own package mine 1.0 is damaged");
-    assert_eq!(world.python("import mine; print(mine.VERSION)").unwrap(), "patched");
+    world
+        .up()
+        .succeeds()
+        .says("warning: your own package mine 1.0 is damaged");
+    assert_eq!(
+        world.python("import mine; print(mine.VERSION)").unwrap(),
+        "patched"
+    );
 }
 
 #[test]
@@ -110,7 +157,10 @@ fn what_the_user_upgrades_or_removes_stays_so() {
     world.add(Wheel::lib("2.0"));
     world.pip(&["install", "lib==2.0"]);
     world.pip(&["uninstall", "native"]);
-    assert_eq!(world.up().succeeds().ids("steps", "changed"), ["freeze", "receipt"]);
+    assert_eq!(
+        world.up().succeeds().ids("steps", "changed"),
+        ["freeze", "receipt"]
+    );
     assert!(world.freeze().contains("lib==2.0") && !world.freeze().contains("native"));
 }
 
@@ -131,8 +181,14 @@ fn a_change_of_profile_applies_just_the_difference() {
     world.up().succeeds();
     world.pip(&["install", "mine"]);
     world.profile("packages = [\"app==1.0\", \"new\"]");
-    world.up().succeeds().says("installed new==1.0; removed old");
-    assert_eq!(world.freeze(), "app==1.0\nbase==1.0\nlib==1.0\nmine==1.0\nnew==1.0\n");
+    world
+        .up()
+        .succeeds()
+        .says("installed new==1.0; removed old");
+    assert_eq!(
+        world.freeze(),
+        "app==1.0\nbase==1.0\nlib==1.0\nmine==1.0\nnew==1.0\n"
+    );
     assert_eq!(snapshot(&world.site("lib-1.0.dist-info")), before);
 }
 
@@ -140,7 +196,9 @@ fn a_change_of_profile_applies_just_the_difference() {
 fn a_venv_made_by_a_script_is_adopted_without_reinstalling() {
     let world = World::new();
     crate::extensions::prepare(&world);
-    world.run("uv", &["venv", "--no-project", "venv"]).succeeds();
+    world
+        .run("uv", &["venv", "--no-project", "venv"])
+        .succeeds();
     world.pip(&["install", "torch"]);
     world.pip(&["install", "--no-build-isolation", "--no-deps", "./tiny"]);
     world.write("venv.freeze.txt", world.pip(&["freeze"]).stdout);
@@ -150,15 +208,29 @@ fn a_venv_made_by_a_script_is_adopted_without_reinstalling() {
     assert_eq!(snapshot(&world.venv.join("lib")), before);
 
     world.gpu("NVIDIA H100", "9.0", "580.65");
-    assert!(world.up().succeeds().ids("steps", "changed").contains(&"extension:tiny".into()));
+    assert!(
+        world
+            .up()
+            .succeeds()
+            .ids("steps", "changed")
+            .contains(&"extension:tiny".into())
+    );
 }
 
 #[test]
 fn a_venv_made_by_the_standard_library_is_adopted() {
     let world = World::new();
     world.add_app();
-    world.run("python3", &["-m", "venv", "--without-pip", "--copies", "venv"]).succeeds();
+    world
+        .run(
+            "python3",
+            &["-m", "venv", "--without-pip", "--copies", "venv"],
+        )
+        .succeeds();
     world.pip(&["install", "app"]);
-    assert_eq!(world.up().succeeds().ids("steps", "changed"), ["freeze", "receipt"]);
+    assert_eq!(
+        world.up().succeeds().ids("steps", "changed"),
+        ["freeze", "receipt"]
+    );
     world.up().changes_nothing();
 }

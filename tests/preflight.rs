@@ -19,14 +19,25 @@ fn gh200_without_a_gpu_downloads_nothing() {
     let mut world = World::new();
     let server = Server::new(&world.root, None);
     std::fs::remove_file(world.path("bin/uv")).unwrap();
-    for name in ["UV_DEFAULT_INDEX", "UV_INSTALLER_GITHUB_BASE_URL", "UV_PYTHON_INSTALL_MIRROR"] {
+    for name in [
+        "UV_DEFAULT_INDEX",
+        "UV_INSTALLER_GITHUB_BASE_URL",
+        "UV_PYTHON_INSTALL_MIRROR",
+    ] {
         world.set(name, &server.url);
     }
     let before = snapshot(&world.root);
-    let output = world.torchup(&["up", "--json", "--track", "gh200"]).fails(3, "no-gpu");
+    let output = world
+        .torchup(&["up", "--json", "--track", "gh200"])
+        .fails(3, "no-gpu");
     assert_eq!(output.ids("steps", "failed"), ["preflight"]);
-    world.torchup(&["up", "--json", "--track", "gh200", "--dry-run"]).fails(3, "no-gpu");
-    assert_eq!((server.requests(), snapshot(&world.root)), (Vec::new(), before));
+    world
+        .torchup(&["up", "--json", "--track", "gh200", "--dry-run"])
+        .fails(3, "no-gpu");
+    assert_eq!(
+        (server.requests(), snapshot(&world.root)),
+        (Vec::new(), before)
+    );
 }
 
 #[test]
@@ -40,7 +51,14 @@ fn all_that_is_missing_is_reported_at_once() {
     let output = world.up().exits(3).says("sudo apt install g++");
     assert_eq!(
         kinds(&output),
-        ["no-gpu", "no-uv", "no-python", "extension-torch-mismatch", "no-compiler", "no-write-access"]
+        [
+            "no-gpu",
+            "no-uv",
+            "no-python",
+            "extension-torch-mismatch",
+            "no-compiler",
+            "no-write-access"
+        ]
     );
 }
 
@@ -54,12 +72,18 @@ fn a_folder_without_write_access_is_refused() {
     if unsafe { libc::geteuid() } == 0 {
         const NOBODY: u32 = 65534;
         crate::support::copy_tree(TORCHUP.as_ref(), &world.path("torchup"));
-        std::fs::set_permissions(&world.root, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
+        std::fs::set_permissions(
+            &world.root,
+            std::os::unix::fs::PermissionsExt::from_mode(0o755),
+        )
+        .unwrap();
         let args: Vec<_> = command.get_args().map(ToOwned::to_owned).collect();
         command = world.command(world.path("torchup"), &[]);
         command.args(args).uid(NOBODY);
     }
-    Output::of(&mut command).fails(3, "no-write-access").says("/usr is not writable");
+    Output::of(&mut command)
+        .fails(3, "no-write-access")
+        .says("/usr is not writable");
 }
 
 #[test]
@@ -73,7 +97,16 @@ fn a_folder_that_is_not_a_venv_is_left_untouched() {
     let before = snapshot(&world.root);
     world.up().fails(2, "not-a-venv");
     assert_eq!(snapshot(&world.root), before);
-    world.torchup(&["up", "--json", "--profile", "profile.toml", "--venv", "venv/thesis.tex"]).fails(2, "not-a-venv");
+    world
+        .torchup(&[
+            "up",
+            "--json",
+            "--profile",
+            "profile.toml",
+            "--venv",
+            "venv/thesis.tex",
+        ])
+        .fails(2, "not-a-venv");
 }
 
 #[test]

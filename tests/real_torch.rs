@@ -11,7 +11,10 @@ pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
         world.script("bin/nvidia-smi", "exit 9");
     }
     let mut command = Command::new(TORCHUP);
-    command.args(args).current_dir(&world.root).env("TORCHUP_SYSROOT", world.path("sysroot"));
+    command
+        .args(args)
+        .current_dir(&world.root)
+        .env("TORCHUP_SYSROOT", world.path("sysroot"));
     command.env("PATH", torchup_host::dirs::path_with(&world.path("bin")));
     command
 }
@@ -19,7 +22,16 @@ pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
 /// `words` are the checks to run, then any flags.
 fn verify(words: &str, variables: &[(&str, &str)]) -> Output {
     let world = World::new();
-    let mut command = torchup(&world, &["verify", "--json", "--venv", venv().to_str().unwrap(), "--only"]);
+    let mut command = torchup(
+        &world,
+        &[
+            "verify",
+            "--json",
+            "--venv",
+            venv().to_str().unwrap(),
+            "--only",
+        ],
+    );
     command.args(words.split(' '));
     if variables.iter().any(|(name, _)| *name == "FAULT") {
         command.env("PYTHONPATH", fixture("faults"));
@@ -35,18 +47,43 @@ fn the_first_command_ended_in_a_venv_that_trains() {
         stdout: std::fs::read_to_string(venv().with_extension("json")).unwrap(),
         stderr: String::new(),
     };
-    assert_eq!((&first.json()["track"], &first.json()["torch"]["version"]), (&"cpu".into(), &"2.13.0".into()));
+    assert_eq!(
+        (&first.json()["track"], &first.json()["torch"]["version"]),
+        (&"cpu".into(), &"2.13.0".into())
+    );
     assert_eq!(
         first.ids("checks", "pass"),
-        ["device", "matmul", "bandwidth", "compile", "grouped_mm", "train", "libraries", "finetune"]
+        [
+            "device",
+            "matmul",
+            "bandwidth",
+            "compile",
+            "grouped_mm",
+            "train",
+            "libraries",
+            "finetune"
+        ]
     );
-    assert_eq!(first.ids("checks", "skip"), ["bf16", "varlen_attn", "grouped_gemm", "native"]);
+    assert_eq!(
+        first.ids("checks", "skip"),
+        ["bf16", "varlen_attn", "grouped_gemm", "native"]
+    );
     // It has been imported and has compiled since.
     let again = Output::of(&mut torchup(
         &World::new(),
-        &["up", "--json", "--no-verify", "--deep", "--venv", venv().to_str().unwrap()],
+        &[
+            "up",
+            "--json",
+            "--no-verify",
+            "--deep",
+            "--venv",
+            venv().to_str().unwrap(),
+        ],
     ));
-    assert_eq!(again.changes_nothing().json()["warnings"], serde_json::json!([]));
+    assert_eq!(
+        again.changes_nothing().json()["warnings"],
+        serde_json::json!([])
+    );
 }
 
 #[test]
@@ -60,19 +97,32 @@ fn each_check_fails_when_its_subject_is_broken() {
         ("bandwidth", "lossy_copy", "differs from its source"),
         ("finetune", "idle_optimiser", "only 0 of"),
         ("finetune", "thawed_base", "1 frozen weight"),
-        ("grouped_mm", "wrong_gradient", "the weight gradient is wrong"),
+        (
+            "grouped_mm",
+            "wrong_gradient",
+            "the weight gradient is wrong",
+        ),
     ] {
         verify(check, &[("FAULT", fault)]).exits(1).says(words);
     }
-    verify("compile", &[("TORCHDYNAMO_DISABLE", "1")]).exits(1).says("made no kernel");
+    verify("compile", &[("TORCHDYNAMO_DISABLE", "1")])
+        .exits(1)
+        .says("made no kernel");
 }
 
 #[test]
 #[ignore = "needs real torch"]
 fn a_crash_a_hang_or_chatter_touches_only_its_own_check() {
-    let crashed = verify("device,train", &[("FAULT", "segfault")]).exits(1).says("SIGSEGV");
+    let crashed = verify("device,train", &[("FAULT", "segfault")])
+        .exits(1)
+        .says("SIGSEGV");
     assert_eq!(crashed.ids("checks", "pass"), ["device"]);
-    verify("train", &[("FAULT", "hang"), ("TORCHUP_CHECK_TIMEOUT", "5")]).exits(1).says("gave no answer in 5 s");
+    verify(
+        "train",
+        &[("FAULT", "hang"), ("TORCHUP_CHECK_TIMEOUT", "5")],
+    )
+    .exits(1)
+    .says("gave no answer in 5 s");
     verify("device", &[("FAULT", "chatter")]).succeeds();
 }
 
@@ -80,7 +130,18 @@ fn a_crash_a_hang_or_chatter_touches_only_its_own_check() {
 #[ignore = "needs real torch"]
 fn a_gpu_track_does_not_pass_on_the_cpu() {
     let (world, python) = (World::new(), venv().join("bin/python"));
-    let mut command = torchup(&world, &["verify", "--json", "--track", "nvidia", "--only", "device,train", "--python"]);
+    let mut command = torchup(
+        &world,
+        &[
+            "verify",
+            "--json",
+            "--track",
+            "nvidia",
+            "--only",
+            "device,train",
+            "--python",
+        ],
+    );
     let output = Output::of(command.arg(python).env("CUDA_VISIBLE_DEVICES", "")).exits(1);
     assert_eq!(output.ids("checks", "pass"), [""; 0]);
 }
@@ -96,30 +157,60 @@ fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
          [verify]\nchecks = [\"mlx\", \"libraries\"]",
         venv().join("bin/python")
     ));
-    let place = ["--json", "--profile", "profile.toml", "--venv", world.venv.to_str().unwrap()];
+    let place = [
+        "--json",
+        "--profile",
+        "profile.toml",
+        "--venv",
+        world.venv.to_str().unwrap(),
+    ];
     // MLX crashes on MPICH's library, which other tests need.
     let no_mpi = [("MLX_MPI_LIBNAME", "none")];
-    let output = Output::of(torchup(&world, &["up"]).args(place).envs(no_mpi)).succeeds().says("on the CPU");
+    let output = Output::of(torchup(&world, &["up"]).args(place).envs(no_mpi))
+        .succeeds()
+        .says("on the CPU");
     assert_eq!(output.ids("checks", "pass"), ["libraries", "mlx"]);
     assert!(!world.freeze().contains("torch") && !world.freeze().contains("transformers"));
 
-    world.write("fault/sitecustomize.py", "import mlx.optimizers as o\no.Adam.update = lambda *args: None");
+    world.write(
+        "fault/sitecustomize.py",
+        "import mlx.optimizers as o\no.Adam.update = lambda *args: None",
+    );
     let mut command = torchup(&world, &["verify", "--only", "mlx"]);
-    Output::of(command.args(place).envs(no_mpi).env("PYTHONPATH", world.path("fault"))).exits(1).says("only 0 of");
+    Output::of(
+        command
+            .args(place)
+            .envs(no_mpi)
+            .env("PYTHONPATH", world.path("fault")),
+    )
+    .exits(1)
+    .says("only 0 of");
 }
 
 #[test]
 #[ignore = "needs real torch"]
 fn sizes_follow_the_flags_the_variables_and_the_memory() {
-    let flags = "matmul,train --steps 3 --size 64 --layers 2 --batch-size 4 --precision bf16 --seed 7";
-    let checks = &verify(flags, &[("GPU_SANITY_N", "1000"), ("FAULT", "little_memory")])
-        .succeeds()
-        .says("at 1/4 of the size")
-        .json()["checks"];
+    let flags =
+        "matmul,train --steps 3 --size 64 --layers 2 --batch-size 4 --precision bf16 --seed 7";
+    let checks = &verify(
+        flags,
+        &[("GPU_SANITY_N", "1000"), ("FAULT", "little_memory")],
+    )
+    .succeeds()
+    .says("at 1/4 of the size")
+    .json()["checks"];
     assert_eq!(checks[0]["metrics"]["size"], 250);
     let train = &checks[1]["metrics"];
-    assert_eq!((&train["parameters"], &train["dtype"]), (&(2 * 65 * 64 + 65).into(), &"bf16".into()));
+    assert_eq!(
+        (&train["parameters"], &train["dtype"]),
+        (&(2 * 65 * 64 + 65).into(), &"bf16".into())
+    );
     assert_eq!(train["losses"].as_array().unwrap().len(), 4);
-    let output = verify("matmul,train --size 262144", &[("GPU_SANITY_SAFETY", "1e9")]).exits(1).says("can be spared");
+    let output = verify(
+        "matmul,train --size 262144",
+        &[("GPU_SANITY_SAFETY", "1e9")],
+    )
+    .exits(1)
+    .says("can be spared");
     assert_eq!(output.json()["checks"][0]["metrics"]["size"], 512);
 }

@@ -34,7 +34,10 @@ fn uv_comes_from_the_users_index() {
     let mut world = without_uv();
     let server = Server::new(&world.root, Some("user:secret"));
     world.set("UV_DEFAULT_INDEX", format!("{}/wheels/", server.url));
-    world.write("home/.netrc", "machine 127.0.0.1 login user password secret");
+    world.write(
+        "home/.netrc",
+        "machine 127.0.0.1 login user password secret",
+    );
     world.up_online().succeeds().says("from the package index");
     assert!(world.app_works());
 }
@@ -66,7 +69,11 @@ fn a_release_archive_with_another_checksum_is_refused() {
 }
 
 fn venv_minor(world: &World) -> u64 {
-    world.python("import sys; print(sys.version_info.minor)").unwrap().parse().unwrap()
+    world
+        .python("import sys; print(sys.version_info.minor)")
+        .unwrap()
+        .parse()
+        .unwrap()
 }
 
 #[test]
@@ -87,7 +94,10 @@ fn python_is_found_under_pyenv_and_conda() {
 fn a_range_takes_the_preferred_version_else_any() {
     let (first, other) = (tools::python().minor, tools::other_python());
     let world = World::new();
-    world.profile(&format!("python = \">=3.10\"\npython_prefer = \"3.{}\"", other.minor));
+    world.profile(&format!(
+        "python = \">=3.10\"\npython_prefer = \"3.{}\"",
+        other.minor
+    ));
     world.up().succeeds();
     assert_eq!(venv_minor(&world), first);
     symlink(&other.path, world.path("bin/python")).unwrap();
@@ -103,7 +113,10 @@ fn a_python_without_headers_is_passed_over() {
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     world.profile(crate::support::TORCH);
     let real = tools::python().path.display();
-    world.script("bin/python3", &format!("'{real}' \"$@\" | sed 's|\"include\": \"|&/absent|'"));
+    world.script(
+        "bin/python3",
+        &format!("'{real}' \"$@\" | sed 's|\"include\": \"|&/absent|'"),
+    );
     world.up().fails(3, "python-headers-missing").says("-dev`");
     symlink(&tools::other_python().path, world.path("bin/python")).unwrap();
     world.up().succeeds();
@@ -117,16 +130,27 @@ fn without_a_python_uv_provides_one() {
     let (mut world, python) = (World::new(), tools::python());
     fs::remove_file(world.path("bin/python3")).unwrap();
     world.profile(&format!("python = \"3.{}\"", python.minor));
-    world.up_online().exits(3).says("could not download Python").says("UV_PYTHON_INSTALL_MIRROR");
+    world
+        .up_online()
+        .exits(3)
+        .says("could not download Python")
+        .says("UV_PYTHON_INSTALL_MIRROR");
 
     let name = format!("python3.{}", python.minor);
-    world.script(&format!("standalone/bin/{name}"), &format!("exec '{}' \"$@\"", python.path.display()));
+    world.script(
+        &format!("standalone/bin/{name}"),
+        &format!("exec '{}' \"$@\"", python.path.display()),
+    );
     symlink(&name, world.path("standalone/bin/python3")).unwrap();
     world.write(
         format!("standalone/lib/{name}/_sysconfigdata__linux_gnu.py"),
         "# system configuration generated and used by the sysconfig module\nbuild_time_vars = {}\n",
     );
-    tar_gz(&world.path("standalone"), "python", &world.path("python.tar.gz"));
+    tar_gz(
+        &world.path("standalone"),
+        "python",
+        &world.path("python.tar.gz"),
+    );
     let server = Server::new(&world.root, None);
     let download = json!({
         "name": "cpython", "arch": {"family": std::env::consts::ARCH, "variant": null}, "os": "linux", "libc": "gnu",
@@ -134,8 +158,17 @@ fn without_a_python_uv_provides_one() {
         "url": format!("{}/python.tar.gz", server.url),
     });
     world.env.remove("UV_PYTHON_INSTALL_MIRROR");
-    world.set("UV_PYTHON_DOWNLOADS_JSON_URL", world.write("downloads.json", json!({"only": download}).to_string()));
-    assert!(world.up_online().succeeds().ids("steps", "changed").contains(&"python".into()));
+    world.set(
+        "UV_PYTHON_DOWNLOADS_JSON_URL",
+        world.write("downloads.json", json!({"only": download}).to_string()),
+    );
+    assert!(
+        world
+            .up_online()
+            .succeeds()
+            .ids("steps", "changed")
+            .contains(&"python".into())
+    );
     assert_eq!(venv_minor(&world), python.minor);
     assert!(!world.path("home/.local/bin").exists());
 }

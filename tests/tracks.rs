@@ -20,32 +20,77 @@ fn each_machine_gets_its_track_and_its_build() {
     let spark = json!({"os": "linux", "arch": "aarch64", "driver": "580.95", "gpus": [{"name": "NVIDIA GB10", "arch": "sm_121"}]});
     let mac = json!({"os": "macos", "arch": "arm64", "os_version": "14.6"});
     for (host, args, track, build, words) in [
-        (&spark, &[][..], "spark", "inherit", "pull nvcr.io/nvidia/pytorch"),
-        (&spark, &["--track", "spark-venv"], "spark-venv", "cu130", "the default index"),
+        (
+            &spark,
+            &[][..],
+            "spark",
+            "inherit",
+            "pull nvcr.io/nvidia/pytorch",
+        ),
+        (
+            &spark,
+            &["--track", "spark-venv"],
+            "spark-venv",
+            "cu130",
+            "the default index",
+        ),
         (&mac, &[], "mac", "mps", "mlx-lm==0.31.3"),
         (&amd("gfx1151"), &[], "rocm", "rocm7.2", "/rocm7.2"),
-        (&amd("gfx942:sramecc+:xnack-"), &["--torch-build", "nightly"], "rocm", "rocm7.2", "/nightly/rocm7.2"),
-        (&amd("gfx1151"), &["--container"], "rocm", "inherit", "rocm/pytorch"),
+        (
+            &amd("gfx942:sramecc+:xnack-"),
+            &["--torch-build", "nightly"],
+            "rocm",
+            "rocm7.2",
+            "/nightly/rocm7.2",
+        ),
+        (
+            &amd("gfx1151"),
+            &["--container"],
+            "rocm",
+            "inherit",
+            "rocm/pytorch",
+        ),
     ] {
         let report = plan(host, args).succeeds().says(words).json();
-        assert_eq!((&report["track"], &report["torch"]["build"]), (&track.into(), &build.into()), "{host}");
+        assert_eq!(
+            (&report["track"], &report["torch"]["build"]),
+            (&track.into(), &build.into()),
+            "{host}"
+        );
     }
 }
 
 #[test]
 fn what_does_not_fit_is_refused_with_the_way_out() {
-    plan(&amd("gfx1031"), &[]).fails(3, "no-torch-build").says("HSA_OVERRIDE_GFX_VERSION=10.3.0");
-    plan(&amd("gfx1151"), &["--track", "nvidia"]).fails(3, "unsupported-gpu").says("--track rocm");
+    plan(&amd("gfx1031"), &[])
+        .fails(3, "no-torch-build")
+        .says("HSA_OVERRIDE_GFX_VERSION=10.3.0");
+    plan(&amd("gfx1151"), &["--track", "nvidia"])
+        .fails(3, "unsupported-gpu")
+        .says("--track rocm");
     plan(&amd("gfx1151"), &["--torch-build", "cu130"]).fails(3, "wrong-torch-build");
-    plan(&json!({"os": "macos", "arch": "arm64", "os_version": "13.7"}), &[]).fails(3, "macos-too-old");
-    plan(&json!({"os": "macos", "arch": "x86_64"}), &[]).fails(3, "no-wheel-for-platform").says("Intel Mac");
+    plan(
+        &json!({"os": "macos", "arch": "arm64", "os_version": "13.7"}),
+        &[],
+    )
+    .fails(3, "macos-too-old");
+    plan(&json!({"os": "macos", "arch": "x86_64"}), &[])
+        .fails(3, "no-wheel-for-platform")
+        .says("Intel Mac");
 
     let mut world = World::new();
     world.amd_gpu(1, 110501, 80, 1, 96);
     world.profile("[torch]\nversion = \"2.9.1\"");
-    world.up_and(&["--dry-run"]).fails(3, "no-torch-build").says("no kernels for gfx1151").says("runs here as rocm7.2");
+    world
+        .up_and(&["--dry-run"])
+        .fails(3, "no-torch-build")
+        .says("no kernels for gfx1151")
+        .says("runs here as rocm7.2");
     world.set("HSA_OVERRIDE_GFX_VERSION", "11.0.0");
-    assert_eq!(world.up_and(&["--dry-run"]).succeeds().json()["torch"]["build"], "rocm6.4");
+    assert_eq!(
+        world.up_and(&["--dry-run"]).succeeds().json()["torch"]["build"],
+        "rocm6.4"
+    );
 }
 
 #[test]
@@ -55,13 +100,24 @@ fn preflight_needs_the_amd_devices_and_the_right_to_open_them() {
     world.run("chmod", &["000", "sysroot/dev/kfd"]).succeeds();
     // Root may open anything, unless it gives that up.
     let is_root = world.run("id", &["-u"]).stdout == "0\n";
-    let unprivileged = if is_root { &["setpriv", "--bounding-set=-dac_override"][..] } else { &[] };
-    let up = || world.run("env", &[unprivileged, &[crate::support::TORCHUP, "up", "--json"]].concat());
-    up().fails(3, "rocm-no-permission").says("sudo usermod -aG ");
+    let unprivileged = if is_root {
+        &["setpriv", "--bounding-set=-dac_override"][..]
+    } else {
+        &[]
+    };
+    let up = || {
+        world.run(
+            "env",
+            &[unprivileged, &[crate::support::TORCHUP, "up", "--json"]].concat(),
+        )
+    };
+    up().fails(3, "rocm-no-permission")
+        .says("sudo usermod -aG ");
     std::fs::remove_file(world.path("sysroot/dev/kfd")).unwrap();
     up().fails(3, "driver-not-loaded").says("/dev/kfd");
     world.write("sysroot/.dockerenv", "");
-    up().fails(3, "rocm-no-permission").says("--device /dev/kfd");
+    up().fails(3, "rocm-no-permission")
+        .says("--device /dev/kfd");
 }
 
 #[test]
@@ -70,7 +126,12 @@ fn rocm_and_its_nightly_bring_their_own_triton_and_nothing_else() {
     world.amd_gpu(1, 110501, 80, 1, 96);
     for (index, torch, triton, vision) in [
         ("whl/rocm7.2", "2.13.0+rocm7.2", "3.7.0", "0.28.0+rocm7.2"),
-        ("whl/nightly/rocm7.2", "2.16.0.dev20261224+rocm7.2", "3.9.0+git1a2b3c", "0.31.0.dev20261224+rocm7.2"),
+        (
+            "whl/nightly/rocm7.2",
+            "2.16.0.dev20261224+rocm7.2",
+            "3.9.0+git1a2b3c",
+            "0.31.0.dev20261224+rocm7.2",
+        ),
     ] {
         let version = format!("__version__ = '{torch}'\ncuda = None\nhip = '7.2.26015'\n");
         let wheels = [
@@ -83,16 +144,24 @@ fn rocm_and_its_nightly_bring_their_own_triton_and_nothing_else() {
             Wheel::new("torchvision", "0.1.6"),
             Wheel::lib("9.0"),
         ];
-        wheels.into_iter().for_each(|wheel| drop(wheel.write(&world.path(index))));
+        wheels
+            .into_iter()
+            .for_each(|wheel| drop(wheel.write(&world.path(index))));
     }
     world.add(Wheel::lib("1.0"));
     world.add(Wheel::lib("2.0rc1"));
     let server = Server::new(&world.root, None);
     world.set("UV_DEFAULT_INDEX", format!("{}/wheels", server.url));
     world.set("TORCHUP_TORCH_INDEX", format!("{}/whl", server.url));
-    world.profile(&format!("packages = [\"torchvision\"]\n{}", crate::support::TORCH));
+    world.profile(&format!(
+        "packages = [\"torchvision\"]\n{}",
+        crate::support::TORCH
+    ));
     for (args, freeze) in [
-        (&[][..], "lib==1.0\ntorch==2.13.0+rocm7.2\ntorchvision==0.28.0+rocm7.2\ntriton-rocm==3.7.0\n"),
+        (
+            &[][..],
+            "lib==1.0\ntorch==2.13.0+rocm7.2\ntorchvision==0.28.0+rocm7.2\ntriton-rocm==3.7.0\n",
+        ),
         (
             &["--torch-build", "nightly"],
             "lib==1.0\ntorch==2.16.0.dev20261224+rocm7.2\ntorchvision==0.31.0.dev20261224+rocm7.2\ntriton-rocm==3.9.0+git1a2b3c\n",
@@ -112,11 +181,24 @@ fn rocm_and_its_nightly_bring_their_own_triton_and_nothing_else() {
 #[test]
 fn every_track_says_where_it_has_run() {
     let world = World::new();
-    let list = world.torchup(&["tracks"]).succeeds().says("checked 2026-09-09; not run on this hardware");
-    assert_eq!(list.stdout.matches(", checked 20").count(), torchup_profile::tracks::names().count());
+    let list = world
+        .torchup(&["tracks"])
+        .succeeds()
+        .says("checked 2026-09-09; not run on this hardware");
+    assert_eq!(
+        list.stdout.matches(", checked 20").count(),
+        torchup_profile::tracks::names().count()
+    );
     let tracks = world.torchup(&["tracks", "--json"]).json();
-    let have_run = tracks["tracks"].as_array().unwrap().iter().filter(|track| track["status"]["ran_on"].is_string());
-    assert_eq!(have_run.map(|track| &track["name"]).collect::<Vec<_>>(), ["cpu", "nvidia"]);
+    let have_run = tracks["tracks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|track| track["status"]["ran_on"].is_string());
+    assert_eq!(
+        have_run.map(|track| &track["name"]).collect::<Vec<_>>(),
+        ["cpu", "nvidia"]
+    );
 }
 
 /// From wheels alone. The default index lacks the ROCm build and NVIDIA's, so there a torch of that release stands in.
@@ -138,9 +220,19 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
     for name in torchup_profile::tracks::names() {
         let profile = Profile::load(&Origin::Track(name.into())).unwrap();
         let torch = format!("torch=={}", profile.torch.unwrap().version.unwrap());
-        let file =
-            world.write("in.txt", profile.packages.iter().fold(torch.clone(), |text, need| format!("{text}\n{need}")));
-        for platform in platforms.iter().find(|(track, _)| *track == name).expect(name).1 {
+        let file = world.write(
+            "in.txt",
+            profile
+                .packages
+                .iter()
+                .fold(torch.clone(), |text, need| format!("{text}\n{need}")),
+        );
+        for platform in platforms
+            .iter()
+            .find(|(track, _)| *track == name)
+            .expect(name)
+            .1
+        {
             let mut command = std::process::Command::new(tools::uv());
             command.args([
                 "pip",
@@ -150,7 +242,9 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
                 "--python-platform",
                 platform,
             ]);
-            Output::of(command.arg(&file).env("MACOSX_DEPLOYMENT_TARGET", "14.0")).succeeds().says(&torch);
+            Output::of(command.arg(&file).env("MACOSX_DEPLOYMENT_TARGET", "14.0"))
+                .succeeds()
+                .says(&torch);
         }
     }
 }

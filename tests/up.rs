@@ -9,9 +9,20 @@ fn masked(world: &World, text: &str) -> String {
     let line = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
         [status, id @ ("preflight" | "uv" | "python"), ..] => format!("  {status} {id} [..]\n"),
         ref words => {
-            let is_time = |word: &&&str| word.strip_suffix('s').is_some_and(|number| number.parse::<f64>().is_ok());
+            let is_time = |word: &&&str| {
+                word.strip_suffix('s')
+                    .is_some_and(|number| number.parse::<f64>().is_ok())
+            };
             let indent = if line.starts_with(' ') { "  " } else { "" };
-            format!("{indent}{}\n", words.iter().filter(|word| !is_time(word)).copied().collect::<Vec<_>>().join(" "))
+            format!(
+                "{indent}{}\n",
+                words
+                    .iter()
+                    .filter(|word| !is_time(word))
+                    .copied()
+                    .collect::<Vec<_>>()
+                    .join(" ")
+            )
         }
     };
     text.lines().map(line).collect()
@@ -21,9 +32,18 @@ fn masked(world: &World, text: &str) -> String {
 fn a_plan_and_a_run_read_as_they_should() {
     let world = World::new();
     world.add_app();
-    let args = ["up", "--profile", "profile.toml", "--offline", "--wheelhouse", "wheels"];
+    let args = [
+        "up",
+        "--profile",
+        "profile.toml",
+        "--offline",
+        "--wheelhouse",
+        "wheels",
+    ];
     let before = snapshot(&world.root);
-    let plan = world.torchup(&[&args[..], &["--dry-run"]].concat()).succeeds();
+    let plan = world
+        .torchup(&[&args[..], &["--dry-run"]].concat())
+        .succeeds();
     assert_eq!(snapshot(&world.root), before);
     insta::assert_snapshot!(masked(&world, &plan.stdout), @"
     Profile profile.toml: a plain venv, without torch
@@ -69,8 +89,12 @@ fn a_second_run_changes_nothing_and_starts_neither_uv_nor_python() {
 #[test]
 fn a_time_that_the_file_system_moved_is_no_reinstall() {
     let world = World::with_app();
-    let installer = fs::File::options().write(true).open(world.site("lib-1.0.dist-info/INSTALLER")).unwrap();
-    let flushed = installer.metadata().unwrap().modified().unwrap() + std::time::Duration::from_millis(1);
+    let installer = fs::File::options()
+        .write(true)
+        .open(world.site("lib-1.0.dist-info/INSTALLER"))
+        .unwrap();
+    let flushed =
+        installer.metadata().unwrap().modified().unwrap() + std::time::Duration::from_millis(1);
     installer.set_modified(flushed).unwrap();
     world.up().changes_nothing();
     world.pip(&["install", "--reinstall", "lib==1.0"]);
@@ -90,14 +114,27 @@ fn the_freeze_file_is_what_uv_would_write() {
 #[test]
 fn the_venv_remembers_its_profile_even_when_the_file_is_gone() {
     let world = World::with_app();
-    let again =
-        || world.torchup(&["up", "--json", "--no-verify", "--venv", "venv", "--offline", "--wheelhouse", "wheels"]);
+    let again = || {
+        world.torchup(&[
+            "up",
+            "--json",
+            "--no-verify",
+            "--venv",
+            "venv",
+            "--offline",
+            "--wheelhouse",
+            "wheels",
+        ])
+    };
     world.add(Wheel::new("extra", "1.0"));
     world.profile("packages = [\"app==1.0\", \"extra\"]");
     again().succeeds().says("installed extra==1.0");
     fs::remove_file(world.path("profile.toml")).unwrap();
     world.pip(&["uninstall", "extra"]);
-    again().succeeds().says("is gone").says("installed extra==1.0");
+    again()
+        .succeeds()
+        .says("is gone")
+        .says("installed extra==1.0");
     again().changes_nothing();
 }
 
@@ -108,7 +145,13 @@ fn paths_with_spaces_and_other_scripts_work() {
     world.set("XDG_CACHE_HOME", world.path("кэш, with spaces"));
     world.add_app();
     fs::rename(world.path("wheels"), world.path("wheel house, é")).unwrap();
-    let up = || crate::support::Output::of(&mut world.up_command(&["--offline", "--wheelhouse", "wheel house, é"]));
+    let up = || {
+        crate::support::Output::of(&mut world.up_command(&[
+            "--offline",
+            "--wheelhouse",
+            "wheel house, é",
+        ]))
+    };
     up().succeeds();
     fs::remove_file(world.site("lib/core.py")).unwrap();
     world.pip(&["uninstall", "app"]);
@@ -121,7 +164,11 @@ fn paths_with_spaces_and_other_scripts_work() {
 #[test]
 fn extras_and_markers_are_followed() {
     let world = World::new();
-    world.add(Wheel::new("base", "1.0").requires("plus; extra == 'more'").requires("absent; sys_platform == 'win32'"));
+    world.add(
+        Wheel::new("base", "1.0")
+            .requires("plus; extra == 'more'")
+            .requires("absent; sys_platform == 'win32'"),
+    );
     world.add(Wheel::new("plus", "1.0"));
     world.profile("packages = [\"base\", \"nowhere; python_version < '3'\"]");
     world.up_and(&[]).succeeds();
@@ -136,10 +183,18 @@ fn a_url_requirement_is_installed_once_and_again_when_it_changes() {
     let world = World::new();
     for version in ["1.0", "2.0"] {
         let wheel = Wheel::new("direct", version).write(&world.path("elsewhere"));
-        world.profile(&format!("packages = [\"direct @ file://{}\"]", wheel.display()));
+        world.profile(&format!(
+            "packages = [\"direct @ file://{}\"]",
+            wheel.display()
+        ));
         world.up().succeeds();
         world.up().changes_nothing();
-        assert_eq!(world.python("import direct; print(direct.VERSION)").unwrap(), version);
+        assert_eq!(
+            world
+                .python("import direct; print(direct.VERSION)")
+                .unwrap(),
+            version
+        );
     }
 }
 
@@ -163,17 +218,34 @@ fn the_users_uv_settings_hold_but_cannot_delete_files() {
 #[test]
 fn a_library_that_does_not_import_or_is_shadowed_fails() {
     let mut world = World::with_app();
-    world.write("app.py", "raise SystemExit('the current folder was on the path')");
+    world.write(
+        "app.py",
+        "raise SystemExit('the current folder was on the path')",
+    );
     world.up_and(&[]).succeeds();
-    world.set("PYTHONPATH", world.write("shadow/app.py", "").parent().unwrap());
-    world.up_and(&[]).exits(1).says("app is imported from").says("PYTHONPATH");
+    world.set(
+        "PYTHONPATH",
+        world.write("shadow/app.py", "").parent().unwrap(),
+    );
+    world
+        .up_and(&[])
+        .exits(1)
+        .says("app is imported from")
+        .says("PYTHONPATH");
 
     let world = World::new();
     world.add(Wheel::new("bad", "1.0").file("bad/__init__.py", "raise OSError('no such device')"));
     world.profile("packages = [\"bad\"]");
-    let output =
-        world.up_and(&[]).exits(1).says("bad does not import: OSError: no such device").says("Every file is intact");
-    assert!(fs::read_to_string(output.json()["log"].as_str().unwrap()).unwrap().contains("Traceback"));
+    let output = world
+        .up_and(&[])
+        .exits(1)
+        .says("bad does not import: OSError: no such device")
+        .says("Every file is intact");
+    assert!(
+        fs::read_to_string(output.json()["log"].as_str().unwrap())
+            .unwrap()
+            .contains("Traceback")
+    );
 }
 
 #[test]
@@ -182,29 +254,51 @@ fn a_torch_that_cannot_train_never_passes() {
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     world.profile(TORCH);
     let output = world.up_and(&[]).exits(1);
-    assert!(output.stderr.lines().next().unwrap().contains("no GPU, so torch will run on the CPU"));
+    assert!(
+        output
+            .stderr
+            .lines()
+            .next()
+            .unwrap()
+            .contains("no GPU, so torch will run on the CPU")
+    );
     assert_eq!(output.ids("checks", "fail"), ["device"]);
-    world.torchup(&["verify", "--json", "--venv", "venv", "--only", "train"]).exits(1);
+    world
+        .torchup(&["verify", "--json", "--venv", "venv", "--only", "train"])
+        .exits(1);
 }
 
 #[test]
 fn run_and_shell_are_inside_the_venv() {
     let mut world = World::with_app();
-    let code = "import os, sys; print(sys.prefix == os.environ['VIRTUAL_ENV'], sys.argv[1:]); sys.exit(7)";
-    let output =
-        world.torchup(&["run", "--venv", "venv", "--", "python", "-c", code, "--json", "a b", "$HOME"]).exits(7);
+    let code =
+        "import os, sys; print(sys.prefix == os.environ['VIRTUAL_ENV'], sys.argv[1:]); sys.exit(7)";
+    let output = world
+        .torchup(&[
+            "run", "--venv", "venv", "--", "python", "-c", code, "--json", "a b", "$HOME",
+        ])
+        .exits(7);
     assert_eq!(output.stdout, "True ['--json', 'a b', '$HOME']\n");
-    world.torchup(&["run", "--json", "--venv", "venv", "--", "no-such-program"]).fails(3, "command-not-found");
-    world.torchup(&["run", "--json", "--", "true"]).fails(3, "no-venv");
+    world
+        .torchup(&["run", "--json", "--venv", "venv", "--", "no-such-program"])
+        .fails(3, "command-not-found");
+    world
+        .torchup(&["run", "--json", "--", "true"])
+        .fails(3, "no-venv");
 
     world.set("SHELL", "/bin/bash");
     let input = fs::File::open(world.write("input", "app")).unwrap();
-    let output =
-        crate::support::Output::of(world.command(crate::support::TORCHUP, &["shell", "--venv", "venv"]).stdin(input));
+    let output = crate::support::Output::of(
+        world
+            .command(crate::support::TORCHUP, &["shell", "--venv", "venv"])
+            .stdin(input),
+    );
     output.succeeds().says("app 1.0 lib 1.0 42");
 
     fs::remove_file(world.venv.join("pyvenv.cfg")).unwrap();
-    world.torchup(&["run", "--json", "--venv", "venv", "--", "python"]).fails(3, "broken-venv");
+    world
+        .torchup(&["run", "--json", "--venv", "venv", "--", "python"])
+        .fails(3, "broken-venv");
 }
 
 #[test]
@@ -216,10 +310,17 @@ fn bad_arguments_exit_2_with_json() {
         &["verify", "--only", "speed"],
         &["up", "--wheelhouse", "nowhere"],
     ] {
-        world.torchup(&[args, &["--json"]].concat()).fails(2, "bad-arguments");
+        world
+            .torchup(&[args, &["--json"]].concat())
+            .fails(2, "bad-arguments");
     }
-    world.up_and(&["--skip", "nothing"]).fails(2, "bad-arguments");
-    world.torchup(&["up", "--json", "--track", "gh20"]).fails(2, "unknown-track").says("did you mean `gh200`?");
+    world
+        .up_and(&["--skip", "nothing"])
+        .fails(2, "bad-arguments");
+    world
+        .torchup(&["up", "--json", "--track", "gh20"])
+        .fails(2, "unknown-track")
+        .says("did you mean `gh200`?");
 }
 
 #[test]
@@ -229,17 +330,40 @@ fn a_closed_pipe_does_not_stop_the_work() {
     let (reader, writer) = std::io::pipe().unwrap();
     drop(reader);
     let mut command = world.up_command(&["--offline", "--wheelhouse", "wheels"]);
-    assert!(command.stdout(writer.try_clone().unwrap()).stderr(writer).status().unwrap().success());
+    assert!(
+        command
+            .stdout(writer.try_clone().unwrap())
+            .stderr(writer)
+            .status()
+            .unwrap()
+            .success()
+    );
     assert!(world.app_works());
 }
 
 #[test]
 fn the_cache_is_shown_and_cleared_and_the_venv_does_not_need_it() {
     let world = World::with_app();
-    world.torchup(&["cache"]).succeeds().says("logs").says("stamps");
-    world.torchup(&["cache", "clear", "--json", "../uv"]).fails(2, "bad-arguments");
-    assert!(world.torchup(&["cache", "clear", "logs", "--json"]).succeeds().json()["freed_bytes"].as_u64() > Some(0));
-    assert!(!world.path("home/.cache/torchup/logs").exists() && world.path("home/.cache/torchup/stamps").exists());
+    world
+        .torchup(&["cache"])
+        .succeeds()
+        .says("logs")
+        .says("stamps");
+    world
+        .torchup(&["cache", "clear", "--json", "../uv"])
+        .fails(2, "bad-arguments");
+    assert!(
+        world
+            .torchup(&["cache", "clear", "logs", "--json"])
+            .succeeds()
+            .json()["freed_bytes"]
+            .as_u64()
+            > Some(0)
+    );
+    assert!(
+        !world.path("home/.cache/torchup/logs").exists()
+            && world.path("home/.cache/torchup/stamps").exists()
+    );
     world.torchup(&["cache", "clear"]).succeeds();
     world.torchup(&["cache"]).says("0 KiB in");
     world.up().changes_nothing();
@@ -250,5 +374,9 @@ fn the_completions_and_the_man_page_know_the_commands() {
     let world = World::new();
     let complete = ". <(torchup generate bash); COMP_WORDS=(torchup doc) COMP_CWORD=1; _torchup torchup doc torchup; echo $COMPREPLY";
     assert_eq!(world.bash(complete).succeeds().stdout, "doctor\n");
-    world.torchup(&["generate", "man"]).succeeds().says(".SH \"TORCHUP BENCH\"").says("wheelhouse");
+    world
+        .torchup(&["generate", "man"])
+        .succeeds()
+        .says(".SH \"TORCHUP BENCH\"")
+        .says("wheelhouse");
 }

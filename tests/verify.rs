@@ -10,31 +10,55 @@ fn verify(world: &World, args: &[&str]) -> Output {
 
 fn with_commands() -> World {
     let world = World::with_app();
-    world.write("team/smoke.py", "import app, sys; print('got', sys.argv[1]); sys.exit(len(sys.argv) - 2)");
-    let command = |id: &str, run: &str| format!("[[verify.command]]\nid = \"{id}\"\nrun = [\"python\", {run}]\n");
+    world.write(
+        "team/smoke.py",
+        "import app, sys; print('got', sys.argv[1]); sys.exit(len(sys.argv) - 2)",
+    );
+    let command = |id: &str, run: &str| {
+        format!("[[verify.command]]\nid = \"{id}\"\nrun = [\"python\", {run}]\n")
+    };
     world.write(
         "team/base.toml",
-        format!("packages = [\"app\"]\n{}", command("smoke", "\"smoke.py\", \"$HOME | <b>\"")),
+        format!(
+            "packages = [\"app\"]\n{}",
+            command("smoke", "\"smoke.py\", \"$HOME | <b>\"")
+        ),
     );
     let own = [
         command("bad", "\"team/smoke.py\", \"a\", \"b\""),
         command("stuck", "\"-c\", \"import time; time.sleep(600)\""),
     ];
-    world.profile(&format!("extends = \"team/base.toml\"\n{}timeout = 1", own.concat()));
+    world.profile(&format!(
+        "extends = \"team/base.toml\"\n{}timeout = 1",
+        own.concat()
+    ));
     world
 }
 
 #[test]
 fn a_profiles_own_commands_are_checks() {
     let world = with_commands();
-    let output =
-        verify(&world, &[]).exits(1).says("got $HOME | <b>").says("exited with status 1").says("no answer in 1 s");
+    let output = verify(&world, &[])
+        .exits(1)
+        .says("got $HOME | <b>")
+        .says("exited with status 1")
+        .says("no answer in 1 s");
     assert_eq!(
         (output.ids("checks", "pass"), output.ids("checks", "fail")),
-        (vec!["libraries".into(), "smoke".into()], vec!["bad".into(), "stuck".into()])
+        (
+            vec!["libraries".into(), "smoke".into()],
+            vec!["bad".into(), "stuck".into()]
+        )
     );
-    assert_eq!(verify(&world, &["--only", "smoke"]).succeeds().ids("checks", "pass"), ["smoke"]);
-    verify(&world, &["--only", "smok"]).fails(2, "bad-arguments").says("did you mean `smoke`?");
+    assert_eq!(
+        verify(&world, &["--only", "smoke"])
+            .succeeds()
+            .ids("checks", "pass"),
+        ["smoke"]
+    );
+    verify(&world, &["--only", "smok"])
+        .fails(2, "bad-arguments")
+        .says("did you mean `smoke`?");
 }
 
 #[test]
@@ -43,7 +67,10 @@ fn a_profile_chooses_its_checks_and_what_it_requires_cannot_be_skipped() {
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     let profile = format!("{TORCH}[verify]\nchecks = [\"libraries\", \"finetune\"]\n");
     world.profile(&profile);
-    let output = world.up_and(&[]).succeeds().says("Training was not checked");
+    let output = world
+        .up_and(&[])
+        .succeeds()
+        .says("Training was not checked");
     assert_eq!(
         (output.ids("checks", "pass"), output.ids("checks", "skip")),
         (vec!["libraries".into()], vec!["finetune".into()])
@@ -66,16 +93,28 @@ fn the_record_is_appended_and_text_stays_text() {
     let world = with_commands();
     let notebook = world.write("notebook.md", "# My runs\n");
     for _ in 0..2 {
-        verify(&world, &["--only", "libraries,smoke", "--record", "notebook.md"]).succeeds();
+        verify(
+            &world,
+            &["--only", "libraries,smoke", "--record", "notebook.md"],
+        )
+        .succeeds();
     }
     let text = fs::read_to_string(notebook).unwrap();
-    assert!(text.starts_with("# My runs\n\n## 20") && text.matches("torchup verify, PASS").count() == 2, "{text}");
     assert!(
-        text.contains("- Versions: app 1.0\n- Container image: none") && text.contains("got $HOME \\| \\<b>"),
+        text.starts_with("# My runs\n\n## 20") && text.matches("torchup verify, PASS").count() == 2,
+        "{text}"
+    );
+    assert!(
+        text.contains("- Versions: app 1.0\n- Container image: none")
+            && text.contains("got $HOME \\| \\<b>"),
         "{text}"
     );
     verify(&world, &["--only", "train", "--record", "notebook.md"]).succeeds();
-    assert!(fs::read_to_string(world.path("notebook.md")).unwrap().contains("torchup verify, SKIP"));
+    assert!(
+        fs::read_to_string(world.path("notebook.md"))
+            .unwrap()
+            .contains("torchup verify, SKIP")
+    );
     verify(&world, &["--record", "nowhere/notebook.md"]).fails(2, "bad-arguments");
 }
 
@@ -83,15 +122,27 @@ fn the_record_is_appended_and_text_stays_text() {
 fn libraries_under_a_namespace_or_installed_as_editable_are_imported_too() {
     let world = World::new();
     world.add(
-        Wheel::new("vendor-tool", "1.0").without_package().file("vendor/tool/__init__.py", "raise OSError('deep')"),
+        Wheel::new("vendor-tool", "1.0")
+            .without_package()
+            .file("vendor/tool/__init__.py", "raise OSError('deep')"),
     );
-    world.write("project/src/project/__init__.py", "raise OSError('editable')");
-    world.write("project/pyproject.toml", crate::nothing_lost::EDITABLE_PROJECT);
+    world.write(
+        "project/src/project/__init__.py",
+        "raise OSError('editable')",
+    );
+    world.write(
+        "project/pyproject.toml",
+        crate::nothing_lost::EDITABLE_PROJECT,
+    );
     world.profile("packages = []");
     world.up().succeeds();
     world.pip(&["install", "-e", "project"]);
     world.profile("packages = [\"vendor-tool\", \"project\"]");
-    world.up_and(&[]).exits(1).says("OSError: deep").says("OSError: editable");
+    world
+        .up_and(&[])
+        .exits(1)
+        .says("OSError: deep")
+        .says("OSError: editable");
 }
 
 #[test]
@@ -101,7 +152,11 @@ fn bad_sizes_are_refused() {
         verify(&world, &[flag]).fails(2, "bad-arguments");
     }
     world.set("GPU_SANITY_SAFETY", "nan");
-    verify(&world, &[]).fails(2, "bad-arguments").says("GPU_SANITY_SAFETY");
+    verify(&world, &[])
+        .fails(2, "bad-arguments")
+        .says("GPU_SANITY_SAFETY");
     world.set("GPU_SANITY_N", "big");
-    verify(&world, &[]).fails(2, "bad-arguments").says("GPU_SANITY_N");
+    verify(&world, &[])
+        .fails(2, "bad-arguments")
+        .says("GPU_SANITY_N");
 }

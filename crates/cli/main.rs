@@ -25,7 +25,9 @@ fn main() -> ExitCode {
     // `run` and `shell` become another program, whose signals are its own.
     if !matches!(cli.command, Command::Run(_) | Command::Shell(_)) {
         let ui = ui.clone();
-        torchup_host::signals::on_interrupt(move |signal| Outcome::interrupted(signal).present(&ui));
+        torchup_host::signals::on_interrupt(move |signal| {
+            Outcome::interrupted(signal).present(&ui)
+        });
     }
     let outcome = match cli.command {
         Command::Up(args) => commands::up(args, &ui),

@@ -20,17 +20,26 @@ pub(crate) struct Outcome {
 
 impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
-        Self { error: Some(error), ..Self::default() }
+        Self {
+            error: Some(error),
+            ..Self::default()
+        }
     }
 }
 
 impl Outcome {
     pub(crate) fn interrupted(signal: &str) -> Self {
-        Error::new("interrupted", format!("interrupted by {signal}"), "run the same command again to finish").into()
+        Error::new(
+            "interrupted",
+            format!("interrupted by {signal}"),
+            "run the same command again to finish",
+        )
+        .into()
     }
 
     pub(crate) fn with(mut self, key: &str, value: impl Serialize) -> Self {
-        self.json.insert(key.into(), serde_json::to_value(value).unwrap_or_default());
+        self.json
+            .insert(key.into(), serde_json::to_value(value).unwrap_or_default());
         self
     }
 
@@ -51,7 +60,12 @@ impl Outcome {
     fn print_json(&self, ui: &Ui) {
         let mut json = Map::from_iter([("format".into(), FORMAT.into())]);
         json.extend(self.json.clone());
-        json.extend(self.error.as_ref().map(|error| ("error".into(), serde_json::to_value(error).unwrap_or_default())));
+        json.extend(self.error.as_ref().map(|error| {
+            (
+                "error".into(),
+                serde_json::to_value(error).unwrap_or_default(),
+            )
+        }));
         ui.json(&json.into());
     }
 
@@ -71,10 +85,22 @@ pub(crate) fn of_usage_error(error: &clap::Error) -> ExitCode {
         return ExitCode::SUCCESS;
     }
     let text = torchup_host::redact(&error.to_string());
-    let ui = Ui::new(std::env::args_os().take_while(|arg| arg != "--").any(|arg| arg == "--json"));
+    let ui = Ui::new(
+        std::env::args_os()
+            .take_while(|arg| arg != "--")
+            .any(|arg| arg == "--json"),
+    );
     ui.status_line(text.trim_end());
-    let message = text.split("\n\n").next().unwrap_or_default().trim_start_matches("error: ");
-    let outcome = Outcome::from(Error::bad_input("bad-arguments", message, "see `torchup --help`"));
+    let message = text
+        .split("\n\n")
+        .next()
+        .unwrap_or_default()
+        .trim_start_matches("error: ");
+    let outcome = Outcome::from(Error::bad_input(
+        "bad-arguments",
+        message,
+        "see `torchup --help`",
+    ));
     outcome.print_json(&ui);
     outcome.exit_code()
 }

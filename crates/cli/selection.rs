@@ -25,13 +25,26 @@ impl Place {
 
     /// The profile on the command line, if there is one.
     pub(crate) fn named_profile(&self) -> Result<Option<Profile>> {
-        let file = self.profile.as_deref().map(|path| Origin::File(dirs::expand_home(path)));
-        self.track.clone().map(Origin::Track).or(file).map(|origin| Profile::load(&origin)).transpose()
+        let file = self
+            .profile
+            .as_deref()
+            .map(|path| Origin::File(dirs::expand_home(path)));
+        self.track
+            .clone()
+            .map(Origin::Track)
+            .or(file)
+            .map(|origin| Profile::load(&origin))
+            .transpose()
     }
 }
 
 impl Selection {
-    pub(crate) fn new(named: Option<Profile>, receipt: Option<Receipt>, host: &Host, ui: &Ui) -> Result<Self> {
+    pub(crate) fn new(
+        named: Option<Profile>,
+        receipt: Option<Receipt>,
+        host: &Host,
+        ui: &Ui,
+    ) -> Result<Self> {
         let plain = |profile| Self {
             profile,
             is_detected: false,
@@ -41,14 +54,22 @@ impl Selection {
         };
         match (named, receipt) {
             (Some(profile), receipt) => {
-                let skipped = receipt.filter(|receipt| receipt.origin == profile.origin).map(|receipt| receipt.skipped);
-                Ok(Self { skipped: skipped.unwrap_or_default(), ..plain(profile) })
+                let skipped = receipt
+                    .filter(|receipt| receipt.origin == profile.origin)
+                    .map(|receipt| receipt.skipped);
+                Ok(Self {
+                    skipped: skipped.unwrap_or_default(),
+                    ..plain(profile)
+                })
             }
             (None, Some(receipt)) => {
                 let profile = match &receipt.origin {
                     _ if receipt.lock.is_some() => receipt.stored_profile()?,
                     Origin::File(path) if Self::is_gone(path) => {
-                        ui.warning(&format!("{} is gone; using the copy of it in the venv", path.display()));
+                        ui.warning(&format!(
+                            "{} is gone; using the copy of it in the venv",
+                            path.display()
+                        ));
                         receipt.stored_profile()?
                     }
                     origin => Profile::load(origin)?,
@@ -60,20 +81,30 @@ impl Selection {
                     ..plain(profile)
                 })
             }
-            (None, None) => {
-                Ok(Self { is_detected: true, ..plain(Profile::load(&Origin::Track(tracks::for_host(host)?.into()))?) })
-            }
+            (None, None) => Ok(Self {
+                is_detected: true,
+                ..plain(Profile::load(&Origin::Track(
+                    tracks::for_host(host)?.into(),
+                ))?)
+            }),
         }
     }
 
     /// A pipe, such as /dev/stdin, is gone once it has been read.
     pub(crate) fn is_gone(file: &Path) -> bool {
-        !file.is_file() || (file.starts_with("/dev") && !file.starts_with("/dev/shm")) || file.starts_with("/proc")
+        !file.is_file()
+            || (file.starts_with("/dev") && !file.starts_with("/dev/shm"))
+            || file.starts_with("/proc")
     }
 
     /// On a cluster's login node, the machine with the GPUs of a compute node, and true.
     pub(crate) fn with_compute_node(&self, host: Host) -> (Host, bool) {
-        match self.profile.cluster.compute_node(&host).filter(|_| self.device(&host) != Some(Device::Cpu)) {
+        match self
+            .profile
+            .cluster
+            .compute_node(&host)
+            .filter(|_| self.device(&host) != Some(Device::Cpu))
+        {
             Some(node) => (node, true),
             None => (host, false),
         }
@@ -89,7 +120,10 @@ impl Selection {
         let what = match (&self.profile.origin, &self.profile.track) {
             (Origin::Track(name), _) => format!("Track {name}"),
             (Origin::File(path), track) => {
-                let base = track.as_ref().map(|track| format!(" on track {track}")).unwrap_or_default();
+                let base = track
+                    .as_ref()
+                    .map(|track| format!(" on track {track}"))
+                    .unwrap_or_default();
                 format!("Profile {}{base}", torchup_host::files::name_of(path))
             }
         };
@@ -105,7 +139,9 @@ impl Selection {
             Some(Device::Cpu) if host.has_no_gpu_hardware() => {
                 "this machine has no GPU, so torch will run on the CPU".into()
             }
-            Some(Device::Cpu) => "torch will run on the CPU, as asked, not on this machine's GPU".into(),
+            Some(Device::Cpu) => {
+                "torch will run on the CPU, as asked, not on this machine's GPU".into()
+            }
             Some(device) if !device.is_in(host) => format!("needs {}", device.hardware()),
             Some(device) if host.gpus.is_empty() => device.hardware().into(),
             Some(_) => host.describe_gpus(),

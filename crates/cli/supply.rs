@@ -11,7 +11,9 @@ use crate::selection::Selection;
 
 impl Supply {
     pub(crate) fn host(&self) -> Result<Host> {
-        self.host.as_deref().map_or_else(|| Ok(torchup_profile::tracks::detect()), Host::from_file)
+        self.host
+            .as_deref()
+            .map_or_else(|| Ok(torchup_profile::tracks::detect()), Host::from_file)
     }
 
     pub(crate) fn wheelhouse(&self) -> Result<Option<PathBuf>> {
@@ -24,7 +26,12 @@ impl Supply {
         Ok(())
     }
 
-    pub(crate) fn request<'a>(&self, selection: &'a Selection, host: &'a Host, venv: &'a Venv) -> Result<Request<'a>> {
+    pub(crate) fn request<'a>(
+        &self,
+        selection: &'a Selection,
+        host: &'a Host,
+        venv: &'a Venv,
+    ) -> Result<Request<'a>> {
         Ok(Request {
             host_is_remote: self.host.is_some(),
             torch_build: selection.torch_build.clone(),
@@ -37,22 +44,36 @@ impl Supply {
 }
 
 fn existing_folder(given: &Path) -> Result<PathBuf> {
-    dirs::expand_home(given).canonicalize().ok().filter(|path| path.is_dir()).ok_or_else(|| {
-        Error::bad_input(
-            "bad-arguments",
-            format!("the wheelhouse {} is not a folder", given.display()),
-            "check its path",
-        )
-    })
+    dirs::expand_home(given)
+        .canonicalize()
+        .ok()
+        .filter(|path| path.is_dir())
+        .ok_or_else(|| {
+            Error::bad_input(
+                "bad-arguments",
+                format!("the wheelhouse {} is not a folder", given.display()),
+                "check its path",
+            )
+        })
 }
 
 fn known_extensions(names: Vec<Name>, profile: &Profile) -> Result<Vec<Name>> {
-    let known: Vec<_> = profile.extensions.iter().map(|extension| &extension.name).collect();
-    let Some(unknown) = names.iter().find(|name| !known.contains(name)) else { return Ok(names) };
+    let known: Vec<_> = profile
+        .extensions
+        .iter()
+        .map(|extension| &extension.name)
+        .collect();
+    let Some(unknown) = names.iter().find(|name| !known.contains(name)) else {
+        return Ok(names);
+    };
     let fix = if known.is_empty() {
         "leave out --skip".into()
     } else {
         format!("it has {}", torchup_host::text::some_of(known, 10, ", "))
     };
-    Err(Error::bad_input("bad-arguments", format!("{} has no extension `{unknown}` to skip", profile.origin), fix))
+    Err(Error::bad_input(
+        "bad-arguments",
+        format!("{} has no extension `{unknown}` to skip", profile.origin),
+        fix,
+    ))
 }

@@ -36,23 +36,57 @@ pub(crate) struct Image {
 
 impl Image {
     /// Not yet known to any engine. Its Python has `wheels` installed.
-    pub(crate) fn lay_out(world: &World, engine: &'static str, python: &tools::Python, wheels: &[Wheel]) -> Self {
+    pub(crate) fn lay_out(
+        world: &World,
+        engine: &'static str,
+        python: &tools::Python,
+        wheels: &[Wheel],
+    ) -> Self {
         // Outside the world, which is mounted.
         let folder = tempfile::tempdir().unwrap().keep();
         let mut command = Command::new("bash");
-        command.args(["-c", LAY_OUT, "-"]).arg(&folder).arg(&python.path).arg(TORCHUP).arg(tools::uv());
+        command
+            .args(["-c", LAY_OUT, "-"])
+            .arg(&folder)
+            .arg(&python.path)
+            .arg(TORCHUP)
+            .arg(tools::uv());
         Output::of(&mut command).succeeds();
-        std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
-        world.install_into(&folder.join(format!("usr/local/lib/python3.{}/site-packages", python.minor)), wheels);
+        std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))
+            .unwrap();
+        world.install_into(
+            &folder.join(format!(
+                "usr/local/lib/python3.{}/site-packages",
+                python.minor
+            )),
+            wheels,
+        );
         let unique = torchup_host::digest::key([world.root.to_str().unwrap()]);
-        Self { name: format!("localhost/torchup-test-{unique}:latest"), folder, engine }
+        Self {
+            name: format!("localhost/torchup-test-{unique}:latest"),
+            folder,
+            engine,
+        }
     }
 
     /// Gives it to the engine, in place of any image of its name.
     pub(crate) fn import(self, world: &World) -> Self {
         self.remove();
-        let script = r#"tar -C "$1" -c . | "$2" import --change 'ENV PATH=/usr/local/bin:/bin' - "$3""#;
-        world.run("sh", &["-c", script, "-", self.folder.to_str().unwrap(), self.engine, &self.name]).succeeds();
+        let script =
+            r#"tar -C "$1" -c . | "$2" import --change 'ENV PATH=/usr/local/bin:/bin' - "$3""#;
+        world
+            .run(
+                "sh",
+                &[
+                    "-c",
+                    script,
+                    "-",
+                    self.folder.to_str().unwrap(),
+                    self.engine,
+                    &self.name,
+                ],
+            )
+            .succeeds();
         self
     }
 
@@ -64,7 +98,13 @@ impl Image {
             std::fs::write(registry.join("v2/app").join(folder).join(&digest), bytes).unwrap();
             digest
         };
-        let layer = Command::new("tar").arg("-C").arg(&self.folder).args(["-c", "."]).output().unwrap().stdout;
+        let layer = Command::new("tar")
+            .arg("-C")
+            .arg(&self.folder)
+            .args(["-c", "."])
+            .output()
+            .unwrap()
+            .stdout;
         let blob = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.docker.{kind}"), "size": bytes.len(), "digest": store("blobs", bytes)});
         let layer = blob("image.rootfs.diff.tar.gzip", &layer);
         let config = json!({
@@ -80,7 +120,9 @@ impl Image {
     }
 
     fn remove(&self) {
-        let _ = Command::new(self.engine).args(["rmi", "--force", &self.name]).output();
+        let _ = Command::new(self.engine)
+            .args(["rmi", "--force", &self.name])
+            .output();
     }
 }
 

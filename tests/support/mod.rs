@@ -41,15 +41,30 @@ impl World {
         }
         symlink(tools::uv(), root.join("bin/uv")).unwrap();
         symlink(&tools::python().path, root.join("bin/python3")).unwrap();
-        let mut world = Self { _folder: folder, venv: root.join("venv"), root, env: BTreeMap::new() };
+        let mut world = Self {
+            _folder: folder,
+            venv: root.join("venv"),
+            root,
+            env: BTreeMap::new(),
+        };
         world.set("HOME", world.path("home"));
         world.set("TORCHUP_SYSROOT", world.path("sysroot"));
-        world.set("PATH", format!("{}:{}", world.path("bin").display(), tools::system_folder().display()));
+        world.set(
+            "PATH",
+            format!(
+                "{}:{}",
+                world.path("bin").display(),
+                tools::system_folder().display()
+            ),
+        );
         world.set("PIP_CONFIG_FILE", "/dev/null");
         world.set("UV_HTTP_RETRIES", "0");
-        for name in
-            ["UV_DEFAULT_INDEX", "UV_INSTALLER_GITHUB_BASE_URL", "UV_PYTHON_INSTALL_MIRROR", "TORCHUP_TORCH_INDEX"]
-        {
+        for name in [
+            "UV_DEFAULT_INDEX",
+            "UV_INSTALLER_GITHUB_BASE_URL",
+            "UV_PYTHON_INSTALL_MIRROR",
+            "TORCHUP_TORCH_INDEX",
+        ] {
             world.set(name, closed_port());
         }
         world
@@ -70,7 +85,8 @@ impl World {
     }
 
     pub(crate) fn set(&mut self, name: &str, value: impl AsRef<OsStr>) {
-        self.env.insert(name.into(), value.as_ref().to_str().unwrap().into());
+        self.env
+            .insert(name.into(), value.as_ref().to_str().unwrap().into());
     }
 
     pub(crate) fn path(&self, relative: &str) -> PathBuf {
@@ -78,7 +94,12 @@ impl World {
     }
 
     pub(crate) fn site(&self, relative: &str) -> PathBuf {
-        self.venv.join(format!("lib/python3.{}/site-packages", tools::python().minor)).join(relative)
+        self.venv
+            .join(format!(
+                "lib/python3.{}/site-packages",
+                tools::python().minor
+            ))
+            .join(relative)
     }
 
     pub(crate) fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
@@ -99,7 +120,14 @@ impl World {
         let draft = self.write(format!("{path}.draft"), format!("#!/bin/sh\n{body}\n"));
         let script = self.path(path);
         let _ = fs::remove_file(&script);
-        assert!(Command::new("cp").arg(&draft).arg(&script).status().unwrap().success());
+        assert!(
+            Command::new("cp")
+                .arg(&draft)
+                .arg(&script)
+                .status()
+                .unwrap()
+                .success()
+        );
         fs::remove_file(draft).unwrap();
         fs::set_permissions(&script, PermissionsExt::from_mode(0o755)).unwrap();
         script
@@ -116,13 +144,25 @@ impl World {
     /// Runs a script that ends at its first error, with the venv active and `torchup` on PATH.
     pub(crate) fn bash(&self, script: &str) -> Output {
         let folder = Path::new(TORCHUP).parent().unwrap().display();
-        self.run("bash", &["-ec", &format!("PATH='{}/bin':'{folder}':$PATH\n{script}", self.venv.display())])
+        self.run(
+            "bash",
+            &[
+                "-ec",
+                &format!(
+                    "PATH='{}/bin':'{folder}':$PATH\n{script}",
+                    self.venv.display()
+                ),
+            ],
+        )
     }
 
     /// Makes the wheelhouse the default index. `login` is as in "user:password".
     pub(crate) fn serve_wheels(&mut self, login: Option<&str>) -> Server {
         let server = Server::new(&self.root, login);
-        let address = server.url.replace("://", &login.map_or("://".into(), |login| format!("://{login}@")));
+        let address = server.url.replace(
+            "://",
+            &login.map_or("://".into(), |login| format!("://{login}@")),
+        );
         self.set("UV_DEFAULT_INDEX", format!("{address}/wheels"));
         server
     }
@@ -130,7 +170,8 @@ impl World {
     /// A venv that torchup has never seen, and an index with the wheelhouse's packages.
     pub(crate) fn foreign_venv(&mut self, packages: &[&str]) -> Server {
         let server = self.serve_wheels(None);
-        self.run("uv", &["venv", "--python", "python3", "venv"]).succeeds();
+        self.run("uv", &["venv", "--python", "python3", "venv"])
+            .succeeds();
         if !packages.is_empty() {
             self.pip(&[&["install", "--no-deps"], packages].concat());
         }
@@ -150,16 +191,39 @@ impl World {
     /// Installs `wheels` as they are, whatever they require, into a folder that is not the venv.
     pub(crate) fn install_into(&self, folder: &Path, wheels: &[Wheel]) {
         let store = tempfile::tempdir().unwrap();
-        let files: Vec<_> = wheels.iter().map(|wheel| wheel.clone().write(store.path())).collect();
-        let mut command = self.command("uv", &["pip", "install", "--no-deps", "--no-cache", "--reinstall", "--python"]);
+        let files: Vec<_> = wheels
+            .iter()
+            .map(|wheel| wheel.clone().write(store.path()))
+            .collect();
+        let mut command = self.command(
+            "uv",
+            &[
+                "pip",
+                "install",
+                "--no-deps",
+                "--no-cache",
+                "--reinstall",
+                "--python",
+            ],
+        );
         if !files.is_empty() {
-            Output::of(command.arg(&tools::python().path).arg("--target").arg(folder).args(files)).succeeds();
+            Output::of(
+                command
+                    .arg(&tools::python().path)
+                    .arg("--target")
+                    .arg(folder)
+                    .args(files),
+            )
+            .succeeds();
         }
     }
 
     /// Stands in for the hardware: `capability` is as in "9.0".
     pub(crate) fn gpu(&self, name: &str, capability: &str, driver: &str) {
-        self.script("bin/nvidia-smi", &format!("echo '{driver}, 81920, {capability}, 0, Disabled, {name}'"));
+        self.script(
+            "bin/nvidia-smi",
+            &format!("echo '{driver}, 81920, {capability}, 0, Disabled, {name}'"),
+        );
     }
 
     /// `version` is as in 110501 for gfx1151.
@@ -181,7 +245,11 @@ impl World {
 
     pub(crate) fn command(&self, program: impl AsRef<OsStr>, args: &[&str]) -> Command {
         let mut command = Command::new(program);
-        command.args(args).env_clear().envs(&self.env).current_dir(&self.root);
+        command
+            .args(args)
+            .env_clear()
+            .envs(&self.env)
+            .current_dir(&self.root);
         command
     }
 
@@ -195,8 +263,17 @@ impl World {
 
     /// `up --json` with the profile, from the index.
     pub(crate) fn up_command(&self, args: &[&str]) -> Command {
-        let mut command = self
-            .command(TORCHUP, &["up", "--json", "--profile", "profile.toml", "--venv", self.venv.to_str().unwrap()]);
+        let mut command = self.command(
+            TORCHUP,
+            &[
+                "up",
+                "--json",
+                "--profile",
+                "profile.toml",
+                "--venv",
+                self.venv.to_str().unwrap(),
+            ],
+        );
         command.args(args);
         command
     }
@@ -207,7 +284,10 @@ impl World {
 
     /// From the wheelhouse alone, with the checks.
     pub(crate) fn up_and(&self, args: &[&str]) -> Output {
-        Output::of(self.up_command(&["--offline", "--wheelhouse", "wheels"]).args(args))
+        Output::of(
+            self.up_command(&["--offline", "--wheelhouse", "wheels"])
+                .args(args),
+        )
     }
 
     pub(crate) fn up(&self) -> Output {
@@ -217,8 +297,15 @@ impl World {
     /// `uv pip ARGS`, as the user would run it on the venv.
     pub(crate) fn pip(&self, args: &[&str]) -> Output {
         let mut command = self.command("uv", &["pip"]);
-        command.args(args).arg("--python").arg(self.venv.join("bin/python"));
-        command.args(if args[0] == "install" { &["--no-index", "--find-links", "wheels"][..] } else { &[] });
+        command
+            .args(args)
+            .arg("--python")
+            .arg(self.venv.join("bin/python"));
+        command.args(if args[0] == "install" {
+            &["--no-index", "--find-links", "wheels"][..]
+        } else {
+            &[]
+        });
         Output::of(&mut command).succeeds()
     }
 
@@ -228,14 +315,18 @@ impl World {
     }
 
     pub(crate) fn stdout_of(&self, program: &str, args: &[&str]) -> Option<String> {
-        let output =
-            self.command(self.venv.join(program), args).output().ok().filter(|output| output.status.success())?;
+        let output = self
+            .command(self.venv.join(program), args)
+            .output()
+            .ok()
+            .filter(|output| output.status.success())?;
         Some(String::from_utf8(output.stdout).unwrap().trim().into())
     }
 
     /// Whether `app`'s script runs, from this venv, with the right answer and at the first versions.
     pub(crate) fn app_works(&self) -> bool {
-        self.stdout_of("bin/app", &[]) == Some(format!("app 1.0 lib 1.0 42 {}", self.venv.display()))
+        self.stdout_of("bin/app", &[])
+            == Some(format!("app 1.0 lib 1.0 42 {}", self.venv.display()))
     }
 
     pub(crate) fn freeze(&self) -> String {
@@ -245,16 +336,32 @@ impl World {
 
 /// Each path under `folder`, with what changes when it is written or replaced.
 pub(crate) fn snapshot(folder: &Path) -> BTreeMap<PathBuf, (u64, u64, i64, i64)> {
-    let entries =
-        walkdir::WalkDir::new(folder).into_iter().filter_entry(|entry| entry.file_name() != "__pycache__").flatten();
+    let entries = walkdir::WalkDir::new(folder)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "__pycache__")
+        .flatten();
     let stamp = |found: fs::Metadata| {
-        if found.is_dir() { (0, 0, 0, 0) } else { (found.ino(), found.len(), found.mtime(), found.mtime_nsec()) }
+        if found.is_dir() {
+            (0, 0, 0, 0)
+        } else {
+            (found.ino(), found.len(), found.mtime(), found.mtime_nsec())
+        }
     };
-    entries.map(|entry| (entry.path().to_owned(), stamp(entry.metadata().unwrap()))).collect()
+    entries
+        .map(|entry| (entry.path().to_owned(), stamp(entry.metadata().unwrap())))
+        .collect()
 }
 
 pub(crate) fn copy_tree(from: &Path, to: &Path) {
-    assert!(Command::new("cp").arg("-a").arg(from).arg(to).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .arg("-a")
+            .arg(from)
+            .arg(to)
+            .status()
+            .unwrap()
+            .success()
+    );
 }
 
 pub(crate) fn fixture(name: &str) -> PathBuf {

@@ -24,24 +24,41 @@ impl Server {
     pub(crate) fn new(root: &Path, login: Option<&str>) -> Self {
         let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
         let requests = Arc::<Mutex<Vec<String>>>::default();
-        let authorization =
-            login.map(|login| format!("Basic {}", base64::engine::general_purpose::STANDARD.encode(login)));
+        let authorization = login.map(|login| {
+            format!(
+                "Basic {}",
+                base64::engine::general_purpose::STANDARD.encode(login)
+            )
+        });
         let (root, listener, seen) = (root.to_owned(), server.clone(), requests.clone());
         std::thread::spawn(move || {
             for request in listener.incoming_requests() {
-                let range = header(&request, "Range").map(|range| format!(" {range}")).unwrap_or_default();
-                seen.lock().unwrap().push(format!("{}{range}", request.url()));
+                let range = header(&request, "Range")
+                    .map(|range| format!(" {range}"))
+                    .unwrap_or_default();
+                seen.lock()
+                    .unwrap()
+                    .push(format!("{}{range}", request.url()));
                 let response = match authorization {
-                    Some(ref wanted) if header(&request, "Authorization").as_ref() != Some(wanted) => {
+                    Some(ref wanted)
+                        if header(&request, "Authorization").as_ref() != Some(wanted) =>
+                    {
                         Response::from_data([]).with_status_code(401)
                     }
                     _ => answer(&root, &request),
                 };
-                let _ = request
-                    .respond(response.with_chunked_threshold(usize::MAX).with_header(field("Connection: close")));
+                let _ = request.respond(
+                    response
+                        .with_chunked_threshold(usize::MAX)
+                        .with_header(field("Connection: close")),
+                );
             }
         });
-        Self { url: format!("http://{}", server.server_addr()), server, requests }
+        Self {
+            url: format!("http://{}", server.server_addr()),
+            server,
+            requests,
+        }
     }
 
     pub(crate) fn requests(&self) -> Vec<String> {
@@ -56,7 +73,11 @@ impl Drop for Server {
 }
 
 fn header(request: &Request, name: &'static str) -> Option<String> {
-    request.headers().iter().find(|header| header.field.equiv(name)).map(|header| header.value.to_string())
+    request
+        .headers()
+        .iter()
+        .find(|header| header.field.equiv(name))
+        .map(|header| header.value.to_string())
 }
 
 fn field(line: &str) -> Header {
@@ -68,8 +89,13 @@ fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> 
     if let Ok(bytes) = std::fs::read(&path) {
         let tag = format!("\"{}\"", hex::encode(Sha256::digest(&bytes)));
         let is_unchanged = header(request, "If-None-Match").as_ref() == Some(&tag);
-        let from = header(request, "Range")
-            .and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse::<usize>().ok());
+        let from = header(request, "Range").and_then(|range| {
+            range
+                .strip_prefix("bytes=")?
+                .strip_suffix('-')?
+                .parse::<usize>()
+                .ok()
+        });
         let response = match from {
             _ if is_unchanged => Response::from_data([]).with_status_code(304),
             Some(from) => Response::from_data(&bytes[from..]).with_status_code(206),
@@ -90,7 +116,10 @@ fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> 
     }
     let start = format!("{}-", files::name_of(&path).replace('-', "_"));
     let link = |file: &PathBuf| {
-        let (name, checksum) = (files::name_of(file), hex::encode(Sha256::digest(std::fs::read(file).unwrap())));
+        let (name, checksum) = (
+            files::name_of(file),
+            hex::encode(Sha256::digest(std::fs::read(file).unwrap())),
+        );
         format!(
             "<a href=\"../{}#sha256={checksum}\" data-requires-python=\"&gt;=3.8\">{name}</a>\n",
             name.replace('+', "%2B")
@@ -102,5 +131,7 @@ fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> 
         .map(link)
         .collect();
     let status = if page.is_empty() { 404 } else { 200 };
-    Response::from_data(page).with_status_code(status).with_header(field("Content-Type: text/html"))
+    Response::from_data(page)
+        .with_status_code(status)
+        .with_header(field("Content-Type: text/html"))
 }

@@ -42,7 +42,8 @@ pub fn models() -> &'static [Model] {
         model: Vec<Model>,
     }
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../../configs/models.toml")).expect("the embedded table is valid")
+        toml::from_str(include_str!("../../../configs/models.toml"))
+            .expect("the embedded table is valid")
     });
     &TABLE.model
 }
@@ -51,9 +52,15 @@ impl Model {
     /// For each GPU.
     pub(crate) fn batch_size(&self, precision: Precision, memory_mib: u64) -> u32 {
         // A card is sold by its rounded size, of which the driver keeps a little.
-        let share = ((memory_mib as f64 / 1024.0).round() - self.fixed_gib) / (REFERENCE_GIB - self.fixed_gib);
-        let size = (f64::from(self.batch[usize::from(precision != Precision::Fp32)]) * share) as u32;
-        if size >= self.multiple { size - size % self.multiple } else { size.max(1) }
+        let share = ((memory_mib as f64 / 1024.0).round() - self.fixed_gib)
+            / (REFERENCE_GIB - self.fixed_gib);
+        let size =
+            (f64::from(self.batch[usize::from(precision != Precision::Fp32)]) * share) as u32;
+        if size >= self.multiple {
+            size - size % self.multiple
+        } else {
+            size.max(1)
+        }
     }
 }
 
@@ -65,7 +72,9 @@ mod tests {
     fn an_80_gb_card_gets_the_reference_sizes_and_others_their_share() {
         let sizes = |mib| {
             Vec::from_iter(
-                super::models().iter().map(|model| [Fp32, Fp16].map(|precision| model.batch_size(precision, mib))),
+                super::models()
+                    .iter()
+                    .map(|model| [Fp32, Fp16].map(|precision| model.batch_size(precision, mib))),
             )
         };
         assert_eq!(sizes(81_559)[..3], [[640, 1280], [172, 320], [64, 112]]);

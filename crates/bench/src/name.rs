@@ -10,11 +10,25 @@ pub(crate) const MARK: &str = "torchup";
 /// `gpu` is `None` on the CPU.
 pub(crate) fn of_row(plan: &Plan, gpu: Option<&Gpu>) -> String {
     let kind = dirs::env_text("NAME_TYPE").unwrap_or(MARK.into());
-    let device = dirs::env_text("NAME_GPU").or(gpu.map(of_gpu)).unwrap_or("CPU".into());
+    let device = dirs::env_text("NAME_GPU")
+        .or(gpu.map(of_gpu))
+        .unwrap_or("CPU".into());
     let host = resources::host_name();
-    let marks = [(!kind.contains(MARK), MARK), (plan.compile, "compiled"), (plan.tiny, "tiny")];
-    let marks: String = marks.iter().filter(|(applies, _)| *applies).map(|(_, mark)| format!("_{mark}")).collect();
-    redact(&format!("{kind}_{}x{device}_{}{marks}_v2", plan.gpus, host.split('.').next().unwrap_or_default()))
+    let marks = [
+        (!kind.contains(MARK), MARK),
+        (plan.compile, "compiled"),
+        (plan.tiny, "tiny"),
+    ];
+    let marks: String = marks
+        .iter()
+        .filter(|(applies, _)| *applies)
+        .map(|(_, mark)| format!("_{mark}"))
+        .collect();
+    redact(&format!(
+        "{kind}_{}x{device}_{}{marks}_v2",
+        plan.gpus,
+        host.split('.').next().unwrap_or_default()
+    ))
 }
 
 /// The type, the memory, and the connection where the name tells it.
@@ -22,19 +36,48 @@ fn of_gpu(gpu: &Gpu) -> String {
     let name = gpu.name.as_deref().unwrap_or("GPU");
     let words: Vec<_> = name
         .split([' ', '-'])
-        .filter(|word| !["NVIDIA", "GeForce", "Tesla", "AMD", "Instinct", "Generation"].contains(word))
+        .filter(|word| {
+            ![
+                "NVIDIA",
+                "GeForce",
+                "Tesla",
+                "AMD",
+                "Instinct",
+                "Generation",
+            ]
+            .contains(word)
+        })
         .collect();
     let is_detail = |word: &&str| {
-        word.ends_with("GB") || ["SXM", "PCI", "HBM", "NVL", "144G"].iter().any(|start| word.starts_with(start))
+        word.ends_with("GB")
+            || ["SXM", "PCI", "HBM", "NVL", "144G"]
+                .iter()
+                .any(|start| word.starts_with(start))
     };
-    let kind: String = words.iter().copied().take_while(|word| !is_detail(word)).collect();
-    let stated = words.iter().find(|word| ["SXM", "PCI", "NVL"].iter().any(|start| word.starts_with(start)));
+    let kind: String = words
+        .iter()
+        .copied()
+        .take_while(|word| !is_detail(word))
+        .collect();
+    let stated = words.iter().find(|word| {
+        ["SXM", "PCI", "NVL"]
+            .iter()
+            .any(|start| word.starts_with(start))
+    });
     // These two name their connection only where it is another.
     let connection = stated
         .map(|word| word.replace("PCIE", "PCIe"))
-        .or(["H100", "H200"].contains(&kind.as_str()).then(|| "SXM".into()));
-    let memory = gpu.memory_mib.map(|mib| format!("{:.0}GB", mib as f64 / 1024.0));
-    [Some(kind), memory, connection].into_iter().flatten().collect::<Vec<_>>().join("_")
+        .or(["H100", "H200"]
+            .contains(&kind.as_str())
+            .then(|| "SXM".into()));
+    let memory = gpu
+        .memory_mib
+        .map(|mib| format!("{:.0}GB", mib as f64 / 1024.0));
+    [Some(kind), memory, connection]
+        .into_iter()
+        .flatten()
+        .collect::<Vec<_>>()
+        .join("_")
 }
 
 #[cfg(test)]

@@ -63,8 +63,12 @@ pub struct Recorder {
 }
 
 fn table_file(folder: &Path, precision: Precision) -> Option<PathBuf> {
-    (precision != Precision::Bf16)
-        .then(|| folder.join(format!("pytorch-train-throughput-v2-{}.csv", precision.as_str())))
+    (precision != Precision::Bf16).then(|| {
+        folder.join(format!(
+            "pytorch-train-throughput-v2-{}.csv",
+            precision.as_str()
+        ))
+    })
 }
 
 impl Recorder {
@@ -86,29 +90,51 @@ impl Recorder {
             format!(
                 "torchup-bench-{}{}.json",
                 now.strftime("%Y%m%d-%H%M%S"),
-                if number > 1 { format!("-{number}") } else { String::new() }
+                if number > 1 {
+                    format!("-{number}")
+                } else {
+                    String::new()
+                }
             )
         };
-        let json_file = (1..).map(|number| folder.join(name(number))).find(|file| !file.exists()).unwrap_or_default();
-        let record = Record { format: FORMAT, date: now.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(), ..record };
-        Ok(Self { record, json_file, tables: Vec::new(), folder: folder.into() })
+        let json_file = (1..)
+            .map(|number| folder.join(name(number)))
+            .find(|file| !file.exists())
+            .unwrap_or_default();
+        let record = Record {
+            format: FORMAT,
+            date: now.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
+            ..record
+        };
+        Ok(Self {
+            record,
+            json_file,
+            tables: Vec::new(),
+            folder: folder.into(),
+        })
     }
 
     pub(crate) fn add(&mut self, measurement: Measurement) -> Result<()> {
         let (precision, model, throughput) = (
             measurement.precision,
             measurement.model.clone(),
-            measurement.figures.as_ref().map(|figures| figures.throughput),
+            measurement
+                .figures
+                .as_ref()
+                .map(|figures| figures.throughput),
         );
         self.record.results.push(measurement);
         let json = redact(&serde_json::to_string_pretty(&self.record).unwrap_or_default()) + "\n";
         files::write_atomically(&self.json_file, json.as_bytes())?;
-        let Some(file) = table_file(&self.folder, precision) else { return Ok(()) };
+        let Some(file) = table_file(&self.folder, precision) else {
+            return Ok(());
+        };
         // Read anew, since another machine may write to the same folder.
         let mut table = Table::read_or_new(&file)?;
         if table.set(&self.record.name, &model, throughput.unwrap_or(0.0)) {
             files::write_atomically(&file, &table.to_bytes())?;
-            self.tables.extend((!self.tables.contains(&file)).then_some(file));
+            self.tables
+                .extend((!self.tables.contains(&file)).then_some(file));
         }
         Ok(())
     }

@@ -14,16 +14,37 @@ use crate::{Measurement, Model, Precision, Record, Recorder, name};
 /// The probe's module, among [`SOURCES`].
 pub const PROBE: &str = "torchup_bench.loop";
 pub const SOURCES: [(&str, &str); 4] = [
-    ("torchup_bench/__init__.py", include_str!("../python/torchup_bench/__init__.py")),
-    ("torchup_bench/decoders.py", include_str!("../python/torchup_bench/decoders.py")),
-    ("torchup_bench/loop.py", include_str!("../python/torchup_bench/loop.py")),
-    ("torchup_bench/models.py", include_str!("../python/torchup_bench/models.py")),
+    (
+        "torchup_bench/__init__.py",
+        include_str!("../python/torchup_bench/__init__.py"),
+    ),
+    (
+        "torchup_bench/decoders.py",
+        include_str!("../python/torchup_bench/decoders.py"),
+    ),
+    (
+        "torchup_bench/loop.py",
+        include_str!("../python/torchup_bench/loop.py"),
+    ),
+    (
+        "torchup_bench/models.py",
+        include_str!("../python/torchup_bench/models.py"),
+    ),
 ];
 const TINY_BATCH: u32 = 4;
 /// Where the GPU does not say, as under MIG.
 const ASSUMED_MIB: u64 = 16 << 10;
 /// The variables that can change a speed.
-const TUNING: [&str; 8] = ["NCCL_", "PYTORCH_", "TORCH_", "TORCHINDUCTOR_", "CUDA_", "CUDNN_", "CUBLAS", "NVIDIA_TF32"];
+const TUNING: [&str; 8] = [
+    "NCCL_",
+    "PYTORCH_",
+    "TORCH_",
+    "TORCHINDUCTOR_",
+    "CUDA_",
+    "CUDNN_",
+    "CUBLAS",
+    "NVIDIA_TF32",
+];
 
 pub struct Plan {
     pub models: Vec<&'static Model>,
@@ -51,7 +72,11 @@ pub struct Subject<'a> {
 }
 
 pub enum Event<'a> {
-    Started { model: &'a str, precision: Precision, batch_size: u32 },
+    Started {
+        model: &'a str,
+        precision: Precision,
+        batch_size: u32,
+    },
     Finished(&'a Measurement),
 }
 
@@ -73,7 +98,12 @@ struct Bench<'a> {
 }
 
 /// An error leaves what had finished in `folder`.
-pub fn run(plan: &Plan, subject: &Subject, folder: &Path, events: &dyn Fn(Event)) -> Result<Recorder> {
+pub fn run(
+    plan: &Plan,
+    subject: &Subject,
+    folder: &Path,
+    events: &dyn Fn(Event),
+) -> Result<Recorder> {
     let name = name::of_row(plan, gpu(subject));
     let record = Record {
         name,
@@ -84,25 +114,43 @@ pub fn run(plan: &Plan, subject: &Subject, folder: &Path, events: &dyn Fn(Event)
         ..Record::default()
     };
     let mut recorder = Recorder::open(folder, record)?;
-    let bench = Bench { plan, subject, events };
-    plan.models.iter().try_for_each(|model| bench.train(model, &mut recorder))?;
+    let bench = Bench {
+        plan,
+        subject,
+        events,
+    };
+    plan.models
+        .iter()
+        .try_for_each(|model| bench.train(model, &mut recorder))?;
     Ok(recorder)
 }
 
 /// The first that is visible.
 fn gpu<'a>(subject: &Subject<'a>) -> Option<&'a Gpu> {
-    let index = std::env::var("CUDA_VISIBLE_DEVICES").ok().and_then(|list| list.split(',').next()?.parse().ok());
-    subject.host.gpus.get(index.unwrap_or(0)).filter(|_| subject.device != Device::Cpu)
+    let index = std::env::var("CUDA_VISIBLE_DEVICES")
+        .ok()
+        .and_then(|list| list.split(',').next()?.parse().ok());
+    subject
+        .host
+        .gpus
+        .get(index.unwrap_or(0))
+        .filter(|_| subject.device != Device::Cpu)
 }
 
 fn environment(subject: &Subject) -> Map<String, Value> {
-    let is_tuning =
-        |name: &String| TUNING.iter().any(|start| name.starts_with(start)) && !torchup_host::is_secret_name(name);
-    let own = std::env::vars_os().filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+    let is_tuning = |name: &String| {
+        TUNING.iter().any(|start| name.starts_with(start)) && !torchup_host::is_secret_name(name)
+    };
+    let own = std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
     let of_profile = subject.profile.public_env().into_iter();
-    let variables: std::collections::BTreeMap<_, _> =
-        of_profile.chain(own).filter(|(name, _)| is_tuning(name)).collect();
-    let limits = torchup_host::GpuState::read().first().and_then(|state| state.power_limit_watts);
+    let variables: std::collections::BTreeMap<_, _> = of_profile
+        .chain(own)
+        .filter(|(name, _)| is_tuning(name))
+        .collect();
+    let limits = torchup_host::GpuState::read()
+        .first()
+        .and_then(|state| state.power_limit_watts);
     let facts = json!({
         "torchup": env!("CARGO_PKG_VERSION"), "host": resources::host_name(), "os": subject.host.os, "arch": subject.host.arch,
         "glibc": subject.host.glibc, "cores": resources::cores(), "driver": subject.host.driver, "gpu": gpu(subject), "power_limit_watts": limits,
@@ -114,11 +162,24 @@ fn environment(subject: &Subject) -> Map<String, Value> {
 impl Bench<'_> {
     /// After a failure a new process takes up what is left, so that nothing of the old one holds memory.
     fn train(&self, model: &Model, recorder: &mut Recorder) -> Result<()> {
-        let mut left: VecDeque<_> =
-            self.plan.precisions.iter().map(|&precision| self.blank(model, precision)).collect();
+        let mut left: VecDeque<_> = self
+            .plan
+            .precisions
+            .iter()
+            .map(|&precision| self.blank(model, precision))
+            .collect();
         while !left.is_empty() {
-            let runs: Vec<_> = left.iter().map(|run| (run.precision, run.batch_size)).collect();
-            let Plan { compile, tiny, seconds, gpus, .. } = self.plan;
+            let runs: Vec<_> = left
+                .iter()
+                .map(|run| (run.precision, run.batch_size))
+                .collect();
+            let Plan {
+                compile,
+                tiny,
+                seconds,
+                gpus,
+                ..
+            } = self.plan;
             let task = json!({"model": model.name, "runs": runs, "compile": compile, "tiny": tiny, "seconds": seconds});
             let (mut stored, mut has_begun) = (Ok(()), false);
             self.announce(left.front());
@@ -129,21 +190,30 @@ impl Bench<'_> {
                 }
                 while let Some(result) = left.front().and_then(|run| self.judge(run, measured)) {
                     left.pop_front();
-                    stored = std::mem::replace(&mut stored, Ok(())).and(self.finish(result, recorder));
+                    stored =
+                        std::mem::replace(&mut stored, Ok(())).and(self.finish(result, recorder));
                     self.announce(left.front());
                 }
             });
             stored?;
-            let error =
-                outcome.err().unwrap_or_else(|| Error::new("step-failed", "its answer makes no sense", "see the log"));
-            if let Some(run) =
-                left.front_mut().filter(|run| has_begun && run.batch_size > 1 && error.kind == "gpu-out-of-memory")
+            let error = outcome.err().unwrap_or_else(|| {
+                Error::new("step-failed", "its answer makes no sense", "see the log")
+            });
+            if let Some(run) = left
+                .front_mut()
+                .filter(|run| has_begun && run.batch_size > 1 && error.kind == "gpu-out-of-memory")
             {
                 (run.batch_size, run.halvings) = (run.batch_size / 2, run.halvings + 1);
                 continue;
             }
             // What fails before its first precision would fail for the others too.
-            for run in left.drain(..if has_begun { left.len().min(1) } else { left.len() }) {
+            for run in left.drain(
+                ..if has_begun {
+                    left.len().min(1)
+                } else {
+                    left.len()
+                },
+            ) {
                 self.finish(
                     Measurement {
                         status: "failed".into(),
@@ -160,26 +230,37 @@ impl Bench<'_> {
 
     fn announce(&self, run: Option<&Measurement>) {
         run.iter().for_each(|run| {
-            (self.events)(Event::Started { model: &run.model, precision: run.precision, batch_size: run.batch_size })
+            (self.events)(Event::Started {
+                model: &run.model,
+                precision: run.precision,
+                batch_size: run.batch_size,
+            })
         });
     }
 
     fn finish(&self, measurement: Measurement, recorder: &mut Recorder) -> Result<()> {
-        recorder.add(measurement.clone()).inspect(|()| (self.events)(Event::Finished(&measurement)))
+        recorder
+            .add(measurement.clone())
+            .inspect(|()| (self.events)(Event::Finished(&measurement)))
     }
 
     fn blank(&self, model: &Model, precision: Precision) -> Measurement {
         let gpu = gpu(self.subject);
         // Unified memory is the system's too, and filling it can freeze the machine.
         let is_unified = gpu.is_some_and(Gpu::has_unified_memory);
-        let memory_mib = gpu.and_then(|gpu| gpu.memory_mib).unwrap_or(ASSUMED_MIB) / if is_unified { 3 } else { 1 };
+        let memory_mib = gpu.and_then(|gpu| gpu.memory_mib).unwrap_or(ASSUMED_MIB)
+            / if is_unified { 3 } else { 1 };
         Measurement {
             model: model.name.clone(),
             precision,
             tf32: precision == Precision::Fp32 && gpu.and_then(Gpu::sm).is_some_and(|sm| sm >= 80),
             status: "ok".into(),
             unit: model.unit.clone(),
-            batch_size: if self.plan.tiny { TINY_BATCH } else { model.batch_size(precision, memory_mib) },
+            batch_size: if self.plan.tiny {
+                TINY_BATCH
+            } else {
+                model.batch_size(precision, memory_mib)
+            },
             halvings: 0,
             figures: None,
             reason: None,
@@ -191,12 +272,20 @@ impl Bench<'_> {
     fn judge(&self, run: &Measurement, measured: &Measured) -> Option<Measurement> {
         let (answer, run) = (measured.get(run.precision.as_str())?, run.clone());
         if let Some(reason) = answer["skipped"].as_str() {
-            return Some(Measurement { status: "skipped".into(), reason: Some(reason.into()), ..run });
+            return Some(Measurement {
+                status: "skipped".into(),
+                reason: Some(reason.into()),
+                ..run
+            });
         }
-        let mut timed = Timed::deserialize(answer).ok().filter(|timed| !timed.step_seconds.is_empty())?;
+        let mut timed = Timed::deserialize(answer)
+            .ok()
+            .filter(|timed| !timed.step_seconds.is_empty())?;
         if !timed.is_finite {
-            let (reason, fix) =
-                ("the loss or its gradients are not finite, so its speed is void", "run `torchup verify`");
+            let (reason, fix) = (
+                "the loss or its gradients are not finite, so its speed is void",
+                "run `torchup verify`",
+            );
             return Some(Measurement {
                 status: "failed".into(),
                 reason: Some(reason.into()),
@@ -205,11 +294,13 @@ impl Bench<'_> {
             });
         }
         timed.step_seconds.sort_by(f64::total_cmp);
-        let percentile =
-            |share: f64| timed.step_seconds[((timed.step_seconds.len() - 1) as f64 * share).round() as usize];
+        let percentile = |share: f64| {
+            timed.step_seconds[((timed.step_seconds.len() - 1) as f64 * share).round() as usize]
+        };
         let samples_per_second = f64::from(run.batch_size) / percentile(0.5);
-        let peak =
-            measured.get("environment").and_then(|environment| speeds::peak_tflops(environment["device"].as_str()?));
+        let peak = measured
+            .get("environment")
+            .and_then(|environment| speeds::peak_tflops(environment["device"].as_str()?));
         let peak = peak
             .filter(|_| !self.plan.tiny && (run.tf32 || run.precision != Precision::Fp32))
             .map(|peak| if run.tf32 { peak / 2.0 } else { peak });
@@ -221,6 +312,9 @@ impl Bench<'_> {
             peak_memory_bytes: timed.peak_memory_bytes,
             mfu: peak.map(|peak| samples_per_second * timed.flops_per_sample / 1e12 / peak),
         };
-        Some(Measurement { figures: Some(figures), ..run })
+        Some(Measurement {
+            figures: Some(figures),
+            ..run
+        })
     }
 }

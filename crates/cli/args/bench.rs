@@ -58,7 +58,10 @@ pub(crate) struct Compare {
 
 fn price(text: &str) -> Result<(String, f64), &'static str> {
     let parsed = text.rsplit_once('=').and_then(|(name, dollars)| {
-        Some((name.to_owned(), dollars.trim().trim_start_matches('$').parse::<f64>().ok()?))
+        Some((
+            name.to_owned(),
+            dollars.trim().trim_start_matches('$').parse::<f64>().ok()?,
+        ))
     });
     parsed
         .filter(|(name, dollars)| !name.is_empty() && dollars.is_normal() && *dollars > 0.0)

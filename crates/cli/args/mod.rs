@@ -37,8 +37,10 @@ pub(crate) struct Cli {
 #[derive(Subcommand)]
 pub(crate) enum Command {
     /// Build or repair the environment, then prove that it trains
-    #[command(after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
-torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels")]
+    #[command(
+        after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
+torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels"
+    )]
     Up(Up),
 
     /// Run the checks on an environment, and change nothing
@@ -48,14 +50,18 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     Verify(Verify),
 
     /// Write the exact environment as a pylock.toml
-    #[command(after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml")]
+    #[command(
+        after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml"
+    )]
     Lock(Export),
     /// Gather all that a machine without a network needs
     #[command(after_help = "Example:\n  torchup bundle --host gh200.json -o train.tar")]
     Bundle(Export),
     /// Print a PBS or Slurm script that checks its GPUs and then runs a command on each
-    #[command(after_help = "Examples:\n  torchup job --nodes 2 --account ABC123 -- python train.py > job.sh\n  \
-        torchup job --nodes 8 --walltime 12:00:00 --submit -- python train.py")]
+    #[command(
+        after_help = "Examples:\n  torchup job --nodes 2 --account ABC123 -- python train.py > job.sh\n  \
+        torchup job --nodes 8 --walltime 12:00:00 --submit -- python train.py"
+    )]
     Job(Job),
     /// Measure what this machine trains per second
     #[command(
@@ -68,10 +74,14 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     )]
     Compare(Compare),
     /// Examine any environment, from the driver up, and change nothing
-    #[command(after_help = "Examples:\n  torchup doctor\n  torchup doctor --python /opt/conda/bin/python --markdown")]
+    #[command(
+        after_help = "Examples:\n  torchup doctor\n  torchup doctor --python /opt/conda/bin/python --markdown"
+    )]
     Doctor(Doctor),
     /// Name the cause of the failure in a log, and its fix
-    #[command(after_help = "Examples:\n  torchup explain slurm-1234.out\n  python train.py 2>&1 | torchup explain")]
+    #[command(
+        after_help = "Examples:\n  torchup explain slurm-1234.out\n  python train.py 2>&1 | torchup explain"
+    )]
     Explain {
         /// The log; - or nothing for standard input
         file: Option<PathBuf>,
@@ -101,7 +111,9 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
         action: Option<CacheAction>,
     },
     /// Print the man page, or the completions for a shell
-    #[command(after_help = "Example:\n  torchup generate bash > ~/.local/share/bash-completion/completions/torchup")]
+    #[command(
+        after_help = "Example:\n  torchup generate bash > ~/.local/share/bash-completion/completions/torchup"
+    )]
     Generate { what: Generated },
 }
 
@@ -145,7 +157,8 @@ pub(crate) struct Run {
 
 /// By the word that a profile has for it.
 fn by_name<T: serde::de::DeserializeOwned>(word: &str) -> Result<T, String> {
-    serde_json::from_value(word.into()).map_err(|error| error.to_string().replace("unknown variant", "there is no"))
+    serde_json::from_value(word.into())
+        .map_err(|error| error.to_string().replace("unknown variant", "there is no"))
 }
 
 #[derive(Subcommand)]

@@ -71,7 +71,23 @@ pub(crate) struct Train {
 }
 
 impl From<Train> for TrainOptions {
-    fn from(Train { steps, size, layers, batch_size, precision, seed }: Train) -> Self {
-        Self { steps, size, layers, batch_size, precision: (precision != "auto").then_some(precision), seed }
+    fn from(
+        Train {
+            steps,
+            size,
+            layers,
+            batch_size,
+            precision,
+            seed,
+        }: Train,
+    ) -> Self {
+        Self {
+            steps,
+            size,
+            layers,
+            batch_size,
+            precision: (precision != "auto").then_some(precision),
+            seed,
+        }
     }
 }

@@ -14,8 +14,16 @@ use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
-    let (venv, named, models) = (args.place.venv()?, args.place.named_profile()?, chosen(&args.only)?);
-    let (host, receipt, folder) = (tracks::detect(), Receipt::read(&venv), dirs::expand_home(&args.output));
+    let (venv, named, models) = (
+        args.place.venv()?,
+        args.place.named_profile()?,
+        chosen(&args.only)?,
+    );
+    let (host, receipt, folder) = (
+        tracks::detect(),
+        Receipt::read(&venv),
+        dirs::expand_home(&args.output),
+    );
     let selection = Selection::new(named, receipt.clone(), &host, ui)?;
     if let Some(wish) = Wish::elsewhere(&args.place, &selection.profile, receipt.as_ref(), &venv)? {
         files::create_dir(&folder)?;
@@ -34,11 +42,20 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     device.require(&host)?;
     let (gpus, visible) = (usize::from(args.gpus), torchup_verify::visible_gpus(&host));
     if device != Device::Cpu && gpus > visible.max(1) {
-        let message = format!("{gpus} GPUs were asked for, and this process sees {}", count(visible, "GPU"));
-        return Err(Error::bad_input("bad-arguments", message, "lower --gpus, or NUM_GPU"));
+        let message = format!(
+            "{gpus} GPUs were asked for, and this process sees {}",
+            count(visible, "GPU")
+        );
+        return Err(Error::bad_input(
+            "bad-arguments",
+            message,
+            "lower --gpus, or NUM_GPU",
+        ));
     }
-    let precisions =
-        Precision::ALL.into_iter().filter(|one| args.precision.is_empty() || args.precision.contains(one)).collect();
+    let precisions = Precision::ALL
+        .into_iter()
+        .filter(|one| args.precision.is_empty() || args.precision.contains(one))
+        .collect();
     let plan = Plan {
         models,
         precisions,
@@ -49,25 +66,46 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     };
     ui.headline(&selection.headline(&host));
     if plan.tiny {
-        ui.warning("these are tiny stand-ins for the models, whose speeds say nothing of the real ones");
+        ui.warning(
+            "these are tiny stand-ins for the models, whose speeds say nothing of the real ones",
+        );
     }
     ui.speeds_header();
     let log = Log::new("bench");
     let guest = Guest::new(&subject, torchup_bench::PROBE, &torchup_bench::SOURCES)?;
     let run_probe: RunProbe = &|task, ranks, on_report| guest.run(task, ranks, &log, on_report);
-    let subject = Subject { host: &host, profile: &selection.profile, device, run_probe };
+    let subject = Subject {
+        host: &host,
+        profile: &selection.profile,
+        device,
+        run_probe,
+    };
     let recorder = torchup_bench::run(&plan, &subject, &folder, &|event| ui.bench_event(&event))?;
     ui.end_activity();
-    let (record, failed) =
-        (&recorder.record, recorder.record.results.iter().filter(|result| result.status == "failed").count());
+    let (record, failed) = (
+        &recorder.record,
+        recorder
+            .record
+            .results
+            .iter()
+            .filter(|result| result.status == "failed")
+            .count(),
+    );
     ui.result_paragraph(&format!("The row is {}.", record.name));
     [&recorder.json_file]
         .into_iter()
         .chain(&recorder.tables)
         .for_each(|file| ui.result_line(&format!("  wrote {}", file.display())));
     match log.path().filter(|_| failed > 0) {
-        Some(log) => ui.result_line(&format!("{} failed.\n  log: {}", count(failed, "run"), log.display())),
-        None => ui.result_line(&format!("Compare it with: torchup compare {} FILE..", shell_word(&recorder.json_file))),
+        Some(log) => ui.result_line(&format!(
+            "{} failed.\n  log: {}",
+            count(failed, "run"),
+            log.display()
+        )),
+        None => ui.result_line(&format!(
+            "Compare it with: torchup compare {} FILE..",
+            shell_word(&recorder.json_file)
+        )),
     }
     let mut outcome = Outcome::default()
         .with_all(record)
@@ -79,9 +117,22 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
 }
 
 fn chosen(only: &[String]) -> Result<Vec<&'static Model>> {
-    if let Some(unknown) = only.iter().find(|name| models().iter().all(|model| &model.name != *name)) {
-        let fix = format!("the models are {}", some_of(models().iter().map(|model| &model.name), 20, ", "));
-        return Err(Error::bad_input("bad-arguments", format!("there is no model `{unknown}`"), fix));
+    if let Some(unknown) = only
+        .iter()
+        .find(|name| models().iter().all(|model| &model.name != *name))
+    {
+        let fix = format!(
+            "the models are {}",
+            some_of(models().iter().map(|model| &model.name), 20, ", ")
+        );
+        return Err(Error::bad_input(
+            "bad-arguments",
+            format!("there is no model `{unknown}`"),
+            fix,
+        ));
     }
-    Ok(models().iter().filter(|model| only.is_empty() || only.contains(&model.name)).collect())
+    Ok(models()
+        .iter()
+        .filter(|model| only.is_empty() || only.contains(&model.name))
+        .collect())
 }

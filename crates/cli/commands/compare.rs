@@ -8,11 +8,29 @@ use crate::outcome::Outcome;
 use crate::ui::Ui;
 
 pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
-    let Compare { files, baseline, price, precision, only, html } = args;
-    let comparison = Comparison::of(&files, &Wishes { baseline, prices: price, precision, only })?;
+    let Compare {
+        files,
+        baseline,
+        price,
+        precision,
+        only,
+        html,
+    } = args;
+    let comparison = Comparison::of(
+        &files,
+        &Wishes {
+            baseline,
+            prices: price,
+            precision,
+            only,
+        },
+    )?;
     let page = html.as_deref().map(dirs::expand_home);
     if let Some(page) = &page {
-        if files.iter().any(|file| file.canonicalize().ok() == page.canonicalize().ok()) {
+        if files
+            .iter()
+            .any(|file| file.canonicalize().ok() == page.canonicalize().ok())
+        {
             return Err(Error::bad_input(
                 "bad-arguments",
                 format!("{} is one of the files to compare", page.display()),
@@ -22,6 +40,7 @@ pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
         files::write_atomically(&dirs::absolute(page), comparison.to_html().as_bytes())?;
     }
     ui.comparison(&comparison);
-    page.iter().for_each(|page| ui.result_line(&format!("Wrote {}.", page.display())));
+    page.iter()
+        .for_each(|page| ui.result_line(&format!("Wrote {}.", page.display())));
     Ok(Outcome::default().with_all(&comparison).with("html", page))
 }

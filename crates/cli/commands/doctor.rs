@@ -35,10 +35,12 @@ const NOTABLE: [&str; 12] = [
 
 pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
     let (program, host) = (program(args)?, torchup_profile::tracks::detect());
-    let surveyed =
-        enter_container(&program, &host, ui).and_then(|()| torchup_provision::survey(&program, &host, args.deep));
+    let surveyed = enter_container(&program, &host, ui)
+        .and_then(|()| torchup_provision::survey(&program, &host, args.deep));
     let mut diagnosis = torchup_diagnose::examine(&host, surveyed.as_ref().ok());
-    diagnosis.findings.extend(surveyed.as_ref().err().map(Finding::from));
+    diagnosis
+        .findings
+        .extend(surveyed.as_ref().err().map(Finding::from));
     let results = torchup_verify::last_results(&program);
     add_last_failures(&results, &program, &mut diagnosis);
 
@@ -49,7 +51,10 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
         facts.iter().for_each(|(name, value)| ui.field(name, value));
         ui.diagnosis(&diagnosis);
         ui.result_paragraph(&match diagnosis.findings.len() {
-            0 => format!("No fault found. `{}` proves that it trains.", verify_command(&program)),
+            0 => format!(
+                "No fault found. `{}` proves that it trains.",
+                verify_command(&program)
+            ),
             1 => "1 fault.".into(),
             faults => format!("{faults} faults. Begin with the first: it may cause the others."),
         });
@@ -58,7 +63,12 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
     let mut outcome = Outcome::default()
         .with("python", &program)
         .with("host", &host)
-        .with("packages", environment.as_ref().map_or(&[][..], |environment| &environment.packages))
+        .with(
+            "packages",
+            environment
+                .as_ref()
+                .map_or(&[][..], |environment| &environment.packages),
+        )
         .with("last_checks", results)
         .with_all(&diagnosis);
     if args.markdown {
@@ -71,7 +81,9 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
 fn program(args: &Doctor) -> Result<PathBuf> {
     if let Some(python) = &args.python {
         // A venv whose Python is gone is a finding, not a wrong argument.
-        let dangling = std::path::absolute(python).ok().filter(|path| path.is_symlink());
+        let dangling = std::path::absolute(python)
+            .ok()
+            .filter(|path| path.is_symlink());
         return dangling.map_or_else(|| find_python(python), Ok);
     }
     let venv = Venv::at(args.venv.as_deref())?;
@@ -89,20 +101,28 @@ fn program(args: &Doctor) -> Result<PathBuf> {
 /// A venv that was built in a container works only there. This goes there and does not return, or says why it cannot.
 fn enter_container(program: &Path, host: &Host, ui: &Ui) -> Result<()> {
     let venv = Venv::at(program.ancestors().nth(2))?;
-    let Some(receipt) =
-        Receipt::read(&venv).filter(|receipt| receipt.container.is_some() && Image::current().is_none())
+    let Some(receipt) = Receipt::read(&venv)
+        .filter(|receipt| receipt.container.is_some() && Image::current().is_none())
     else {
         return Ok(());
     };
-    let (place, selection) = (Place::default(), Selection::new(None, Some(receipt.clone()), host, ui)?);
+    let (place, selection) = (
+        Place::default(),
+        Selection::new(None, Some(receipt.clone()), host, ui)?,
+    );
     match Wish::elsewhere(&place, &selection.profile, Some(&receipt), &venv)? {
-        Some(wish) if host.findings.is_empty() => wish.enter(&selection, &venv, host, Vec::new(), false).map(drop),
+        Some(wish) if host.findings.is_empty() => wish
+            .enter(&selection, &venv, host, Vec::new(), false)
+            .map(drop),
         _ => Ok(()),
     }
 }
 
 fn verify_command(program: &Path) -> String {
-    match Venv::at(program.ancestors().nth(2)).ok().filter(|venv| Receipt::read(venv).is_some()) {
+    match Venv::at(program.ancestors().nth(2))
+        .ok()
+        .filter(|venv| Receipt::read(venv).is_some())
+    {
         Some(venv) => venv.command("verify"),
         None => format!("torchup verify --python {}", shell_word(program)),
     }
@@ -111,13 +131,32 @@ fn verify_command(program: &Path) -> String {
 /// The fourth layer. A failed check counts until it has passed.
 fn add_last_failures(results: &[Value], program: &Path, diagnosis: &mut Diagnosis) {
     let text = |check: &Value, key: &str| check[key].as_str().unwrap_or_default().to_owned();
-    let failed: Vec<_> = results.iter().filter(|check| check["status"] == "fail").collect();
+    let failed: Vec<_> = results
+        .iter()
+        .filter(|check| check["status"] == "fail")
+        .collect();
     let Some(first) = failed.first() else { return };
-    let ids = failed.iter().map(|check| text(check, "id")).collect::<Vec<_>>().join(",");
-    let cause = format!("{ids} failed when last checked, on {}: {}", text(first, "date"), text(first, "detail"));
-    let fix =
-        format!("check again with `{} --only {ids}`. The fix was: {}", verify_command(program), text(first, "fix"));
-    diagnosis.findings.push(Finding::new("check-failed", Layer::TrainingStep, cause, fix));
+    let ids = failed
+        .iter()
+        .map(|check| text(check, "id"))
+        .collect::<Vec<_>>()
+        .join(",");
+    let cause = format!(
+        "{ids} failed when last checked, on {}: {}",
+        text(first, "date"),
+        text(first, "detail")
+    );
+    let fix = format!(
+        "check again with `{} --only {ids}`. The fix was: {}",
+        verify_command(program),
+        text(first, "fix")
+    );
+    diagnosis.findings.push(Finding::new(
+        "check-failed",
+        Layer::TrainingStep,
+        cause,
+        fix,
+    ));
 }
 
 fn facts(
@@ -128,23 +167,53 @@ fn facts(
 ) -> Vec<(&'static str, String)> {
     let mut facts = super::detect::facts(host);
     facts.extend(Image::current().map(|image| ("container", image.to_string())));
-    let version = environment.map(|environment| format!("{} at ", environment.python.version)).unwrap_or_default();
+    let version = environment
+        .map(|environment| format!("{} at ", environment.python.version))
+        .unwrap_or_default();
     facts.push(("Python", format!("{version}{}", program.display())));
     if let Some(environment) = environment {
         let build = environment.torch_build.as_deref().unwrap_or("unknown");
         facts.push((
             "torch",
-            environment.get("torch").map_or("none".into(), |torch| format!("{}, the {build} build", torch.version)),
+            environment.get("torch").map_or("none".into(), |torch| {
+                format!("{}, the {build} build", torch.version)
+            }),
         ));
-        let notable = NOTABLE.iter().filter_map(|name| Some(format!("{name} {}", environment.get(name)?.version)));
-        let audited =
-            format!("{}, {} audited", count(environment.packages.len(), "package"), count(environment.files, "file"));
-        facts.push(("libraries", [audited].into_iter().chain(notable).collect::<Vec<_>>().join(", ")));
+        let notable = NOTABLE
+            .iter()
+            .filter_map(|name| Some(format!("{name} {}", environment.get(name)?.version)));
+        let audited = format!(
+            "{}, {} audited",
+            count(environment.packages.len(), "package"),
+            count(environment.files, "file")
+        );
+        facts.push((
+            "libraries",
+            [audited]
+                .into_iter()
+                .chain(notable)
+                .collect::<Vec<_>>()
+                .join(", "),
+        ));
     }
-    let with = |status: &str| results.iter().filter(|check| check["status"] == status).count();
-    let date = results.iter().filter_map(|check| check["date"].as_str()).max();
-    let summary =
-        |date| format!("{} passed, {} warned, {} failed; last on {date}", with("pass"), with("warn"), with("fail"));
+    let with = |status: &str| {
+        results
+            .iter()
+            .filter(|check| check["status"] == status)
+            .count()
+    };
+    let date = results
+        .iter()
+        .filter_map(|check| check["date"].as_str())
+        .max();
+    let summary = |date| {
+        format!(
+            "{} passed, {} warned, {} failed; last on {date}",
+            with("pass"),
+            with("warn"),
+            with("fail")
+        )
+    };
     facts.push(("checks", date.map_or("never run".into(), summary)));
     facts
 }

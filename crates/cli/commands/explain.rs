@@ -22,7 +22,11 @@ pub(crate) fn explain(file: Option<&Path>, ui: &Ui) -> Result<Outcome> {
         File::open(name).and_then(|file| explainer.read(file))
     };
     read.map_err(|cause| {
-        Error::bad_input("bad-log", format!("{}: cannot read this log: {cause}", name.display()), "check the path")
+        Error::bad_input(
+            "bad-log",
+            format!("{}: cannot read this log: {cause}", name.display()),
+            "check the path",
+        )
     })?;
     let diagnosis = explainer.finish();
     ui.diagnosis(&diagnosis);

@@ -45,7 +45,13 @@ fn man_page(page: &mut Vec<u8>) -> std::io::Result<()> {
             .replace(".SH DESCRIPTION\n", "")
             .replace(".SH EXTRA", ".PP")
             .replace(".SH ", ".SS ");
-        page.extend(format!(".SH \"TORCHUP {}\"\n{parts}", command.get_name().to_uppercase()).bytes());
+        page.extend(
+            format!(
+                ".SH \"TORCHUP {}\"\n{parts}",
+                command.get_name().to_uppercase()
+            )
+            .bytes(),
+        );
     }
     Ok(())
 }

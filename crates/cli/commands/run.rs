@@ -15,14 +15,22 @@ pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
     if Rank::from_env().is_some_and(|rank| rank.rank == 0 && rank.master_addr.is_none()) {
         ui.warning("this launcher does not name its hosts: give every rank MASTER_ADDR, the host of rank 0");
     }
-    let ended = torchup_launch::run(venv.path(), &args.command[0], &args.command[1..], profile.as_ref())?;
+    let ended = torchup_launch::run(
+        venv.path(),
+        &args.command[0],
+        &args.command[1..],
+        profile.as_ref(),
+    )?;
     ui.explain_command(&ended.diagnosis);
     ended.imitate()
 }
 
 pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
     let (venv, profile) = usable_venv(place, ui)?;
-    ui.status_line(&format!("A shell inside {}; `exit` leaves it.", venv.path().display()));
+    ui.status_line(&format!(
+        "A shell inside {}; `exit` leaves it.",
+        venv.path().display()
+    ));
     Err(torchup_launch::exec_shell(venv.path(), profile.as_ref()))
 }
 
@@ -30,8 +38,10 @@ pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
 fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
     let (venv, named) = (place.venv()?, place.named_profile()?);
     let receipt = Receipt::read(&venv);
-    let has_container =
-        place.container.is_some() || receipt.as_ref().is_some_and(|receipt| receipt.container.is_some());
+    let has_container = place.container.is_some()
+        || receipt
+            .as_ref()
+            .is_some_and(|receipt| receipt.container.is_some());
     if has_container && Image::current().is_none() {
         let host = torchup_profile::tracks::detect();
         let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
@@ -43,15 +53,23 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
     venv.require_usable()?;
     // The file itself, where it can be had: the venv's copy lacks the variables that hold credentials.
     let of_venv = receipt.as_ref().and_then(|receipt| match &receipt.origin {
-        Origin::File(path) if receipt.lock.is_some() || Selection::is_gone(path) => receipt.stored_profile().ok(),
-        origin => Profile::load(origin).or_else(|_| receipt.stored_profile()).ok(),
+        Origin::File(path) if receipt.lock.is_some() || Selection::is_gone(path) => {
+            receipt.stored_profile().ok()
+        }
+        origin => Profile::load(origin)
+            .or_else(|_| receipt.stored_profile())
+            .ok(),
     });
     match (receipt, &named) {
-        (Some(receipt), _) if !receipt.complete => {
-            ui.warning(&format!("this venv is unfinished: run `{}`", venv.command("up")))
-        }
+        (Some(receipt), _) if !receipt.complete => ui.warning(&format!(
+            "this venv is unfinished: run `{}`",
+            venv.command("up")
+        )),
         (Some(receipt), Some(named)) if receipt.origin != named.origin => {
-            ui.warning(&format!("this venv was built from {}, not from {}", receipt.origin, named.origin));
+            ui.warning(&format!(
+                "this venv was built from {}, not from {}",
+                receipt.origin, named.origin
+            ));
         }
         _ => {}
     }

@@ -22,7 +22,9 @@ pub(crate) fn tracks(name: Option<&str>, ui: &Ui) -> Result<Outcome> {
         let description = tracks::description(name)?;
         let status = tracks::status(name);
         ui.field(name, &description);
-        status.iter().for_each(|status| ui.field("", &status.to_string()));
+        status
+            .iter()
+            .for_each(|status| ui.field("", &status.to_string()));
         rows.push(json!({"name": name, "description": description, "status": status}));
     }
     Ok(Outcome::default().with("tracks", rows))

@@ -13,46 +13,75 @@ use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
-    let (venv, named, supply) = (args.place.venv()?, args.place.named_profile()?, &args.supply);
+    let (venv, named, supply) = (
+        args.place.venv()?,
+        args.place.named_profile()?,
+        &args.supply,
+    );
     let mut options = Options::from_env()?;
     let (wheelhouse, is_remote) = (supply.wheelhouse()?, supply.host.is_some());
     let host = supply.host()?;
     let receipt = Receipt::read(&venv).filter(|_| !is_remote);
-    let (last_origin, last) =
-        receipt.as_ref().map(|receipt| (receipt.origin.clone(), receipt.container.clone())).unzip();
+    let (last_origin, last) = receipt
+        .as_ref()
+        .map(|receipt| (receipt.origin.clone(), receipt.container.clone()))
+        .unzip();
 
     let open = |path| {
         ui.begin_activity("bundle", "checking its files");
         Bundle::open(&dirs::expand_home(path)).inspect(|_| ui.end_activity())
     };
     let bundle = args.bundle.as_deref().map(open).transpose()?;
-    let given = args.lock.as_deref().map(|path| Lock::read(&dirs::expand_home(path))).transpose()?;
+    let given = args
+        .lock
+        .as_deref()
+        .map(|path| Lock::read(&dirs::expand_home(path)))
+        .transpose()?;
     let given = given.or(bundle.as_ref().map(|bundle| bundle.lock.clone()));
     // A venv stays with its lock until a profile or a build is named.
     let stays_locked = named.is_none()
         && supply.torch_build.is_none()
-        && receipt.as_ref().is_some_and(|receipt| receipt.lock.is_some());
-    let lock = given.clone().map(Ok).or_else(|| stays_locked.then(|| Lock::of_venv(&venv))).transpose()?;
+        && receipt
+            .as_ref()
+            .is_some_and(|receipt| receipt.lock.is_some());
+    let lock = given
+        .clone()
+        .map(Ok)
+        .or_else(|| stays_locked.then(|| Lock::of_venv(&venv)))
+        .transpose()?;
     if let Some(named) = named.as_ref().filter(|_| given.is_some()) {
-        ui.warning(&format!("a lock holds its own profile, so {} is not used", named.origin));
+        ui.warning(&format!(
+            "a lock holds its own profile, so {} is not used",
+            named.origin
+        ));
     }
-    let mut selection = Selection::new(given.map(|lock| lock.profile()).transpose()?.or(named), receipt, &host, ui)?;
+    let mut selection = Selection::new(
+        given.map(|lock| lock.profile()).transpose()?.or(named),
+        receipt,
+        &host,
+        ui,
+    )?;
     supply.amend(&mut selection)?;
     let (host, is_login_node) = selection.with_compute_node(host);
     let plain = supply.request(&selection, &host, &venv)?;
     let (dry_run, offline) = (args.dry_run || is_remote, plain.offline || bundle.is_some());
 
     // Another profile starts afresh, unless this is the container already.
-    let last = last
-        .flatten()
-        .filter(|_| last_origin.as_ref() == Some(&selection.profile.origin) || Image::current().is_some());
+    let last = last.flatten().filter(|_| {
+        last_origin.as_ref() == Some(&selection.profile.origin) || Image::current().is_some()
+    });
     let wish = Wish::of(&args.place, &selection.profile, last.as_ref())?;
-    let is_outside = |wish: &&Wish| is_remote || !wish.is_met(&args.place, &selection.profile, &venv);
+    let is_outside =
+        |wish: &&Wish| is_remote || !wish.is_met(&args.place, &selection.profile, &venv);
     let outside = wish.as_ref().filter(is_outside);
     match outside {
         Some(_) if is_remote => torchup_launch::container::require_linux(&host)?,
         Some(wish) => {
-            let files = [&wheelhouse, &args.lock, &args.bundle].into_iter().flatten().cloned().collect();
+            let files = [&wheelhouse, &args.lock, &args.bundle]
+                .into_iter()
+                .flatten()
+                .cloned()
+                .collect();
             container::bring_up(
                 &wish.container(&selection, &venv, &host, files)?,
                 &selection,
@@ -68,14 +97,21 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     ui.headline(&selection.headline(&host));
     let record = wish.as_ref().map(|wish| wish.record(last.as_ref()));
     let last_image = last.as_ref().map(|last| &last.image);
-    let first_step = record.as_ref().map(|now| container::step(&now.image, last_image, outside.is_some(), dry_run));
-    first_step.iter().for_each(|step| ui.provision_event(&Event::Finished(step)));
+    let first_step = record
+        .as_ref()
+        .map(|now| container::step(&now.image, last_image, outside.is_some(), dry_run));
+    first_step
+        .iter()
+        .for_each(|step| ui.provision_event(&Event::Finished(step)));
 
     let request = Request {
         // What an image holds cannot be seen from outside it.
         host_is_remote: is_remote || outside.is_some(),
         offline,
-        wheelhouse: bundle.as_ref().map(|bundle| bundle.wheelhouse.clone()).or(wheelhouse),
+        wheelhouse: bundle
+            .as_ref()
+            .map(|bundle| bundle.wheelhouse.clone())
+            .or(wheelhouse),
         dry_run,
         will_verify: !args.no_verify,
         deep: args.deep,
@@ -116,7 +152,10 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
         None if outcome.is_negative => ui.verdict(&checks, log.path()),
         None => {
             if args.no_verify {
-                ui.result_paragraph(&format!("Installed, but not verified: `{}` does that.", venv.command("verify")));
+                ui.result_paragraph(&format!(
+                    "Installed, but not verified: `{}` does that.",
+                    venv.command("verify")
+                ));
             } else {
                 ui.verdict(&checks, None);
             }
@@ -144,8 +183,12 @@ fn verify_and_mend(
     ui: &Ui,
 ) -> Result<()> {
     *checks = verify::run_checks(subject, log, ui)?;
-    let failed = checks.iter().filter(|check| check.status == torchup_verify::Status::Fail);
-    let failures: String = failed.map(|check| format!("{}: {}\n", check.id, check.detail)).collect();
+    let failed = checks
+        .iter()
+        .filter(|check| check.status == torchup_verify::Status::Fail);
+    let failures: String = failed
+        .map(|check| format!("{}: {}\n", check.id, check.detail))
+        .collect();
     if failures.is_empty() {
         return Ok(());
     }
@@ -160,9 +203,17 @@ fn verify_and_mend(
 }
 
 fn plan_summary(report: &Report) -> String {
-    match report.steps.iter().filter(|step| step.status == Status::Planned).count() {
+    match report
+        .steps
+        .iter()
+        .filter(|step| step.status == Status::Planned)
+        .count()
+    {
         0 => "Dry run: there is nothing to do.".into(),
-        steps => format!("Dry run: {} to do. Nothing was changed.", count(steps, "step")),
+        steps => format!(
+            "Dry run: {} to do. Nothing was changed.",
+            count(steps, "step")
+        ),
     }
 }
 
@@ -172,5 +223,8 @@ fn say_how_to_activate(venv: &Venv, ui: &Ui) {
         "csh" | "tcsh" => "activate.csh",
         _ => "activate",
     };
-    ui.result_line(&format!("Activate it with: source {}", shell_word(venv.bin().join(script))));
+    ui.result_line(&format!(
+        "Activate it with: source {}",
+        shell_word(venv.bin().join(script))
+    ));
 }

@@ -16,7 +16,9 @@ use crate::ui::Ui;
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
     let rank = Rank::from_env().filter(|_| args.distributed);
     // The other checks would have every rank time all of its node's GPUs at once.
-    if rank.is_some() && (args.native || args.burn.is_some() || args.only.iter().any(|id| id != "distributed")) {
+    if rank.is_some()
+        && (args.native || args.burn.is_some() || args.only.iter().any(|id| id != "distributed"))
+    {
         return Err(Error::bad_input(
             "bad-arguments",
             "under a launcher, --distributed runs alone",
@@ -37,7 +39,11 @@ pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
 fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
     let (venv, named) = (args.place.venv()?, args.place.named_profile()?);
     let is_helper = rank.as_ref().is_some_and(|rank| rank.rank > 0);
-    let only = args.only.into_iter().chain(args.distributed.then(|| "distributed".into())).collect();
+    let only = args
+        .only
+        .into_iter()
+        .chain(args.distributed.then(|| "distributed".into()))
+        .collect();
     let options = Options {
         only,
         rank,
@@ -49,7 +55,10 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
     };
     // Before detection, which can take seconds.
     if Image::current().is_none() {
-        ui.status_line(&format!("Verifying {}", args.python.as_deref().unwrap_or(venv.path()).display()));
+        ui.status_line(&format!(
+            "Verifying {}",
+            args.python.as_deref().unwrap_or(venv.path()).display()
+        ));
     }
     let host = torchup_profile::tracks::detect();
     let receipt = Receipt::read(&venv).filter(|_| args.python.is_none());
@@ -58,15 +67,25 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .then(|| Selection::new(named, receipt.clone(), &host, ui))
         .transpose()?;
     if let Some(selection) = &selection
-        && let Some(wish) = Wish::elsewhere(&args.place, &selection.profile, receipt.as_ref(), &venv)?
+        && let Some(wish) =
+            Wish::elsewhere(&args.place, &selection.profile, receipt.as_ref(), &venv)?
     {
         args.record.as_deref().map(Notebook::open).transpose()?;
-        wish.enter(selection, &venv, &host, args.record.iter().cloned().collect(), false)?;
+        wish.enter(
+            selection,
+            &venv,
+            &host,
+            args.record.iter().cloned().collect(),
+            false,
+        )?;
     }
     container::warn_if_changed(receipt.as_ref(), &venv, ui);
     let selection = selection.filter(|_| has_profile);
     let python = args.python.as_deref().map(find_python).transpose()?;
-    let wishes = selection.as_ref().map(|selection| selection.profile.verify.clone()).unwrap_or_default();
+    let wishes = selection
+        .as_ref()
+        .map(|selection| selection.profile.verify.clone())
+        .unwrap_or_default();
     if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
         return Err(Error::bad_input("bad-arguments", problem, fix));
     }
@@ -74,14 +93,40 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
     if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
         venv.require_usable()?;
     }
-    let notebook = args.record.as_deref().filter(|_| !is_helper).map(Notebook::open).transpose()?;
+    let notebook = args
+        .record
+        .as_deref()
+        .filter(|_| !is_helper)
+        .map(Notebook::open)
+        .transpose()?;
     let may_build = options.native
-        || options.only.iter().chain(wishes.checks.iter().flatten()).chain(&wishes.require).any(|id| id == "native");
-    let mut subject = subject(&venv, selection.as_ref(), &host, Options { may_build, ..options });
+        || options
+            .only
+            .iter()
+            .chain(wishes.checks.iter().flatten())
+            .chain(&wishes.require)
+            .any(|id| id == "native");
+    let mut subject = subject(
+        &venv,
+        selection.as_ref(),
+        &host,
+        Options {
+            may_build,
+            ..options
+        },
+    );
     if let Some(python) = python {
-        let torch = selection.as_ref().and_then(|selection| selection.profile.torch.as_ref());
+        let torch = selection
+            .as_ref()
+            .and_then(|selection| selection.profile.torch.as_ref());
         let torch_version = torch.and_then(|torch| torch.pinned_version(None));
-        subject = Subject { python, repair_command: None, inherited: Vec::new(), torch_version, ..subject };
+        subject = Subject {
+            python,
+            repair_command: None,
+            inherited: Vec::new(),
+            torch_version,
+            ..subject
+        };
     }
     ui.headline(&match (&selection, subject.device) {
         (Some(selection), _) => selection.headline(&host),
@@ -99,7 +144,10 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
     ui.verdict(&checks, log.path());
     let track = selection.as_ref().map(|selection| selection.profile.name());
     let mut outcome = with_checks(
-        Outcome::default().with("python", &subject.python).with("track", track).with("container", Image::current()),
+        Outcome::default()
+            .with("python", &subject.python)
+            .with("track", track)
+            .with("container", Image::current()),
         &checks,
         &log,
     );
@@ -113,16 +161,25 @@ pub(super) fn subject<'a>(
     host: &'a Host,
     options: Options,
 ) -> Subject<'a> {
-    let inherited = Receipt::read(venv).and_then(|receipt| receipt.inherited).map(|inherited| inherited.folders);
-    let pinned =
-        |selection: &'a Selection| selection.profile.torch.as_ref()?.pinned_version(selection.torch_build.as_ref());
+    let inherited = Receipt::read(venv)
+        .and_then(|receipt| receipt.inherited)
+        .map(|inherited| inherited.folders);
+    let pinned = |selection: &'a Selection| {
+        selection
+            .profile
+            .torch
+            .as_ref()?
+            .pinned_version(selection.torch_build.as_ref())
+    };
     Subject {
         torch_version: selection.and_then(pinned).filter(|_| inherited.is_none()),
         inherited: inherited.unwrap_or_default(),
         python: venv.python(),
         profile: selection.map(|selection| &selection.profile),
         skipped: selection.map_or(&[], |selection| &selection.skipped),
-        device: selection.map_or(Some(Device::of_host(host)), |selection| selection.device(host)),
+        device: selection.map_or(Some(Device::of_host(host)), |selection| {
+            selection.device(host)
+        }),
         host,
         options,
         repair_command: Some(venv.command("up")),
@@ -145,7 +202,9 @@ pub(super) fn with_checks(outcome: Outcome, checks: &[Check], log: &Log) -> Outc
 
 /// Links are not followed: a venv's Python is a link to the base one.
 pub(super) fn find_python(given: &Path) -> Result<PathBuf> {
-    let found = which::which(dirs::expand_home(given)).ok().and_then(|path| std::path::absolute(path).ok());
+    let found = which::which(dirs::expand_home(given))
+        .ok()
+        .and_then(|path| std::path::absolute(path).ok());
     found.ok_or_else(|| {
         Error::bad_input(
             "bad-arguments",

@@ -25,27 +25,49 @@ pub(crate) struct Wish {
 
 impl Wish {
     /// The flag's; else the one that the venv was built in by that flag; else the profile's, if it always has one.
-    pub(crate) fn of(place: &Place, profile: &Profile, last: Option<&ContainerRecord>) -> Result<Option<Self>> {
+    pub(crate) fn of(
+        place: &Place,
+        profile: &Profile,
+        last: Option<&ContainerRecord>,
+    ) -> Result<Option<Self>> {
         let last_by_flag = last.filter(|last| last.by_flag);
         let by_flag = place.container.is_some() || last_by_flag.is_some();
         if place.no_container || !(by_flag || profile.container.always == Some(true)) {
             return Ok(None);
         }
         let typed = place.container.clone().flatten();
-        let typed = typed.map(|image| image.with_path(|path| dirs::absolute(&dirs::expand_home(path))));
-        let named = typed.or_else(|| last_by_flag.filter(|last| last.is_named)?.image.name.parse().ok());
-        let image = named.as_ref().or(profile.container.image.as_ref()).cloned().ok_or_else(|| {
-            let message = format!("{} names no container image", profile.origin);
-            Error::bad_input(
-                "bad-arguments",
-                message,
-                "give one, as in `--container IMAGE`, or set `image` under [container]",
-            )
-        })?;
-        let last_engine =
-            last.filter(|last| last.image.name == image.as_str()).and_then(|last| last.image.engine.parse().ok());
+        let typed =
+            typed.map(|image| image.with_path(|path| dirs::absolute(&dirs::expand_home(path))));
+        let named = typed.or_else(|| {
+            last_by_flag
+                .filter(|last| last.is_named)?
+                .image
+                .name
+                .parse()
+                .ok()
+        });
+        let image = named
+            .as_ref()
+            .or(profile.container.image.as_ref())
+            .cloned()
+            .ok_or_else(|| {
+                let message = format!("{} names no container image", profile.origin);
+                Error::bad_input(
+                    "bad-arguments",
+                    message,
+                    "give one, as in `--container IMAGE`, or set `image` under [container]",
+                )
+            })?;
+        let last_engine = last
+            .filter(|last| last.image.name == image.as_str())
+            .and_then(|last| last.image.engine.parse().ok());
         let engine = place.engine.or(profile.container.engine).or(last_engine);
-        Ok(Some(Self { image, engine, by_flag, is_named: named.is_some() }))
+        Ok(Some(Self {
+            image,
+            engine,
+            by_flag,
+            is_named: named.is_some(),
+        }))
     }
 
     /// Where a command must go to use a built venv: the container that it was built in, unless a flag says otherwise.
@@ -60,8 +82,13 @@ impl Wish {
         if Image::current().is_some() || (place.container.is_none() && last.is_none()) {
             return Ok(None);
         }
-        let last = last.map(|last| ContainerRecord { by_flag: true, is_named: true, ..last });
-        Ok(Self::of(place, profile, last.as_ref())?.filter(|wish| !wish.is_met(place, profile, venv)))
+        let last = last.map(|last| ContainerRecord {
+            by_flag: true,
+            is_named: true,
+            ..last
+        });
+        Ok(Self::of(place, profile, last.as_ref())?
+            .filter(|wish| !wish.is_met(place, profile, venv)))
     }
 
     /// Whether this already is the container: torchup's own, or one with a torch that the user has started.
@@ -74,13 +101,23 @@ impl Wish {
 
     /// What the receipt keeps. In a container that the user has started, the image can only be taken on trust.
     pub(crate) fn record(&self, last: Option<&ContainerRecord>) -> ContainerRecord {
-        let same = last.map(|last| last.image.clone()).filter(|last| last.name == self.image.as_str());
+        let same = last
+            .map(|last| last.image.clone())
+            .filter(|last| last.name == self.image.as_str());
         let assumed = || {
             let engine = self.engine.map_or("", EngineName::as_str).into();
-            Image { engine, name: self.image.to_string(), digest: None }
+            Image {
+                engine,
+                name: self.image.to_string(),
+                digest: None,
+            }
         };
         let image = Image::current().or(same).unwrap_or_else(assumed);
-        ContainerRecord { image, by_flag: self.by_flag, is_named: self.is_named }
+        ContainerRecord {
+            image,
+            by_flag: self.by_flag,
+            is_named: self.is_named,
+        }
     }
 
     /// `files` are those that the command's own arguments name.
@@ -95,23 +132,48 @@ impl Wish {
         let (profile, device) = (&selection.profile, selection.device(host));
         device.map_or(Ok(()), |device| device.require(host))?;
         if let Some(pipe) = profile.files.iter().find(|file| Selection::is_gone(file)) {
-            let message = format!("{} cannot be read a second time, inside the container", pipe.display());
-            return Err(Error::bad_input("bad-arguments", message, "save the profile as a file"));
+            let message = format!(
+                "{} cannot be read a second time, inside the container",
+                pipe.display()
+            );
+            return Err(Error::bad_input(
+                "bad-arguments",
+                message,
+                "save the profile as a file",
+            ));
         }
-        let sources = profile.extensions.iter().filter_map(|extension| match &extension.source {
-            Source::Path { path } => Some(path.clone()),
-            Source::Git { git, .. } if git.starts_with('/') => Some(git.into()),
-            _ => None,
-        });
-        let commands = profile.verify.commands.iter().map(|command| command.folder.clone());
-        let named = profile.files.iter().chain(&profile.container.mounts).cloned().chain(sources).chain(commands);
-        let needs = named.chain(files.iter().map(|file| dirs::absolute(file))).filter(|path| path.exists());
+        let sources = profile
+            .extensions
+            .iter()
+            .filter_map(|extension| match &extension.source {
+                Source::Path { path } => Some(path.clone()),
+                Source::Git { git, .. } if git.starts_with('/') => Some(git.into()),
+                _ => None,
+            });
+        let commands = profile
+            .verify
+            .commands
+            .iter()
+            .map(|command| command.folder.clone());
+        let named = profile
+            .files
+            .iter()
+            .chain(&profile.container.mounts)
+            .cloned()
+            .chain(sources)
+            .chain(commands);
+        let needs = named
+            .chain(files.iter().map(|file| dirs::absolute(file)))
+            .filter(|path| path.exists());
         Ok(Container {
             engine: Engine::find(self.engine, &self.image)?,
             name: &self.image,
             gpus: device.and_then(|device| device.vendor()),
             args: profile.container.args.as_deref().unwrap_or_default(),
-            needs: needs.chain(written_folders(venv)).chain([venv.path().into()]).collect(),
+            needs: needs
+                .chain(written_folders(venv))
+                .chain([venv.path().into()])
+                .collect(),
         })
     }
 
@@ -126,8 +188,16 @@ impl Wish {
     ) -> Result<std::convert::Infallible> {
         let container = self.container(selection, venv, host, files)?;
         let found = container.find(&host.arch)?.ok_or_else(|| {
-            let message = format!("{} has no image {}", container.engine.name.as_str(), self.image);
-            Error::new("image-not-found", message, format!("`{}` pulls it", venv.command("up")))
+            let message = format!(
+                "{} has no image {}",
+                container.engine.name.as_str(),
+                self.image
+            );
+            Error::new(
+                "image-not-found",
+                message,
+                format!("`{}` pulls it", venv.command("up")),
+            )
         })?;
         // A command of the user's starts without that delay.
         if !is_command {
@@ -139,17 +209,27 @@ impl Wish {
 
 /// Inside the container: says so if it is not the one that the venv was built in.
 pub(crate) fn warn_if_changed(receipt: Option<&Receipt>, venv: &Venv, ui: &Ui) {
-    let last = receipt.and_then(|receipt| receipt.container.as_ref()).map(|last| &last.image);
-    if let Some((now, last)) =
-        Image::current().zip(last).filter(|(now, last)| last.digest.is_some() && now.digest != last.digest)
+    let last = receipt
+        .and_then(|receipt| receipt.container.as_ref())
+        .map(|last| &last.image);
+    if let Some((now, last)) = Image::current()
+        .zip(last)
+        .filter(|(now, last)| last.digest.is_some() && now.digest != last.digest)
     {
-        ui.warning(&format!("this venv was built in {last}, and this is {now}: run `{}`", venv.command("up")));
+        ui.warning(&format!(
+            "this venv was built in {last}, and this is {now}: run `{}`",
+            venv.command("up")
+        ));
     }
 }
 
 /// The freeze file lies beside the venv.
 fn written_folders(venv: &Venv) -> impl Iterator<Item = PathBuf> {
-    venv.path().parent().map(Path::to_owned).into_iter().chain([dirs::cache(), torchup_provision::uv_cache_dir()])
+    venv.path()
+        .parent()
+        .map(Path::to_owned)
+        .into_iter()
+        .chain([dirs::cache(), torchup_provision::uv_cache_dir()])
 }
 
 fn own_arguments() -> Vec<OsString> {

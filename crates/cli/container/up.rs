@@ -34,7 +34,14 @@ pub(crate) fn bring_up(
                     "load or pull the image first",
                 )
             };
-            Error::all(container.obstacles().into_iter().chain(offline.then(absent)).collect()).map_or(Ok(()), Err)?;
+            Error::all(
+                container
+                    .obstacles()
+                    .into_iter()
+                    .chain(offline.then(absent))
+                    .collect(),
+            )
+            .map_or(Ok(()), Err)?;
             if dry_run {
                 return Ok(());
             }
@@ -50,35 +57,67 @@ pub(crate) fn bring_up(
         written_folders(venv).try_for_each(|folder| files::create_dir(&folder))?;
     }
     // Inside, the same machine can look like another.
-    let track = selection.is_detected.then(|| format!("--track={}", selection.profile.name()).into());
+    let track = selection
+        .is_detected
+        .then(|| format!("--track={}", selection.profile.name()).into());
     let args: Vec<_> = own_arguments().into_iter().chain(track).collect();
     Err(container.exec(&found, &args, false, &[(PULL_SECONDS, &pull_seconds)]))
 }
 
 fn pull(container: &Container, host: &Host, ui: &Ui) -> Result<Found> {
     let log = &Log::new("pull");
-    ui.status_line(&format!("Pulling {} with {}", container.name, container.engine.name.as_str()));
+    ui.status_line(&format!(
+        "Pulling {} with {}",
+        container.name,
+        container.engine.name.as_str()
+    ));
     ui.begin_activity("image", "pulling");
-    container.pull(log, &|text, done| ui.provision_event(&Event::Progress { text, done }))?;
+    container.pull(log, &|text, done| {
+        ui.provision_event(&Event::Progress { text, done })
+    })?;
     ui.end_activity();
     container.find(&host.arch)?.ok_or_else(|| {
-        Error::new("image-not-found", format!("{} was pulled, and is not there", container.name), "see the log")
-            .with_log(log.path())
+        Error::new(
+            "image-not-found",
+            format!("{} was pulled, and is not there", container.name),
+            "see the log",
+        )
+        .with_log(log.path())
     })
 }
 
 /// The first step of an `up` that runs in a container, or would.
 pub(crate) fn step(now: &Image, last: Option<&Image>, is_plan: bool, dry_run: bool) -> StepReport {
     let pull_seconds = dirs::env_text(PULL_SECONDS).and_then(|seconds| seconds.parse::<f64>().ok());
-    let changed = if dry_run { Status::Planned } else { Status::Changed };
-    let runs = if now.engine.is_empty() { "already inside one".into() } else { format!("{} runs {now}", now.engine) };
+    let changed = if dry_run {
+        Status::Planned
+    } else {
+        Status::Changed
+    };
+    let runs = if now.engine.is_empty() {
+        "already inside one".into()
+    } else {
+        format!("{} runs {now}", now.engine)
+    };
     let (status, reason) = match last {
-        _ if is_plan => (Status::Planned, format!("pull {} if it is not there, and work inside it", now.name)),
-        Some(last) if last.digest.is_some() && last.digest != now.digest => (changed, format!("the image was {last}")),
+        _ if is_plan => (
+            Status::Planned,
+            format!("pull {} if it is not there, and work inside it", now.name),
+        ),
+        Some(last) if last.digest.is_some() && last.digest != now.digest => {
+            (changed, format!("the image was {last}"))
+        }
         _ if pull_seconds.is_some() => (changed, "the image was not on this machine".into()),
         _ => (Status::Unchanged, runs.clone()),
     };
     let result = (status == Status::Changed).then_some(runs);
     let seconds = torchup_host::text::rounded_seconds(pull_seconds.unwrap_or_default());
-    StepReport { id: "container".into(), status, reason, result, seconds, is_repair: last.is_some() }
+    StepReport {
+        id: "container".into(),
+        status,
+        reason,
+        result,
+        seconds,
+        is_repair: last.is_some(),
+    }
 }

@@ -33,13 +33,18 @@ impl Activity {
                 duration(self.started.elapsed().as_secs_f64())
             );
         }
-        let bar = if done.is_some() { "[{bar:12.green}] " } else { "" };
+        let bar = if done.is_some() {
+            "[{bar:12.green}] "
+        } else {
+            ""
+        };
         if let Ok(style) = ProgressStyle::with_template(&format!(
             "  {{spinner:.cyan}} {{prefix:.bold}} {{elapsed:>3.dim}} {bar}{{wide_msg}}"
         )) {
             self.bar.set_style(style.progress_chars("=> "));
         }
-        self.bar.set_position((done.unwrap_or_default() * BAR_UNITS as f64) as u64);
+        self.bar
+            .set_position((done.unwrap_or_default() * BAR_UNITS as f64) as u64);
         self.bar.set_message(text);
     }
 }
@@ -48,7 +53,12 @@ impl Ui {
     pub(crate) fn begin_activity(&self, label: &str, text: &str) {
         self.end_activity();
         let bar = ProgressBar::new(BAR_UNITS).with_prefix(label.to_owned());
-        let mut activity = Activity { label: label.into(), bar, started: Instant::now(), last_logged: Instant::now() };
+        let mut activity = Activity {
+            label: label.into(),
+            bar,
+            started: Instant::now(),
+            last_logged: Instant::now(),
+        };
         activity.show(text, None);
         if !activity.bar.is_hidden() {
             activity.bar.enable_steady_tick(Duration::from_millis(120));
@@ -57,10 +67,15 @@ impl Ui {
     }
 
     pub(super) fn show_progress(&self, text: &str, done: Option<f64>) {
-        self.activity().iter_mut().for_each(|activity| activity.show(text, done));
+        self.activity()
+            .iter_mut()
+            .for_each(|activity| activity.show(text, done));
     }
 
     pub(crate) fn end_activity(&self) {
-        self.activity().take().iter().for_each(|activity| activity.bar.finish_and_clear());
+        self.activity()
+            .take()
+            .iter()
+            .for_each(|activity| activity.bar.finish_and_clear());
     }
 }

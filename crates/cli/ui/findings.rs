@@ -7,15 +7,33 @@ use super::{Stream, Ui};
 
 impl Ui {
     pub(crate) fn diagnosis(&self, diagnosis: &Diagnosis) {
-        diagnosis.findings.iter().for_each(|finding| self.finding(self.report_stream(), finding, true));
-        diagnosis.warnings.iter().for_each(|finding| self.finding(self.report_stream(), finding, false));
+        diagnosis
+            .findings
+            .iter()
+            .for_each(|finding| self.finding(self.report_stream(), finding, true));
+        diagnosis
+            .warnings
+            .iter()
+            .for_each(|finding| self.finding(self.report_stream(), finding, false));
     }
 
     /// After a command's own output, whose stdout must stay its own.
     pub(crate) fn explain_command(&self, diagnosis: &Diagnosis) {
-        for finding in diagnosis.findings.iter().filter(|finding| !finding.harmless).take(1) {
+        for finding in diagnosis
+            .findings
+            .iter()
+            .filter(|finding| !finding.harmless)
+            .take(1)
+        {
             self.write(Stream::Stderr, "\ntorchup knows this failure:");
-            self.finding(Stream::Stderr, &Finding { line: None, ..finding.clone() }, true);
+            self.finding(
+                Stream::Stderr,
+                &Finding {
+                    line: None,
+                    ..finding.clone()
+                },
+                true,
+            );
         }
     }
 
@@ -25,12 +43,26 @@ impl Ui {
             (false, true) => style("fault").red(),
             (false, false) => style("warning").yellow(),
         };
-        self.write(stream, &format!("\n{}: {} (layer: {})", word.bold(), style(&finding.kind).bold(), finding.layer));
+        self.write(
+            stream,
+            &format!(
+                "\n{}: {} (layer: {})",
+                word.bold(),
+                style(&finding.kind).bold(),
+                finding.layer
+            ),
+        );
         if let Some(quote) = &finding.quote {
-            let place = finding.line.map_or("log:".into(), |line| format!("line {line}:"));
+            let place = finding
+                .line
+                .map_or("log:".into(), |line| format!("line {line}:"));
             self.hanging(stream, &format!("  {} ", style(place).dim()), quote);
         }
-        self.hanging(stream, &format!("  {} ", style("cause:").bold()), &finding.cause);
+        self.hanging(
+            stream,
+            &format!("  {} ", style("cause:").bold()),
+            &finding.cause,
+        );
         self.fix(stream, &finding.fix);
     }
 }

@@ -31,12 +31,16 @@ enum Stream {
 
 impl Ui {
     pub(crate) fn new(is_json: bool) -> Self {
-        let wants_colour =
-            torchup_host::dirs::env_text("NO_COLOR").is_none() && std::env::var("TERM").as_deref() != Ok("dumb");
+        let wants_colour = torchup_host::dirs::env_text("NO_COLOR").is_none()
+            && std::env::var("TERM").as_deref() != Ok("dumb");
         // Text is always styled, and stripped again for a stream that takes no colour.
         console::set_colors_enabled(wants_colour);
         console::set_colors_enabled_stderr(wants_colour);
-        Self { is_json, is_silent: Arc::default(), activity: Arc::default() }
+        Self {
+            is_json,
+            is_silent: Arc::default(),
+            activity: Arc::default(),
+        }
     }
 
     /// For all ranks of a job but the one that reports.
@@ -88,24 +92,40 @@ impl Ui {
     }
 
     pub(crate) fn warning(&self, text: &str) {
-        self.hanging(Stream::Stderr, &format!("{} ", style("warning:").yellow().bold()), text);
+        self.hanging(
+            Stream::Stderr,
+            &format!("{} ", style("warning:").yellow().bold()),
+            text,
+        );
     }
 
     /// Where the lines of steps and checks go.
     fn report_stream(&self) -> Stream {
-        if self.is_json { Stream::Stderr } else { Stream::Stdout }
+        if self.is_json {
+            Stream::Stderr
+        } else {
+            Stream::Stdout
+        }
     }
 
     /// On a terminal, `text` wraps under its own start. In a pipe it stays one line, for grep.
     fn hanging(&self, stream: Stream, lead: &str, text: &str) {
         let text = printable(text);
         let indent = " ".repeat(measure_text_width(lead));
-        let Some(width) = stream.width() else { return self.write(stream, format!("{lead}{text}").trim_end()) };
+        let Some(width) = stream.width() else {
+            return self.write(stream, format!("{lead}{text}").trim_end());
+        };
         let options = textwrap::Options::new(width.saturating_sub(indent.len()).max(20))
             .break_words(false)
             .word_separator(textwrap::WordSeparator::Custom(words))
             .word_splitter(textwrap::WordSplitter::NoHyphenation);
-        self.write(stream, &format!("{lead}{}", textwrap::wrap(&text, options).join(&format!("\n{indent}"))));
+        self.write(
+            stream,
+            &format!(
+                "{lead}{}",
+                textwrap::wrap(&text, options).join(&format!("\n{indent}"))
+            ),
+        );
     }
 
     /// A reader that has gone away, as after a dropped SSH connection, must not stop the work.
@@ -113,7 +133,11 @@ impl Ui {
         if self.is_silent.load(Ordering::Relaxed) {
             return;
         }
-        let text = if stream.is_terminal() { text.into() } else { console::strip_ansi_codes(text) };
+        let text = if stream.is_terminal() {
+            text.into()
+        } else {
+            console::strip_ansi_codes(text)
+        };
         let print = || {
             let _ = match stream {
                 Stream::Stdout => writeln!(std::io::stdout(), "{text}"),
@@ -140,8 +164,14 @@ impl Stream {
     }
 
     fn width(self) -> Option<usize> {
-        let term = if self == Self::Stdout { Term::stdout() } else { Term::stderr() };
-        term.size_checked().filter(|_| self.is_terminal()).map(|(_, columns)| columns.into())
+        let term = if self == Self::Stdout {
+            Term::stdout()
+        } else {
+            Term::stderr()
+        };
+        term.size_checked()
+            .filter(|_| self.is_terminal())
+            .map(|(_, columns)| columns.into())
     }
 }
 
@@ -152,7 +182,10 @@ fn words(line: &str) -> Box<dyn Iterator<Item = textwrap::core::Word<'_>> + '_> 
         is_quoted ^= c == '`';
         c == ' ' && !is_quoted
     };
-    let pieces: Vec<_> = line.split_inclusive(ends_a_word).map(textwrap::core::Word::from).collect();
+    let pieces: Vec<_> = line
+        .split_inclusive(ends_a_word)
+        .map(textwrap::core::Word::from)
+        .collect();
     Box::new(pieces.into_iter())
 }
 

@@ -18,25 +18,49 @@ impl Ui {
 
     pub(crate) fn bench_event(&self, event: &Event) {
         match event {
-            Event::Started { model, precision, batch_size } => {
-                self.begin_activity(model, &format!("{}, batch {batch_size}", precision.as_str()))
-            }
+            Event::Started {
+                model,
+                precision,
+                batch_size,
+            } => self.begin_activity(
+                model,
+                &format!("{}, batch {batch_size}", precision.as_str()),
+            ),
             Event::Finished(result) => self.speed(result),
         }
     }
 
     fn speed(&self, result: &Measurement) {
         self.end_activity();
-        let precision = if result.tf32 { "fp32/TF32" } else { result.precision.as_str() };
-        let (stream, lead) =
-            (self.report_stream(), format!("  {:16} {precision:9} {:>5} ", result.model, result.batch_size));
+        let precision = if result.tf32 {
+            "fp32/TF32"
+        } else {
+            result.precision.as_str()
+        };
+        let (stream, lead) = (
+            self.report_stream(),
+            format!(
+                "  {:16} {precision:9} {:>5} ",
+                result.model, result.batch_size
+            ),
+        );
         let Some(figures) = &result.figures else {
-            let word = if result.status == "failed" { style("FAIL").red().bold() } else { style("SKIP").dim() };
-            self.hanging(stream, &format!("{lead}{word} "), result.reason.as_deref().unwrap_or_default());
+            let word = if result.status == "failed" {
+                style("FAIL").red().bold()
+            } else {
+                style("SKIP").dim()
+            };
+            self.hanging(
+                stream,
+                &format!("{lead}{word} "),
+                result.reason.as_deref().unwrap_or_default(),
+            );
             return result.fix.iter().for_each(|fix| self.fix(stream, fix));
         };
-        let (peak, mfu) =
-            (figures.peak_memory_bytes.map(human_bytes), figures.mfu.map(|share| format!("{:.0}%", 100.0 * share)));
+        let (peak, mfu) = (
+            figures.peak_memory_bytes.map(human_bytes),
+            figures.mfu.map(|share| format!("{:.0}%", 100.0 * share)),
+        );
         let line = format!(
             "{lead}{:>9} {:11} {:>5.1}% {:>9} {:>4}",
             style(figure(figures.throughput)).bold(),
@@ -49,7 +73,10 @@ impl Ui {
         if result.halvings > 0 {
             self.write(
                 stream,
-                &format!("    at 1/{} of the usual batch, for lack of memory", 1_u64 << result.halvings),
+                &format!(
+                    "    at 1/{} of the usual batch, for lack of memory",
+                    1_u64 << result.halvings
+                ),
             );
         }
     }

@@ -18,30 +18,57 @@ const DISK_WARNING_BYTES: u64 = 2 << 30;
 pub(crate) fn examine(host: &Host, environment: Option<&Environment>, diagnosis: &mut Diagnosis) {
     let wants_gpu = !environment.is_some_and(|environment| environment.is_for_cpu);
     let has = |vendor| host.gpus.iter().any(|gpu| gpu.is(vendor));
-    let closed =
-        [has(Vendor::Amd).then(torchup_host::amd_access), has(Vendor::Nvidia).then(torchup_host::nvidia_access)];
-    let (hiding, harmless): (Vec<_>, Vec<_>) = host.warnings.iter().partition(|warning| warning.kind == "wsl-libcuda");
-    let faults = host.findings.iter().chain(closed.iter().flatten().flatten()).chain(hiding).map(Finding::from);
-    if wants_gpu { &mut diagnosis.findings } else { &mut diagnosis.warnings }.extend(faults);
-    diagnosis.warnings.extend(harmless.into_iter().map(Finding::from));
+    let closed = [
+        has(Vendor::Amd).then(torchup_host::amd_access),
+        has(Vendor::Nvidia).then(torchup_host::nvidia_access),
+    ];
+    let (hiding, harmless): (Vec<_>, Vec<_>) = host
+        .warnings
+        .iter()
+        .partition(|warning| warning.kind == "wsl-libcuda");
+    let faults = host
+        .findings
+        .iter()
+        .chain(closed.iter().flatten().flatten())
+        .chain(hiding)
+        .map(Finding::from);
+    if wants_gpu {
+        &mut diagnosis.findings
+    } else {
+        &mut diagnosis.warnings
+    }
+    .extend(faults);
+    diagnosis
+        .warnings
+        .extend(harmless.into_iter().map(Finding::from));
     if host.os == Os::Linux {
         shared_memory(host, diagnosis);
     }
-    disks(environment.and_then(|environment| environment.folders.first()), diagnosis);
+    disks(
+        environment.and_then(|environment| environment.folders.first()),
+        diagnosis,
+    );
 }
 
 fn shared_memory(host: &Host, diagnosis: &mut Diagnosis) {
     let folder = system_path("/dev/shm");
-    let Some(disk) = resources::disk(&folder).filter(|disk| folder.is_dir() && disk.free_bytes < SHM_WARNING_BYTES)
+    let Some(disk) = resources::disk(&folder)
+        .filter(|disk| folder.is_dir() && disk.free_bytes < SHM_WARNING_BYTES)
     else {
         return;
     };
-    let is_fault = disk.free_bytes < SHM_FAULT_BYTES || (host.gpus.len() > 1 && disk.free_bytes <= DOCKERS_SHM_BYTES);
+    let is_fault = disk.free_bytes < SHM_FAULT_BYTES
+        || (host.gpus.len() > 1 && disk.free_bytes <= DOCKERS_SHM_BYTES);
     let fix = match torchup_host::is_container() {
         true => "start the container with `--ipc=host` or `--shm-size=16g`",
-        false => "remove what dead jobs have left there, or `sudo mount -o remount,size=16g /dev/shm`",
+        false => {
+            "remove what dead jobs have left there, or `sudo mount -o remount,size=16g /dev/shm`"
+        }
     };
-    let cause = format!("/dev/shm has {} free, which NCCL and data loaders soon fill", human_bytes(disk.free_bytes));
+    let cause = format!(
+        "/dev/shm has {} free, which NCCL and data loaders soon fill",
+        human_bytes(disk.free_bytes)
+    );
     diagnosis.add(is_fault, "container-shm-small", Driver, cause, fix);
 }
 
@@ -53,13 +80,28 @@ fn disks(site: Option<&PathBuf>, diagnosis: &mut Diagnosis) {
         (Some(&cache), ", or point XDG_CACHE_HOME at a larger disk"),
     ];
     let mut seen = Vec::new();
-    for (path, other) in places.into_iter().filter_map(|(path, other)| Some((path?, other))) {
+    for (path, other) in places
+        .into_iter()
+        .filter_map(|(path, other)| Some((path?, other)))
+    {
         // An image's read-only file system is always full.
-        let Some(disk) = resources::disk(path).filter(|_| resources::can_write_into(path)) else { continue };
+        let Some(disk) = resources::disk(path).filter(|_| resources::can_write_into(path)) else {
+            continue;
+        };
         if disk.free_bytes < DISK_WARNING_BYTES && !seen.contains(&disk.device) {
-            let cause = format!("the disk of {} has {} free", path.display(), human_bytes(disk.free_bytes));
+            let cause = format!(
+                "the disk of {} has {} free",
+                path.display(),
+                human_bytes(disk.free_bytes)
+            );
             let fix = format!("free some space (`df -h {}`){other}", shell_word(path));
-            diagnosis.add(disk.free_bytes < DISK_FAULT_BYTES, "disk-full", Driver, cause, fix);
+            diagnosis.add(
+                disk.free_bytes < DISK_FAULT_BYTES,
+                "disk-full",
+                Driver,
+                cause,
+                fix,
+            );
         }
         seen.push(disk.device);
     }

@@ -14,7 +14,13 @@ use torchup_profile::{Device, TorchTarget};
 pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     if host.os == Os::Macos && host.arch == "aarch64" && environment.python.machine == "x86_64" {
         let fix = "`torchup up` builds a venv on a native Python";
-        diagnosis.add(true, "rosetta-python", TorchBuild, "this is an Intel Python, which runs under Rosetta", fix);
+        diagnosis.add(
+            true,
+            "rosetta-python",
+            TorchBuild,
+            "this is an Intel Python, which runs under Rosetta",
+            fix,
+        );
     }
     let Some(torch) = environment.get("torch") else {
         return diagnosis.add(
@@ -33,31 +39,53 @@ pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Di
     shadowed_libraries(environment, diagnosis);
 }
 
-fn build_against_machine(host: &Host, environment: &Environment, torch: &Package, diagnosis: &mut Diagnosis) {
-    let Some(name) = environment.torch_build.as_deref() else { return };
+fn build_against_machine(
+    host: &Host,
+    environment: &Environment,
+    torch: &Package,
+    diagnosis: &mut Diagnosis,
+) {
+    let Some(name) = environment.torch_build.as_deref() else {
+        return;
+    };
     let (device, hardware) = (Device::of_host(host), Hardware::of(host));
     // An image's torch has kernels of its own choosing, and may bring its own driver library.
     let is_published = !torch.version.any_prerelease() || torch.version.is_dev();
     let build = builds::table().find(name).filter(|_| is_published);
     let (kind, layer, why) = match (build, Device::of_build(name)) {
         (_, Some(Device::Cpu)) => ("cpu-only-torch", TorchBuild, "it cannot use a GPU".into()),
-        (_, Some(own)) if own != device => ("wrong-torch-build", TorchBuild, format!("it is for {}", own.hardware())),
+        (_, Some(own)) if own != device => (
+            "wrong-torch-build",
+            TorchBuild,
+            format!("it is for {}", own.hardware()),
+        ),
         (Some(build), _) => {
-            match (build.missing_kernels(&torch.version, &hardware), build.misfit(&torch.version, device, &hardware)) {
-                (Some(why), _) if device == Device::Rocm => ("rocm-arch-unsupported", TorchBuild, why),
+            match (
+                build.missing_kernels(&torch.version, &hardware),
+                build.misfit(&torch.version, device, &hardware),
+            ) {
+                (Some(why), _) if device == Device::Rocm => {
+                    ("rocm-arch-unsupported", TorchBuild, why)
+                }
                 (Some(why), _) => ("no-kernel-image", TorchBuild, why),
                 (None, Some(why)) => ("driver-too-old", Driver, why),
                 (None, None) => return,
             }
         }
-        (None, _) => match builds::table().misfit_of_unlisted(name, &hardware).filter(|_| is_published) {
+        (None, _) => match builds::table()
+            .misfit_of_unlisted(name, &hardware)
+            .filter(|_| is_published)
+        {
             Some((true, why)) => ("driver-too-old", Driver, why),
             Some((false, why)) => ("no-kernel-image", TorchBuild, why),
             None => return,
         },
     };
     let version = torch.version.clone().without_local();
-    let fix = match (Packages::beside(torch).up(), TorchTarget::fitting(&version, host)) {
+    let fix = match (
+        Packages::beside(torch).up(),
+        TorchTarget::fitting(&version, host),
+    ) {
         (_, Err(error)) => error.fix.clone(),
         (Some(up), Ok(target)) => format!("`{up}` installs {}", target.build.name),
         (None, Ok(target)) => format!(
@@ -71,16 +99,25 @@ fn build_against_machine(host: &Host, environment: &Environment, torch: &Package
         true,
         kind,
         layer,
-        format!("torch {version} is the {name} build, beside {}: {why}", host.describe_gpus()),
+        format!(
+            "torch {version} is the {name} build, beside {}: {why}",
+            host.describe_gpus()
+        ),
         fix,
     );
 }
 
 fn hidden_gpus(host: &Host, diagnosis: &mut Diagnosis) {
     let is_amd = Device::of_host(host) == Device::Rocm;
-    let names = ["CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"];
+    let names = [
+        "CUDA_VISIBLE_DEVICES",
+        "HIP_VISIBLE_DEVICES",
+        "ROCR_VISIBLE_DEVICES",
+    ];
     for name in names.into_iter().take(if is_amd { 3 } else { 1 }) {
-        let Ok(value) = std::env::var(name) else { continue };
+        let Ok(value) = std::env::var(name) else {
+            continue;
+        };
         // The runtime takes the entries up to the first that names no GPU. ROCm also counts an integrated one.
         let is_gpu = |entry: &&str| match entry.trim().parse::<usize>() {
             Ok(index) => index < host.gpus.len() + usize::from(is_amd && !host.warnings.is_empty()),
@@ -88,30 +125,54 @@ fn hidden_gpus(host: &Host, diagnosis: &mut Diagnosis) {
         };
         let visible = value.split(',').take_while(is_gpu).count();
         if visible < host.gpus.len() {
-            let cause = format!("{name} is {value:?}, which leaves {visible} of {} GPUs visible", host.gpus.len());
-            diagnosis.add(visible == 0, "gpu-not-visible", TorchBuild, cause, format!("`unset {name}`"));
+            let cause = format!(
+                "{name} is {value:?}, which leaves {visible} of {} GPUs visible",
+                host.gpus.len()
+            );
+            diagnosis.add(
+                visible == 0,
+                "gpu-not-visible",
+                TorchBuild,
+                cause,
+                format!("`unset {name}`"),
+            );
         }
     }
 }
 
 /// The library's name, and the CUDA that a wheel such as `nvidia-nccl-cu12` is for.
 fn family(package: &Package) -> Option<(&str, &str)> {
-    package.name.strip_prefix("nvidia-")?.rsplit_once("-cu").filter(|(_, major)| major.parse::<u8>().is_ok())
+    package
+        .name
+        .strip_prefix("nvidia-")?
+        .rsplit_once("-cu")
+        .filter(|(_, major)| major.parse::<u8>().is_ok())
 }
 
 /// Twins share their folder and their files' names, so one overwrites the other. Others lie side by side.
 fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
-    let Some(major) = environment.cuda_major() else { return };
+    let Some(major) = environment.cuda_major() else {
+        return;
+    };
     let mut beside = Vec::new();
     for foreign in &environment.packages {
-        let Some((library, _)) = family(foreign).filter(|&(_, other)| other != major) else { continue };
+        let Some((library, _)) = family(foreign).filter(|&(_, other)| other != major) else {
+            continue;
+        };
         let twin = environment.get(&format!("nvidia-{library}-cu{major}"));
         let Some(own) = twin.filter(|own| own.is_overwritten || !foreign.is_overwritten) else {
             beside.push(&foreign.name);
             continue;
         };
-        let kind = if library == "nccl" { "nccl-library-mismatch" } else { "cuda-libraries-mixed" };
-        let cause = format!("{} is installed over {}, which torch needs", foreign.name, own.name);
+        let kind = if library == "nccl" {
+            "nccl-library-mismatch"
+        } else {
+            "cuda-libraries-mixed"
+        };
+        let cause = format!(
+            "{} is installed over {}, which torch needs",
+            foreign.name, own.name
+        );
         let fix = format!(
             "`{} {} && {}`",
             Packages::beside(foreign).pip("uninstall"),
@@ -121,7 +182,10 @@ fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
         diagnosis.add(true, kind, TorchBuild, cause, fix);
     }
     if !beside.is_empty() {
-        let cause = format!("torch is for CUDA {major}, and these are for another: {}", some_of(beside, 4, ", "));
+        let cause = format!(
+            "torch is for CUDA {major}, and these are for another: {}",
+            some_of(beside, 4, ", ")
+        );
         diagnosis.add(
             false,
             "cuda-libraries-mixed",
@@ -134,28 +198,43 @@ fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
 
 fn shadowed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
     let preloaded = std::env::var("LD_PRELOAD").unwrap_or_default();
-    let wheels =
-        environment.packages.iter().filter(|package| package.name == "torch" || package.name.starts_with("nvidia-"));
-    let libraries: Vec<_> =
-        wheels.flat_map(|package| package.libraries.iter().map(move |file| (package, file))).collect();
+    let wheels = environment
+        .packages
+        .iter()
+        .filter(|package| package.name == "torch" || package.name.starts_with("nvidia-"));
+    let libraries: Vec<_> = wheels
+        .flat_map(|package| package.libraries.iter().map(move |file| (package, file)))
+        .collect();
     let is_of_cuda = |file: &Path| {
-        ["libcu", "libnv", "libnccl", "libtorch", "libc10"].iter().any(|start| files::name_of(file).starts_with(start))
+        ["libcu", "libnv", "libnccl", "libtorch", "libc10"]
+            .iter()
+            .any(|start| files::name_of(file).starts_with(start))
     };
     let size = |file: &Path| file.metadata().ok().map(|found| found.len());
     // The folder or the file that comes first, whether its copy is as new as the wheel's, and the library.
     let mut shadows: Vec<(PathBuf, bool, &str)> = Vec::new();
     for &(package, file) in libraries.iter().filter(|(_, file)| is_of_cuda(file)) {
         let name = files::name_of(file);
-        let forced =
-            preloaded.split([':', ' ']).map(PathBuf::from).filter(|other| files::name_of(other).starts_with(name));
-        let found = library_path().into_iter().map(|folder| (folder.join(name), folder));
-        let Some((other, place)) =
-            forced.map(|other| (other.clone(), other)).chain(found).find(|(other, _)| other.exists())
+        let forced = preloaded
+            .split([':', ' '])
+            .map(PathBuf::from)
+            .filter(|other| files::name_of(other).starts_with(name));
+        let found = library_path()
+            .into_iter()
+            .map(|folder| (folder.join(name), folder));
+        let Some((other, place)) = forced
+            .map(|other| (other.clone(), other))
+            .chain(found)
+            .find(|(other, _)| other.exists())
         else {
             continue;
         };
         if size(&other) != size(file) && !libraries.iter().any(|(_, own)| **own == other) {
-            shadows.push((place, version_in_name(&other).is_some_and(|version| version >= package.version), name));
+            shadows.push((
+                place,
+                version_in_name(&other).is_some_and(|version| version >= package.version),
+                name,
+            ));
         }
     }
     shadows.sort();
@@ -163,19 +242,36 @@ fn shadowed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
         let (place, is_as_new, _) = &same[0];
         let names = some_of(same.iter().map(|&(.., name)| name), 3, ", ");
         let (variable, fix) = match place.is_dir() {
-            true => ("LD_LIBRARY_PATH", without_folders(std::slice::from_ref(place))),
+            true => (
+                "LD_LIBRARY_PATH",
+                without_folders(std::slice::from_ref(place)),
+            ),
             false => ("LD_PRELOAD", "unset LD_PRELOAD".into()),
         };
-        let age = if *is_as_new { "newer copies" } else { "other copies" };
+        let age = if *is_as_new {
+            "newer copies"
+        } else {
+            "other copies"
+        };
         let cause = format!(
             "{}, on {variable}, has {age} of torch's libraries, which can be loaded in their place: {names}",
             shell_word(place)
         );
-        diagnosis.add(!is_as_new, "cuda-library-shadowed", TorchBuild, cause, format!("`{fix}`"));
+        diagnosis.add(
+            !is_as_new,
+            "cuda-library-shadowed",
+            TorchBuild,
+            cause,
+            format!("`{fix}`"),
+        );
     }
 }
 
 /// From the file that `libcublas.so.13` links to, such as `libcublas.so.13.1.0.3`.
 fn version_in_name(library: &Path) -> Option<Version> {
-    files::name_of(&library.canonicalize().ok()?).split_once(".so.")?.1.parse().ok()
+    files::name_of(&library.canonicalize().ok()?)
+        .split_once(".so.")?
+        .1
+        .parse()
+        .ok()
 }

@@ -27,10 +27,23 @@ pub(crate) struct Facts {
 
 impl Facts {
     pub(crate) fn here(of_log: BTreeMap<String, String>, environment: Option<&Path>) -> Self {
-        let named = of_log.get("site").map(|site| Packages { site: site.into() }).filter(|named| named.site.is_dir());
-        let active = || Packages::of_prefix(&dirs::env_path("VIRTUAL_ENV")?).filter(|_| !of_log.contains_key("site"));
-        let packages = environment.and_then(Packages::of_prefix).or(named).or_else(active);
-        Self { of_log, packages, knows_machine: true }
+        let named = of_log
+            .get("site")
+            .map(|site| Packages { site: site.into() })
+            .filter(|named| named.site.is_dir());
+        let active = || {
+            Packages::of_prefix(&dirs::env_path("VIRTUAL_ENV")?)
+                .filter(|_| !of_log.contains_key("site"))
+        };
+        let packages = environment
+            .and_then(Packages::of_prefix)
+            .or(named)
+            .or_else(active);
+        Self {
+            of_log,
+            packages,
+            knows_machine: true,
+        }
     }
 
     pub(crate) fn fill(&self, template: &str) -> String {
@@ -40,8 +53,12 @@ impl Facts {
     pub(crate) fn try_fill(&self, template: &str) -> Result<String, minijinja::Error> {
         let mut jinja = Environment::new();
         jinja.add_filter("quote", |text: String| shell_word(text));
-        jinja.add_filter("basename", |path: String| files::name_of(Path::new(&path)).to_owned());
-        jinja.add_function("is_older", |a: String, b: String| a.parse::<Version>().ok() < b.parse().ok());
+        jinja.add_filter("basename", |path: String| {
+            files::name_of(Path::new(&path)).to_owned()
+        });
+        jinja.add_function("is_older", |a: String, b: String| {
+            a.parse::<Version>().ok() < b.parse().ok()
+        });
         jinja.render_str(template, Value::from_object(self.clone()))
     }
 
@@ -52,8 +69,13 @@ impl Facts {
         };
         let packages = self.packages.as_ref();
         Some(match name {
-            "up" => packages.and_then(Packages::up).unwrap_or("torchup up".into()).into(),
-            "pip_install" => packages.map_or("pip install".into(), |packages| packages.pip("install")).into(),
+            "up" => packages
+                .and_then(Packages::up)
+                .unwrap_or("torchup up".into())
+                .into(),
+            "pip_install" => packages
+                .map_or("pip install".into(), |packages| packages.pip("install"))
+                .into(),
             "torch_cuda" => packages?.torch_cuda()?.into(),
             "matching_torchvision" => packages?.install_matching_torchvision()?.into(),
             "installed" => with(|packages, name| Some(packages.version_of(name)?.to_string())),
@@ -66,15 +88,30 @@ impl Facts {
 
     fn function(&self, name: &str) -> Option<Value> {
         let look_up: fn(&Self, &str) -> Option<String> = match name {
-            "folder_of" => |_, path| Some(files::nearest_existing(Path::new(path)).display().to_string()),
-            "on_library_path" => {
-                |_, library| text(library_path().into_iter().find(|folder| folder.join(library).exists())?)
-            }
+            "folder_of" => |_, path| {
+                Some(
+                    files::nearest_existing(Path::new(path))
+                        .display()
+                        .to_string(),
+                )
+            },
+            "on_library_path" => |_, library| {
+                text(
+                    library_path()
+                        .into_iter()
+                        .find(|folder| folder.join(library).exists())?,
+                )
+            },
             "without_folder" => |_, folder| Some(without_folders(&[folder.into()])),
             "found_at" => Self::folder_with,
             "toolkit_of" => |_, cuda| {
                 let same_major = |version: &str| major_of(version) == major_of(cuda);
-                text(toolchain::cuda_toolkits(None).into_iter().find(|(_, version)| same_major(version))?.0)
+                text(
+                    toolchain::cuda_toolkits(None)
+                        .into_iter()
+                        .find(|(_, version)| same_major(version))?
+                        .0,
+                )
             },
             "gcc_up_to" => |_, newest| {
                 let mut versions = (7..=newest.parse::<u8>().ok()?).rev();
@@ -86,16 +123,32 @@ impl Facts {
             _ => return None,
         };
         let facts = self.clone();
-        Some(Value::from_function(move |word: Option<String>| look_up(&facts, &word.filter(|_| facts.knows_machine)?)))
+        Some(Value::from_function(move |word: Option<String>| {
+            look_up(&facts, &word.filter(|_| facts.knows_machine)?)
+        }))
     }
 
     /// Where a library that the loader missed does lie: among the packages, or in a toolkit.
     fn folder_with(&self, library: &str) -> Option<String> {
-        let of_packages = self.packages.as_ref().and_then(|packages| packages.owner_of(library)).map(|(_, file)| file);
-        let in_toolkits =
-            || toolchain::cuda_toolkits(None).into_iter().map(|(home, _)| home.join("lib64").join(library)).collect();
+        let of_packages = self
+            .packages
+            .as_ref()
+            .and_then(|packages| packages.owner_of(library))
+            .map(|(_, file)| file);
+        let in_toolkits = || {
+            toolchain::cuda_toolkits(None)
+                .into_iter()
+                .map(|(home, _)| home.join("lib64").join(library))
+                .collect()
+        };
         let files: Vec<_> = of_packages.map_or_else(in_toolkits, |file| vec![file]);
-        text(files.into_iter().find(|file| file.exists())?.parent()?.to_owned())
+        text(
+            files
+                .into_iter()
+                .find(|file| file.exists())?
+                .parent()?
+                .to_owned(),
+        )
     }
 }
 
@@ -119,37 +172,72 @@ fn of_machine(name: &str) -> Option<Value> {
         "nvidia_arch" => format!("sm_{}", HOST.sms().first()?).into(),
         "amd_arch" => (*HOST.gfx_targets().first()?).into(),
         "fitting_build" => {
-            let track = tracks::for_host(&HOST).ok().filter(|_| !HOST.gpus.is_empty())?;
-            Target::new(&Profile::load(&Origin::Track(track.into())).ok()?, &HOST, None)
-                .torch?
-                .build
-                .name
-                .clone()
-                .into()
+            let track = tracks::for_host(&HOST)
+                .ok()
+                .filter(|_| !HOST.gpus.is_empty())?;
+            Target::new(
+                &Profile::load(&Origin::Track(track.into())).ok()?,
+                &HOST,
+                None,
+            )
+            .torch?
+            .build
+            .name
+            .clone()
+            .into()
         }
         "kernel_module" => {
-            let banner = std::fs::read_to_string(system_path("/proc/driver/nvidia/version")).ok()?;
-            banner.split_whitespace().find(|word| word.contains('.') && word.parse::<Version>().is_ok())?.into()
+            let banner =
+                std::fs::read_to_string(system_path("/proc/driver/nvidia/version")).ok()?;
+            banner
+                .split_whitespace()
+                .find(|word| word.contains('.') && word.parse::<Version>().is_ok())?
+                .into()
         }
-        "hiding_variable" => {
-            format!("CUDA_VISIBLE_DEVICES is {:?} here", std::env::var("CUDA_VISIBLE_DEVICES").ok()?).into()
-        }
+        "hiding_variable" => format!(
+            "CUDA_VISIBLE_DEVICES is {:?} here",
+            std::env::var("CUDA_VISIBLE_DEVICES").ok()?
+        )
+        .into(),
         "toolkit" => text(toolchain::cuda_toolkits(None).into_iter().next()?.0)?.into(),
         "compilers" => {
             let find = |names: [&str; 2]| {
-                let usual = names.into_iter().filter_map(|name| which::which_in(name, Some("/usr/bin"), "/").ok());
-                names.into_iter().filter_map(|name| which::which(name).ok()).chain(usual).next().map(shell_word)
+                let usual = names
+                    .into_iter()
+                    .filter_map(|name| which::which_in(name, Some("/usr/bin"), "/").ok());
+                names
+                    .into_iter()
+                    .filter_map(|name| which::which(name).ok())
+                    .chain(usual)
+                    .next()
+                    .map(shell_word)
             };
-            format!("CC={} CXX={}", find(["gcc", "clang"])?, find(["g++", "clang++"])?).into()
+            format!(
+                "CC={} CXX={}",
+                find(["gcc", "clang"])?,
+                find(["g++", "clang++"])?
+            )
+            .into()
         }
         "interfaces" => interfaces().into(),
-        "free_port" => std::net::TcpListener::bind("127.0.0.1:0").ok()?.local_addr().ok()?.port().into(),
+        "free_port" => std::net::TcpListener::bind("127.0.0.1:0")
+            .ok()?
+            .local_addr()
+            .ok()?
+            .port()
+            .into(),
         "roomiest" => {
             let free = |folder: &PathBuf| resources::disk(folder).map_or(0, |disk| disk.free_bytes);
-            let others =
-                ["SCRATCH", "WORK"].into_iter().filter_map(dirs::env_path).chain(["/var/tmp".into(), dirs::home()]);
-            let roomiest = others.filter(|folder| resources::can_write_into(folder)).max_by_key(free)?;
-            text(roomiest.clone()).filter(|_| free(&roomiest) / 2 > free(&std::env::temp_dir()))?.into()
+            let others = ["SCRATCH", "WORK"]
+                .into_iter()
+                .filter_map(dirs::env_path)
+                .chain(["/var/tmp".into(), dirs::home()]);
+            let roomiest = others
+                .filter(|folder| resources::can_write_into(folder))
+                .max_by_key(free)?;
+            text(roomiest.clone())
+                .filter(|_| free(&roomiest) / 2 > free(&std::env::temp_dir()))?
+                .into()
         }
         _ => return None,
     })
@@ -161,19 +249,43 @@ fn text(path: PathBuf) -> Option<String> {
 
 /// Those that are up, the real ones first.
 fn interfaces() -> Vec<String> {
-    let is_up =
-        |folder: &PathBuf| std::fs::read_to_string(folder.join("operstate")).is_ok_and(|state| state.trim() != "down");
-    let mut folders: Vec<_> = files::list(&system_path("/sys/class/net")).into_iter().filter(is_up).collect();
-    folders.sort_by_key(|folder| (!folder.join("device").exists(), files::name_of(folder) != "eth0"));
-    let names = folders.iter().map(|folder| files::name_of(folder).to_owned());
-    names.filter(|name| !["docker", "veth", "br-"].iter().any(|start| name.starts_with(start))).collect()
+    let is_up = |folder: &PathBuf| {
+        std::fs::read_to_string(folder.join("operstate")).is_ok_and(|state| state.trim() != "down")
+    };
+    let mut folders: Vec<_> = files::list(&system_path("/sys/class/net"))
+        .into_iter()
+        .filter(is_up)
+        .collect();
+    folders.sort_by_key(|folder| {
+        (
+            !folder.join("device").exists(),
+            files::name_of(folder) != "eth0",
+        )
+    });
+    let names = folders
+        .iter()
+        .map(|folder| files::name_of(folder).to_owned());
+    names
+        .filter(|name| {
+            !["docker", "veth", "br-"]
+                .iter()
+                .any(|start| name.starts_with(start))
+        })
+        .collect()
 }
 
 /// Those of another Python of this minor version will do.
 fn python_headers(version: &str) -> Option<PathBuf> {
-    let programs = which::which_all(format!("python{version}")).ok()?.filter_map(|program| program.canonicalize().ok());
-    let mut folders =
-        programs.filter_map(|program| Some(program.parent()?.with_file_name(format!("include/python{version}"))));
+    let programs = which::which_all(format!("python{version}"))
+        .ok()?
+        .filter_map(|program| program.canonicalize().ok());
+    let mut folders = programs.filter_map(|program| {
+        Some(
+            program
+                .parent()?
+                .with_file_name(format!("include/python{version}")),
+        )
+    });
     folders.find(|folder| folder.join("Python.h").is_file())
 }
 
@@ -187,7 +299,9 @@ pub fn library_path() -> Vec<PathBuf> {
 
 /// The command that takes these folders off LD_LIBRARY_PATH.
 pub fn without_folders(folders: &[PathBuf]) -> String {
-    let rest = library_path().into_iter().filter(|folder| !folders.contains(folder));
+    let rest = library_path()
+        .into_iter()
+        .filter(|folder| !folders.contains(folder));
     match std::env::join_paths(rest) {
         Ok(rest) if !rest.is_empty() => format!("export LD_LIBRARY_PATH={}", shell_word(rest)),
         _ => "unset LD_LIBRARY_PATH".into(),

@@ -28,8 +28,19 @@ pub struct Diagnosis {
 }
 
 impl Diagnosis {
-    pub fn add(&mut self, is_fault: bool, kind: &str, layer: Layer, cause: impl AsRef<str>, fix: impl AsRef<str>) {
-        let list = if is_fault { &mut self.findings } else { &mut self.warnings };
+    pub fn add(
+        &mut self,
+        is_fault: bool,
+        kind: &str,
+        layer: Layer,
+        cause: impl AsRef<str>,
+        fix: impl AsRef<str>,
+    ) {
+        let list = if is_fault {
+            &mut self.findings
+        } else {
+            &mut self.warnings
+        };
         list.push(Finding::new(kind, layer, cause, fix));
     }
 }
@@ -37,18 +48,36 @@ impl Diagnosis {
 impl Finding {
     pub fn new(kind: &str, layer: Layer, cause: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         let (cause, fix) = (redact(cause.as_ref()), redact(fix.as_ref()));
-        Self { kind: kind.into(), layer, cause, fix, quote: None, line: None, harmless: false }
+        Self {
+            kind: kind.into(),
+            layer,
+            cause,
+            fix,
+            quote: None,
+            line: None,
+            harmless: false,
+        }
     }
 
     /// `doing` completes "could not …".
     pub fn to_error(&self, doing: &str) -> Error {
-        Error::new(&self.kind, format!("could not {doing}: {}", self.cause), &self.fix).in_layer(self.layer)
+        Error::new(
+            &self.kind,
+            format!("could not {doing}: {}", self.cause),
+            &self.fix,
+        )
+        .in_layer(self.layer)
     }
 }
 
 impl From<&Error> for Finding {
     fn from(error: &Error) -> Self {
-        Self::new(&error.kind, error.layer.unwrap_or(Layer::Libraries), &error.message, &error.fix)
+        Self::new(
+            &error.kind,
+            error.layer.unwrap_or(Layer::Libraries),
+            &error.message,
+            &error.fix,
+        )
     }
 }
 

@@ -67,16 +67,29 @@ pub(crate) struct Pattern {
 }
 
 pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../configs/failures.toml")).expect("the embedded table is valid")
+    toml::from_str(include_str!("../../../configs/failures.toml"))
+        .expect("the embedded table is valid")
 });
 
 /// What a log of this kind from the packages in `site` would be told.
 pub fn fix_of(kind: &str, site: &Path) -> String {
-    let version = site.parent().and_then(|folder| files::name_of(folder).strip_prefix("python"));
+    let version = site
+        .parent()
+        .and_then(|folder| files::name_of(folder).strip_prefix("python"));
     let values = [("site", site.to_str()), ("version", version)];
-    let facts =
-        Facts::here(values.into_iter().filter_map(|(name, value)| Some((name.into(), value?.into()))).collect(), None);
-    TABLE.signatures.iter().find(|row| row.kind == kind).map(|row| facts.fill(&row.fix)).unwrap_or_default()
+    let facts = Facts::here(
+        values
+            .into_iter()
+            .filter_map(|(name, value)| Some((name.into(), value?.into())))
+            .collect(),
+        None,
+    );
+    TABLE
+        .signatures
+        .iter()
+        .find(|row| row.kind == kind)
+        .map(|row| facts.fill(&row.fix))
+        .unwrap_or_default()
 }
 
 impl Pattern {
@@ -84,13 +97,22 @@ impl Pattern {
     pub(crate) fn squeezed(&self) -> &Regex {
         self.compiled.get_or_init(|| {
             let pattern = self.text.replace(' ', "");
-            RegexBuilder::new(&pattern).unicode(false).case_insensitive(true).build().expect("a valid pattern")
+            RegexBuilder::new(&pattern)
+                .unicode(false)
+                .case_insensitive(true)
+                .build()
+                .expect("a valid pattern")
         })
     }
 
     /// For text as it was written.
     pub(crate) fn plain(&self) -> &Regex {
-        self.compiled.get_or_init(|| RegexBuilder::new(&self.text).unicode(false).build().expect("a valid pattern"))
+        self.compiled.get_or_init(|| {
+            RegexBuilder::new(&self.text)
+                .unicode(false)
+                .build()
+                .expect("a valid pattern")
+        })
     }
 
     /// The longest text that every match of [`Self::squeezed`] holds.
@@ -99,11 +121,23 @@ impl Pattern {
             match hir.kind() {
                 HirKind::Literal(literal) => &literal.0,
                 HirKind::Capture(group) => longest(&group.sub),
-                HirKind::Concat(parts) => parts.iter().map(longest).max_by_key(|text| text.len()).unwrap_or_default(),
+                HirKind::Concat(parts) => parts
+                    .iter()
+                    .map(longest)
+                    .max_by_key(|text| text.len())
+                    .unwrap_or_default(),
                 _ => &[],
             }
         }
-        let mut parser = regex_syntax::ParserBuilder::new().unicode(false).utf8(false).build();
-        longest(&parser.parse(&self.text.replace(' ', "")).expect("a valid pattern")).to_vec()
+        let mut parser = regex_syntax::ParserBuilder::new()
+            .unicode(false)
+            .utf8(false)
+            .build();
+        longest(
+            &parser
+                .parse(&self.text.replace(' ', ""))
+                .expect("a valid pattern"),
+        )
+        .to_vec()
     }
 }

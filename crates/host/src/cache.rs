@@ -30,7 +30,14 @@ pub struct Part {
 
 /// Empty ones too.
 pub fn parts() -> Vec<Part> {
-    PARTS.into_iter().map(|(name, content)| Part { name, content, bytes: size(&dirs::cache().join(name)) }).collect()
+    PARTS
+        .into_iter()
+        .map(|(name, content)| Part {
+            name,
+            content,
+            bytes: size(&dirs::cache().join(name)),
+        })
+        .collect()
 }
 
 fn size(path: &Path) -> u64 {

@@ -15,12 +15,15 @@ pub fn env_text(name: &str) -> Option<String> {
 }
 
 pub fn env_path(name: &str) -> Option<PathBuf> {
-    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+    env::var_os(name)
+        .filter(|value| !value.is_empty())
+        .map(PathBuf::from)
 }
 
 /// Whether a switch such as `UV_OFFLINE` is on.
 pub fn env_flag(name: &str) -> bool {
-    env_text(name).is_some_and(|value| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on"))
+    env_text(name)
+        .is_some_and(|value| matches!(value.to_lowercase().as_str(), "1" | "true" | "yes" | "on"))
 }
 
 pub fn home() -> PathBuf {
@@ -29,7 +32,9 @@ pub fn home() -> PathBuf {
 
 /// An XDG base folder. The specification says to ignore a relative one.
 pub fn xdg(variable: &str, under_home: &str) -> PathBuf {
-    env_path(variable).filter(|path| path.is_absolute()).unwrap_or_else(|| home().join(under_home))
+    env_path(variable)
+        .filter(|path| path.is_absolute())
+        .unwrap_or_else(|| home().join(under_home))
 }
 
 pub fn cache() -> PathBuf {
@@ -43,7 +48,8 @@ pub fn cached_uv() -> PathBuf {
 
 /// `~` and `~/x` as a shell would expand them, which it does not in `--venv=~/x` or inside a file.
 pub fn expand_home(path: &Path) -> PathBuf {
-    path.strip_prefix("~").map_or_else(|_| path.to_owned(), |rest| home().join(rest))
+    path.strip_prefix("~")
+        .map_or_else(|_| path.to_owned(), |rest| home().join(rest))
 }
 
 /// As it was where the working folder is gone. Links are not followed.
@@ -75,11 +81,17 @@ impl Scratch {
         Self::remove_abandoned(parent);
         let create = || {
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
-            let folder = tempfile::Builder::new().prefix("torchup-").permissions(private).tempdir_in(parent)?;
+            let folder = tempfile::Builder::new()
+                .prefix("torchup-")
+                .permissions(private)
+                .tempdir_in(parent)?;
             let in_use = File::create(folder.path().join(Self::IN_USE))?;
             // Where locks are unsupported, `is_abandoned` cannot take one either.
             let _ = in_use.try_lock();
-            Ok(Self { _in_use: in_use, folder })
+            Ok(Self {
+                _in_use: in_use,
+                folder,
+            })
         };
         create().or_could_not("create a folder in", parent)
     }
@@ -92,9 +104,15 @@ impl Scratch {
     }
 
     fn is_abandoned(folder: &Path) -> bool {
-        let Ok(marker) = File::options().write(true).open(folder.join(Self::IN_USE)) else { return false };
+        let Ok(marker) = File::options().write(true).open(folder.join(Self::IN_USE)) else {
+            return false;
+        };
         // A new folder is unlocked for an instant after it is made.
-        let age = marker.metadata().and_then(|found| found.modified()).ok().and_then(|time| time.elapsed().ok());
+        let age = marker
+            .metadata()
+            .and_then(|found| found.modified())
+            .ok()
+            .and_then(|time| time.elapsed().ok());
         files::name_of(folder).starts_with("torchup-")
             && age > Some(Duration::from_secs(5))
             && marker.try_lock().is_ok()

@@ -80,13 +80,21 @@ impl Error {
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
         use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
         let (kind, fix) = match cause.kind() {
-            StorageFull | QuotaExceeded => ("disk-full", "free some space there, then run the command again"),
-            PermissionDenied | ReadOnlyFilesystem => {
-                ("no-write-access", "correct its owner or permissions, or choose another place")
-            }
+            StorageFull | QuotaExceeded => (
+                "disk-full",
+                "free some space there, then run the command again",
+            ),
+            PermissionDenied | ReadOnlyFilesystem => (
+                "no-write-access",
+                "correct its owner or permissions, or choose another place",
+            ),
             _ => ("io", "check that path, then run the command again"),
         };
-        Self::new(kind, format!("could not {action} {}: {cause}", path.display()), fix)
+        Self::new(
+            kind,
+            format!("could not {action} {}: {cause}", path.display()),
+            fix,
+        )
     }
 
     /// Joins problems into one error that has the first one's kind. `None` if there are none.
@@ -94,8 +102,13 @@ impl Error {
         if problems.len() < 2 {
             return problems.pop();
         }
-        let joined = |part: fn(&Self) -> &str| problems.iter().map(part).collect::<Vec<_>>().join("\n");
-        let mut error = Self::new(&problems[0].kind, joined(|e| &e.message), joined(|e| &e.fix));
+        let joined =
+            |part: fn(&Self) -> &str| problems.iter().map(part).collect::<Vec<_>>().join("\n");
+        let mut error = Self::new(
+            &problems[0].kind,
+            joined(|e| &e.message),
+            joined(|e| &e.fix),
+        );
         error.0.layer = problems[0].layer;
         error.0.problems = problems;
         Some(error)
@@ -107,7 +120,10 @@ impl Error {
     }
 
     pub fn with_excerpt(mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
-        self.0.excerpt = lines.into_iter().map(|line| redact(line.as_ref())).collect();
+        self.0.excerpt = lines
+            .into_iter()
+            .map(|line| redact(line.as_ref()))
+            .collect();
         self
     }
 

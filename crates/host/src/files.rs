@@ -20,7 +20,9 @@ fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     let write = || -> io::Result<()> {
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().permissions(Permissions::from_mode(mode)).tempfile_in(folder)?;
+        let mut file = tempfile::Builder::new()
+            .permissions(Permissions::from_mode(mode))
+            .tempfile_in(folder)?;
         file.write_all(contents)?;
         file.as_file().sync_data()?;
         file.persist(path)?;
@@ -50,25 +52,36 @@ pub fn remove(path: &Path) -> Result<()> {
 
 /// A folder's entries in sorted order; none if it cannot be read.
 pub fn list(folder: &Path) -> Vec<PathBuf> {
-    let mut paths: Vec<_> = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path()).collect();
+    let mut paths: Vec<_> = fs::read_dir(folder)
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path())
+        .collect();
     paths.sort();
     paths
 }
 
 /// The last part of a path, or "" where it has none or it is not UTF-8.
 pub fn name_of(path: &Path) -> &str {
-    path.file_name().and_then(|name| name.to_str()).unwrap_or_default()
+    path.file_name()
+        .and_then(|name| name.to_str())
+        .unwrap_or_default()
 }
 
 /// The nearest of `path` and its parents that exists. A relative path's last parent is the current folder.
 pub fn nearest_existing(path: &Path) -> &Path {
-    path.ancestors().find(|ancestor| ancestor.exists()).unwrap_or(Path::new("."))
+    path.ancestors()
+        .find(|ancestor| ancestor.exists())
+        .unwrap_or(Path::new("."))
 }
 
 /// A hard link, or a copy where the file system has none. Makes the new folder first.
 pub fn link_or_copy(from: &Path, to: &Path) -> Result<()> {
     to.parent().map_or(Ok(()), create_dir)?;
-    fs::hard_link(from, to).or_else(|_| fs::copy(from, to).map(drop)).or_could_not("write", to)
+    fs::hard_link(from, to)
+        .or_else(|_| fs::copy(from, to).map(drop))
+        .or_could_not("write", to)
 }
 
 #[cfg(test)]
@@ -77,8 +90,17 @@ mod tests {
 
     #[test]
     fn a_new_path_is_judged_by_the_folder_that_would_hold_it() {
-        assert_eq!(nearest_existing(Path::new("no-such-folder/results")), Path::new("."));
-        assert_eq!(nearest_existing(Path::new("src/no-such-folder")), Path::new("src"));
-        assert_eq!(nearest_existing(Path::new("/no-such-folder/results")), Path::new("/"));
+        assert_eq!(
+            nearest_existing(Path::new("no-such-folder/results")),
+            Path::new(".")
+        );
+        assert_eq!(
+            nearest_existing(Path::new("src/no-such-folder")),
+            Path::new("src")
+        );
+        assert_eq!(
+            nearest_existing(Path::new("/no-such-folder/results")),
+            Path::new("/")
+        );
     }
 }

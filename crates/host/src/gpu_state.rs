@@ -34,8 +34,12 @@ const FIELDS: &str = "uuid,memory.used,memory.free,utilization.gpu,power.limit,p
     ecc.errors.corrected.volatile.total,ecc.errors.uncorrected.volatile.total";
 
 /// NVML's bits. The software power cap (0x4) is left out: every healthy GPU meets it under load.
-const THROTTLE_BITS: [(u64, &str); 4] =
-    [(0x08, "a hardware slowdown"), (0x20, "heat"), (0x40, "overheating"), (0x80, "the power supply's brake")];
+const THROTTLE_BITS: [(u64, &str); 4] = [
+    (0x08, "a hardware slowdown"),
+    (0x20, "heat"),
+    (0x40, "overheating"),
+    (0x80, "the power supply's brake"),
+];
 
 impl GpuState {
     /// Without `processes`. None where nvidia-smi does not answer.
@@ -44,21 +48,43 @@ impl GpuState {
         let mut answers = ["clocks_event_reasons", "clocks_throttle_reasons"]
             .into_iter()
             .filter_map(|name| query(&format!("--query-gpu={FIELDS},{name}.active")));
-        answers.next().unwrap_or_default().lines().filter_map(Self::parse).collect()
+        answers
+            .next()
+            .unwrap_or_default()
+            .lines()
+            .filter_map(Self::parse)
+            .collect()
     }
 
     pub fn read_with_processes() -> Vec<Self> {
         let (mut gpus, rows) = std::thread::scope(|scope| {
-            let rows = scope.spawn(|| query("--query-compute-apps=gpu_uuid,pid,used_memory,process_name"));
+            let rows =
+                scope.spawn(|| query("--query-compute-apps=gpu_uuid,pid,used_memory,process_name"));
             (Self::read(), rows.join().ok().flatten().unwrap_or_default())
         });
         for row in rows.lines() {
-            let [uuid, pid, memory, path] = row.splitn(4, ',').map(str::trim).collect::<Vec<_>>()[..] else { continue };
-            if let Some((gpu, pid)) = gpus.iter_mut().find(|gpu| gpu.uuid == uuid).zip(pid.parse().ok()) {
+            let [uuid, pid, memory, path] =
+                row.splitn(4, ',').map(str::trim).collect::<Vec<_>>()[..]
+            else {
+                continue;
+            };
+            if let Some((gpu, pid)) = gpus
+                .iter_mut()
+                .find(|gpu| gpu.uuid == uuid)
+                .zip(pid.parse().ok())
+            {
                 // Only the program's name: some drivers give its whole command line.
-                let name =
-                    path.split(' ').next().and_then(|program| program.rsplit('/').next()).unwrap_or_default().into();
-                gpu.processes.push(GpuProcess { pid, name, memory_mib: memory.parse().ok() });
+                let name = path
+                    .split(' ')
+                    .next()
+                    .and_then(|program| program.rsplit('/').next())
+                    .unwrap_or_default()
+                    .into();
+                gpu.processes.push(GpuProcess {
+                    pid,
+                    name,
+                    memory_mib: memory.parse().ok(),
+                });
             }
         }
         gpus
@@ -66,7 +92,19 @@ impl GpuState {
 
     fn parse(row: &str) -> Option<Self> {
         let fields: Vec<_> = row.split(',').map(str::trim).collect();
-        let [uuid, used, free, busy, limit, default_limit, mig, corrected, uncorrected, reasons] = fields[..] else {
+        let [
+            uuid,
+            used,
+            free,
+            busy,
+            limit,
+            default_limit,
+            mig,
+            corrected,
+            uncorrected,
+            reasons,
+        ] = fields[..]
+        else {
             return None;
         };
         let reasons = u64::from_str_radix(reasons.trim_start_matches("0x"), 16).unwrap_or_default();
@@ -80,14 +118,20 @@ impl GpuState {
             is_mig: mig == "Enabled",
             ecc_corrected: corrected.parse().ok(),
             ecc_uncorrected: uncorrected.parse().ok(),
-            throttling: THROTTLE_BITS.iter().filter(|(bit, _)| reasons & bit != 0).map(|&(_, cause)| cause).collect(),
+            throttling: THROTTLE_BITS
+                .iter()
+                .filter(|(bit, _)| reasons & bit != 0)
+                .map(|&(_, cause)| cause)
+                .collect(),
             processes: Vec::new(),
         })
     }
 }
 
 fn query(what: &str) -> Option<String> {
-    nvidia_smi(what).filter(Finished::succeeded).map(|answer| answer.stdout)
+    nvidia_smi(what)
+        .filter(Finished::succeeded)
+        .map(|answer| answer.stdout)
 }
 
 #[cfg(test)]
@@ -96,10 +140,22 @@ mod tests {
 
     #[test]
     fn reads_a_row_with_gaps() {
-        let gpu =
-            GpuState::parse("GPU-1, 900, [N/A], 3, 400.00, 700.00, Enabled, 2, [N/A], 0x0000000000000024").unwrap();
-        assert_eq!((gpu.memory_used_mib, gpu.memory_free_mib, gpu.power_limit_watts), (Some(900), None, Some(400.0)));
-        assert_eq!((gpu.is_mig, gpu.ecc_corrected, gpu.throttling), (true, Some(2), vec!["heat"]));
+        let gpu = GpuState::parse(
+            "GPU-1, 900, [N/A], 3, 400.00, 700.00, Enabled, 2, [N/A], 0x0000000000000024",
+        )
+        .unwrap();
+        assert_eq!(
+            (
+                gpu.memory_used_mib,
+                gpu.memory_free_mib,
+                gpu.power_limit_watts
+            ),
+            (Some(900), None, Some(400.0))
+        );
+        assert_eq!(
+            (gpu.is_mig, gpu.ecc_corrected, gpu.throttling),
+            (true, Some(2), vec!["heat"])
+        );
         assert!(GpuState::parse("No devices were found").is_none());
     }
 }

@@ -25,8 +25,17 @@ impl Image {
 impl std::fmt::Display for Image {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         const SHORT: usize = "sha256:".len() + 12;
-        match self.digest.as_deref().filter(|digest| !self.name.ends_with(digest)) {
-            Some(digest) => write!(f, "{} ({})", self.name, digest.get(..SHORT).unwrap_or(digest)),
+        match self
+            .digest
+            .as_deref()
+            .filter(|digest| !self.name.ends_with(digest))
+        {
+            Some(digest) => write!(
+                f,
+                "{} ({})",
+                self.name,
+                digest.get(..SHORT).unwrap_or(digest)
+            ),
             None => f.write_str(&self.name),
         }
     }

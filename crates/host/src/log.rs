@@ -19,7 +19,10 @@ pub struct Log {
 
 impl Log {
     pub fn new(command: &'static str) -> Self {
-        Self { command, file: OnceLock::new() }
+        Self {
+            command,
+            file: OnceLock::new(),
+        }
     }
 
     pub fn line(&self, line: &str) {
@@ -38,8 +41,15 @@ impl Log {
         for old in files::list(&folder).iter().rev().skip(LOGS_KEPT - 1) {
             let _ = fs::remove_file(old);
         }
-        let seconds = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_secs();
-        let path = folder.join(format!("{seconds}-{}-{}.log", std::process::id(), self.command));
+        let seconds = SystemTime::now()
+            .duration_since(UNIX_EPOCH)
+            .unwrap_or_default()
+            .as_secs();
+        let path = folder.join(format!(
+            "{seconds}-{}-{}.log",
+            std::process::id(),
+            self.command
+        ));
         let file = File::options().create(true).append(true).open(&path).ok()?;
         Some((path, file))
     }

@@ -96,31 +96,59 @@ impl Host {
     pub fn from_file(path: &Path) -> Result<Self> {
         let refuse = |place: String, problem: String| {
             let message = format!("{}{place}: {problem}", path.display());
-            Error::bad_input("bad-host-file", message, "write it on that machine with `torchup detect --json`")
+            Error::bad_input(
+                "bad-host-file",
+                message,
+                "write it on that machine with `torchup detect --json`",
+            )
         };
-        let mut host: Self = serde_json::from_str(&text::read_input(path, "host file")?).map_err(|error| {
-            let problem = error.to_string();
-            refuse(format!(":{}", error.line()), problem.split(" at line ").next().unwrap_or_default().to_owned())
-        })?;
+        let mut host: Self =
+            serde_json::from_str(&text::read_input(path, "host file")?).map_err(|error| {
+                let problem = error.to_string();
+                refuse(
+                    format!(":{}", error.line()),
+                    problem
+                        .split(" at line ")
+                        .next()
+                        .unwrap_or_default()
+                        .to_owned(),
+                )
+            })?;
         host.arch = canonical_arch(&host.arch);
-        host.flaw().map_or(Ok(host), |flaw| Err(refuse(String::new(), flaw)))
+        host.flaw()
+            .map_or(Ok(host), |flaw| Err(refuse(String::new(), flaw)))
     }
 
     /// A value that would otherwise be mistaken for "unknown".
     fn flaw(&self) -> Option<String> {
         if self.format > FORMAT {
-            return Some(format!("format {} is newer than this torchup reads", self.format));
+            return Some(format!(
+                "format {} is newer than this torchup reads",
+                self.format
+            ));
         }
         if let (Some(driver), None) = (&self.driver, self.driver_major()) {
-            return Some(format!("`{driver}` is not a driver version such as 580.65.06"));
+            return Some(format!(
+                "`{driver}` is not a driver version such as 580.65.06"
+            ));
         }
-        let odd = self.gpus.iter().find(|gpu| gpu.arch.is_some() && gpu.is(Vendor::Nvidia) && gpu.sm().is_none())?;
-        Some(format!("`{}` is not a GPU architecture such as sm_90", odd.arch.as_deref()?))
+        let odd = self
+            .gpus
+            .iter()
+            .find(|gpu| gpu.arch.is_some() && gpu.is(Vendor::Nvidia) && gpu.sm().is_none())?;
+        Some(format!(
+            "`{}` is not a GPU architecture such as sm_90",
+            odd.arch.as_deref()?
+        ))
     }
 
     /// The processor as Python and wheels name it on this system.
     pub fn platform_machine(&self) -> &str {
-        if self.os == Os::Macos && self.arch == "aarch64" { "arm64" } else { &self.arch }
+        if self.os == Os::Macos && self.arch == "aarch64" {
+            "arm64"
+        } else {
+            &self.arch
+        }
     }
 
     pub fn driver_major(&self) -> Option<u32> {
@@ -142,7 +170,9 @@ impl Host {
     pub fn gfx_targets(&self) -> Vec<&str> {
         let amd = self.gpus.iter().filter(|gpu| gpu.is(Vendor::Amd));
         // rocminfo adds features, as in `gfx942:sramecc+:xnack-`.
-        let distinct: BTreeSet<_> = amd.filter_map(|gpu| gpu.arch.as_ref()?.split(':').next()).collect();
+        let distinct: BTreeSet<_> = amd
+            .filter_map(|gpu| gpu.arch.as_ref()?.split(':').next())
+            .collect();
         distinct.into_iter().collect()
     }
 
@@ -169,7 +199,9 @@ pub fn canonical_arch(arch: &str) -> String {
 impl Gpu {
     /// Where a host file leaves the vendor out, the architecture or the name tells it.
     pub fn is(&self, vendor: Vendor) -> bool {
-        let says = |text: &Option<String>, start: &str| text.as_ref().is_some_and(|text| text.starts_with(start));
+        let says = |text: &Option<String>, start: &str| {
+            text.as_ref().is_some_and(|text| text.starts_with(start))
+        };
         let inferred = if says(&self.arch, "gfx") || says(&self.name, "AMD") {
             Vendor::Amd
         } else if says(&self.name, "Apple") {
@@ -182,21 +214,40 @@ impl Gpu {
 
     /// Whether it shares the processor's memory, as a GB10, a Jetson, an AMD APU and Apple silicon do.
     pub fn has_unified_memory(&self) -> bool {
-        self.is(Vendor::Apple) || self.arch.as_deref().is_some_and(is_apu) || matches!(self.sm(), Some(87 | 110 | 121))
+        self.is(Vendor::Apple)
+            || self.arch.as_deref().is_some_and(is_apu)
+            || matches!(self.sm(), Some(87 | 110 | 121))
     }
 
     pub fn sm(&self) -> Option<u32> {
-        self.arch.as_ref()?.strip_prefix("sm_")?.trim_end_matches(['a', 'f']).parse().ok()
+        self.arch
+            .as_ref()?
+            .strip_prefix("sm_")?
+            .trim_end_matches(['a', 'f'])
+            .parse()
+            .ok()
     }
 }
 
 impl fmt::Display for Gpu {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let size = |mib: u64| text::human_bytes(mib.saturating_mul(1 << 20));
-        let display = self.display_mib.map(|mib| format!("{} in use with a display on it", size(mib)));
-        let details: Vec<_> = self.arch.iter().cloned().chain(self.memory_mib.map(size)).chain(display).collect();
+        let display = self
+            .display_mib
+            .map(|mib| format!("{} in use with a display on it", size(mib)));
+        let details: Vec<_> = self
+            .arch
+            .iter()
+            .cloned()
+            .chain(self.memory_mib.map(size))
+            .chain(display)
+            .collect();
         f.write_str(self.name.as_deref().unwrap_or("GPU"))?;
-        if details.is_empty() { Ok(()) } else { write!(f, " ({})", details.join(", ")) }
+        if details.is_empty() {
+            Ok(())
+        } else {
+            write!(f, " ({})", details.join(", "))
+        }
     }
 }
 
@@ -211,11 +262,18 @@ impl fmt::Display for Os {
 
 impl Finding {
     pub(crate) fn new(kind: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { kind: kind.into(), cause: cause.into(), fix: fix.into() }
+        Self {
+            kind: kind.into(),
+            cause: cause.into(),
+            fix: fix.into(),
+        }
     }
 
     pub fn to_error(&self) -> Error {
-        let fix = format!("{}. To work without the GPU: `torchup up --track cpu`", self.fix);
+        let fix = format!(
+            "{}. To work without the GPU: `torchup up --track cpu`",
+            self.fix
+        );
         Error::new(&self.kind, &self.cause, fix).in_layer(Layer::Driver)
     }
 }

@@ -56,7 +56,12 @@ impl Finished {
 
     /// The last lines that are not blank.
     pub fn tail(&self, most: usize) -> Vec<&str> {
-        let lines: Vec<_> = self.lines.iter().map(String::as_str).filter(|line| !line.trim().is_empty()).collect();
+        let lines: Vec<_> = self
+            .lines
+            .iter()
+            .map(String::as_str)
+            .filter(|line| !line.trim().is_empty())
+            .collect();
         lines[lines.len().saturating_sub(most)..].to_vec()
     }
 }
@@ -77,7 +82,10 @@ enum Message {
 
 /// Asks a program a short question. `None` unless it starts and succeeds in time.
 pub fn ask(command: &mut Command, deadline: Duration) -> Option<String> {
-    run(command, Some(deadline), &mut |_| {}).ok().filter(Finished::succeeded).map(|finished| finished.stdout)
+    run(command, Some(deadline), &mut |_| {})
+        .ok()
+        .filter(Finished::succeeded)
+        .map(|finished| finished.stdout)
 }
 
 /// Like [`run`], with the command line and the output written to `log`.
@@ -87,8 +95,10 @@ pub fn run_logged(
     log: &Log,
     watch: &mut dyn FnMut(Activity),
 ) -> Result<Finished> {
-    let words: Vec<_> =
-        std::iter::once(command.get_program()).chain(command.get_args()).map(text::shell_word).collect();
+    let words: Vec<_> = std::iter::once(command.get_program())
+        .chain(command.get_args())
+        .map(text::shell_word)
+        .collect();
     log.line(&format!("$ {}", words.join(" ")));
     let finished = run(command, deadline, &mut |activity| {
         if let Activity::Line(line) = activity {
@@ -102,7 +112,11 @@ pub fn run_logged(
     Ok(finished)
 }
 
-pub fn run(command: &mut Command, deadline: Option<Duration>, watch: &mut dyn FnMut(Activity)) -> Result<Finished> {
+pub fn run(
+    command: &mut Command,
+    deadline: Option<Duration>,
+    watch: &mut dyn FnMut(Activity),
+) -> Result<Finished> {
     let mut child = spawn(command).or_could_not("run", Path::new(command.get_program()))?;
     let pid = child.id();
     let (sender, messages) = mpsc::sync_channel(1024);
@@ -149,11 +163,18 @@ pub fn run(command: &mut Command, deadline: Option<Duration>, watch: &mut dyn Fn
         }
     }
     signals::groups().retain(|&leader| leader != pid);
-    Ok(Finished { ending: ended.map_or(Ending::Exit(-1), |(ending, _)| ending), stdout, lines: lines.into() })
+    Ok(Finished {
+        ending: ended.map_or(Ending::Exit(-1), |(ending, _)| ending),
+        stdout,
+        lines: lines.into(),
+    })
 }
 
 fn spawn(command: &mut Command) -> io::Result<Child> {
-    command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    command
+        .stdin(Stdio::null())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::piped());
     // SAFETY: the closure only makes a system call, which is safe between fork and exec.
     unsafe {
         command.pre_exec(|| {
@@ -170,12 +191,26 @@ fn spawn(command: &mut Command) -> io::Result<Child> {
     Ok(child)
 }
 
-fn forward(pipe: Option<impl Read + Send + 'static>, wrap: fn(String) -> Message, sender: SyncSender<Message>) {
-    let Some(mut reader) = pipe.map(BufReader::new) else { return };
+fn forward(
+    pipe: Option<impl Read + Send + 'static>,
+    wrap: fn(String) -> Message,
+    sender: SyncSender<Message>,
+) {
+    let Some(mut reader) = pipe.map(BufReader::new) else {
+        return;
+    };
     thread::spawn(move || {
         let mut line = Vec::new();
-        while reader.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line).is_ok_and(|read| read > 0) {
-            if sender.send(wrap(String::from_utf8_lossy(&line).into_owned())).is_err() {
+        while reader
+            .by_ref()
+            .take(MAX_LINE_BYTES)
+            .read_until(b'\n', &mut line)
+            .is_ok_and(|read| read > 0)
+        {
+            if sender
+                .send(wrap(String::from_utf8_lossy(&line).into_owned()))
+                .is_err()
+            {
                 return;
             }
             line.clear();
@@ -196,24 +231,43 @@ mod tests {
     use super::*;
 
     fn shell(script: &str, deadline: Duration) -> Finished {
-        run(Command::new("sh").args(["-c", script]), Some(deadline), &mut |_| {}).unwrap()
+        run(
+            Command::new("sh").args(["-c", script]),
+            Some(deadline),
+            &mut |_| {},
+        )
+        .unwrap()
     }
 
     #[test]
     fn keeps_stdout_apart_and_survives_bad_bytes() {
-        let finished = shell(r"echo out; printf 'e\377rr\n' >&2; exit 7", Duration::from_secs(60));
-        assert_eq!((finished.ending, finished.stdout.as_str()), (Ending::Exit(7), "out\n"));
+        let finished = shell(
+            r"echo out; printf 'e\377rr\n' >&2; exit 7",
+            Duration::from_secs(60),
+        );
+        assert_eq!(
+            (finished.ending, finished.stdout.as_str()),
+            (Ending::Exit(7), "out\n")
+        );
         assert!(finished.mentions("e\u{fffd}rr"));
     }
 
     #[test]
     fn a_deadline_ends_a_child_that_never_stops_printing() {
         let limit = Duration::from_millis(100);
-        assert_eq!(shell("while :; do echo y; done", limit).ending, Ending::TimedOut(limit));
+        assert_eq!(
+            shell("while :; do echo y; done", limit).ending,
+            Ending::TimedOut(limit)
+        );
     }
 
     #[test]
     fn names_the_signal() {
-        assert_eq!(shell("kill -SEGV $$", Duration::from_secs(60)).ending.to_string(), "was killed by SIGSEGV");
+        assert_eq!(
+            shell("kill -SEGV $$", Duration::from_secs(60))
+                .ending
+                .to_string(),
+            "was killed by SIGSEGV"
+        );
     }
 }

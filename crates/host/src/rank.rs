@@ -40,7 +40,12 @@ const OPEN_MPI: Names = Names {
 /// Cray's PALS, MPICH, and srun with a PMI. PALS leaves the world's size to the job.
 const PMI: Names = Names {
     rank: &["PMI_RANK", "PALS_RANKID"],
-    local_rank: &["PMI_LOCAL_RANK", "PALS_LOCAL_RANKID", "MPI_LOCALRANKID", "SLURM_LOCALID"],
+    local_rank: &[
+        "PMI_LOCAL_RANK",
+        "PALS_LOCAL_RANKID",
+        "MPI_LOCALRANKID",
+        "SLURM_LOCALID",
+    ],
     world_size: &["PMI_SIZE", "WORLD_SIZE"],
     local_size: &["PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE", "MPI_LOCALNRANKS"],
 };
@@ -71,15 +76,32 @@ impl Rank {
             (!is_a_shell).then_some(SLURM),
             Some(TORCH),
         ];
-        let (names, rank) =
-            launchers.into_iter().flatten().find_map(|names| number(names.rank).map(|rank| (names, rank)))?;
+        let (names, rank) = launchers
+            .into_iter()
+            .flatten()
+            .find_map(|names| number(names.rank).map(|rank| (names, rank)))?;
 
-        let node_file = first(&["PBS_NODEFILE", "PALS_NODEFILE"]).and_then(|file| std::fs::read_to_string(file).ok());
-        let slots: Vec<_> = node_file.iter().flat_map(|text| text.split_whitespace()).collect();
-        let world_size = number(names.world_size).or(Some(slots.len())).filter(|&size| rank < size)?;
-        let (local_rank, local_size) = (number(names.local_rank).unwrap_or(0), number(names.local_size));
-        let of_slurm =
-            || first(&["SLURM_STEP_NODELIST", "SLURM_JOB_NODELIST", "SLURM_NODELIST"]).map(|list| first_host(&list));
+        let node_file = first(&["PBS_NODEFILE", "PALS_NODEFILE"])
+            .and_then(|file| std::fs::read_to_string(file).ok());
+        let slots: Vec<_> = node_file
+            .iter()
+            .flat_map(|text| text.split_whitespace())
+            .collect();
+        let world_size = number(names.world_size)
+            .or(Some(slots.len()))
+            .filter(|&size| rank < size)?;
+        let (local_rank, local_size) = (
+            number(names.local_rank).unwrap_or(0),
+            number(names.local_size),
+        );
+        let of_slurm = || {
+            first(&[
+                "SLURM_STEP_NODELIST",
+                "SLURM_JOB_NODELIST",
+                "SLURM_NODELIST",
+            ])
+            .map(|list| first_host(&list))
+        };
         let listed = || slots.first().map(|&host| host.to_owned()).or_else(of_slurm);
         let is_all_here = local_size == Some(world_size) || world_size == 1;
         let loopback = |is_right: bool| is_right.then(|| "127.0.0.1".to_owned());
@@ -88,15 +110,39 @@ impl Rank {
             .or_else(listed)
             .or(loopback(local_size.is_none() && local_rank == rank));
 
-        let ids = ["SLURM_JOB_ID", "PBS_JOBID", "PALS_APID", "PMIX_NAMESPACE", "OMPI_MCA_ess_base_jobid"].map(variable);
+        let ids = [
+            "SLURM_JOB_ID",
+            "PBS_JOBID",
+            "PALS_APID",
+            "PMIX_NAMESPACE",
+            "OMPI_MCA_ess_base_jobid",
+        ]
+        .map(variable);
         let step = variable("SLURM_STEP_ID");
-        let job: Vec<_> =
-            ids.into_iter().chain([step, is_all_here.then(|| mpich_proxy(variable)).flatten()]).flatten().collect();
-        let of_job =
-            u64::from_str_radix(&digest::key(&job), 16).unwrap_or_default() % (PORTS.end - PORTS.start) + PORTS.start;
-        let port = if job.is_empty() { USUAL_PORT } else { of_job as u16 };
-        let master_port = variable("MASTER_PORT").and_then(|port| port.trim().parse().ok()).unwrap_or(port);
-        Some(Self { rank, local_rank, world_size, local_size, master_addr, master_port })
+        let job: Vec<_> = ids
+            .into_iter()
+            .chain([step, is_all_here.then(|| mpich_proxy(variable)).flatten()])
+            .flatten()
+            .collect();
+        let of_job = u64::from_str_radix(&digest::key(&job), 16).unwrap_or_default()
+            % (PORTS.end - PORTS.start)
+            + PORTS.start;
+        let port = if job.is_empty() {
+            USUAL_PORT
+        } else {
+            of_job as u16
+        };
+        let master_port = variable("MASTER_PORT")
+            .and_then(|port| port.trim().parse().ok())
+            .unwrap_or(port);
+        Some(Self {
+            rank,
+            local_rank,
+            world_size,
+            local_size,
+            master_addr,
+            master_port,
+        })
     }
 
     /// As torch.distributed reads them.
@@ -107,7 +153,9 @@ impl Rank {
             ("WORLD_SIZE", self.world_size),
             ("MASTER_PORT", self.master_port.into()),
         ];
-        let numbers = numbers.into_iter().chain(self.local_size.map(|size| ("LOCAL_WORLD_SIZE", size)));
+        let numbers = numbers
+            .into_iter()
+            .chain(self.local_size.map(|size| ("LOCAL_WORLD_SIZE", size)));
         numbers
             .map(|(name, number)| (name, number.to_string()))
             .chain(self.master_addr.clone().map(|host| ("MASTER_ADDR", host)))
@@ -120,7 +168,10 @@ fn first_host(list: &str) -> String {
     let (mut host, mut rest) = (String::new(), list);
     while let Some(at) = rest.find(['[', ',']) {
         host += &rest[..at];
-        let Some((ranges, after)) = rest[at..].strip_prefix('[').and_then(|inside| inside.split_once(']')) else {
+        let Some((ranges, after)) = rest[at..]
+            .strip_prefix('[')
+            .and_then(|inside| inside.split_once(']'))
+        else {
             return host;
         };
         host += ranges.split([',', '-']).next().unwrap_or_default();
@@ -132,11 +183,20 @@ fn first_host(list: &str) -> String {
 /// MPICH gives a job no id, but its ranks on one host all talk to one process.
 #[cfg(target_os = "linux")]
 fn mpich_proxy(variable: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-    let descriptor = variable("PMI_FD")?.parse::<i32>().ok().filter(|&number| number > 2)?;
+    let descriptor = variable("PMI_FD")?
+        .parse::<i32>()
+        .ok()
+        .filter(|&number| number > 2)?;
     std::fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
     // SAFETY: the descriptor is open, and is the launcher's, so nothing in this process closes it.
     let socket = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
-    Some(rustix::net::sockopt::socket_peercred(socket).ok()?.pid.as_raw_nonzero().to_string())
+    Some(
+        rustix::net::sockopt::socket_peercred(socket)
+            .ok()?
+            .pid
+            .as_raw_nonzero()
+            .to_string(),
+    )
 }
 
 #[cfg(not(target_os = "linux"))]
@@ -150,29 +210,44 @@ mod tests {
 
     fn read(variables: &str) -> Option<Rank> {
         Rank::read(&|name| {
-            variables.split(' ').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('=')).map(Into::into)
+            variables
+                .split(' ')
+                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
+                .map(Into::into)
         })
     }
 
     fn place(variables: &str) -> Option<String> {
-        read(variables)
-            .map(|at| format!("{} {} {} {}", at.rank, at.local_rank, at.world_size, at.master_addr.unwrap_or_default()))
+        read(variables).map(|at| {
+            format!(
+                "{} {} {} {}",
+                at.rank,
+                at.local_rank,
+                at.world_size,
+                at.master_addr.unwrap_or_default()
+            )
+        })
     }
 
     #[test]
     fn each_launcher_is_read_and_the_innermost_counts() {
-        let slurm =
-            "SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=r[2-3]n[07-09,12],fat1";
+        let slurm = "SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=r[2-3]n[07-09,12],fat1";
         assert_eq!(place(slurm).unwrap(), "5 1 8 r2n07");
-        let mpich = format!("PMI_RANK=6 PMI_SIZE=16 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=4 RANK=0 {slurm}");
+        let mpich =
+            format!("PMI_RANK=6 PMI_SIZE=16 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=4 RANK=0 {slurm}");
         assert_eq!(place(&mpich).unwrap(), "6 2 16 r2n07");
         assert_eq!(
-            place(&format!("TORCHELASTIC_RUN_ID=x RANK=9 LOCAL_RANK=3 WORLD_SIZE=12 MASTER_ADDR=a {mpich}")).unwrap(),
+            place(&format!(
+                "TORCHELASTIC_RUN_ID=x RANK=9 LOCAL_RANK=3 WORLD_SIZE=12 MASTER_ADDR=a {mpich}"
+            ))
+            .unwrap(),
             "9 3 12 a"
         );
-        let open_mpi =
-            "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=";
-        assert_eq!([4, 2].map(|here| place(&format!("{open_mpi}{here}")).unwrap()), ["1 1 4 127.0.0.1", "1 1 4 "]);
+        let open_mpi = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=";
+        assert_eq!(
+            [4, 2].map(|here| place(&format!("{open_mpi}{here}")).unwrap()),
+            ["1 1 4 127.0.0.1", "1 1 4 "]
+        );
     }
 
     #[test]
@@ -180,7 +255,11 @@ mod tests {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "n1\nn1\nn2\nn2\n").unwrap();
         assert_eq!(
-            place(&format!("PMI_RANK=3 PMI_LOCAL_RANK=1 PBS_NODEFILE={}", file.path().display())).unwrap(),
+            place(&format!(
+                "PMI_RANK=3 PMI_LOCAL_RANK=1 PBS_NODEFILE={}",
+                file.path().display()
+            ))
+            .unwrap(),
             "3 1 4 n1"
         );
     }
@@ -188,11 +267,20 @@ mod tests {
     #[test]
     fn a_batch_script_is_no_rank_and_two_jobs_get_two_ports() {
         assert_eq!(
-            [read("SLURM_PROCID=0 SLURM_NTASKS=8 ENVIRONMENT=BATCH"), read("RANK=4 WORLD_SIZE=4"), read("")],
+            [
+                read("SLURM_PROCID=0 SLURM_NTASKS=8 ENVIRONMENT=BATCH"),
+                read("RANK=4 WORLD_SIZE=4"),
+                read("")
+            ],
             [None, None, None]
         );
-        let port =
-            |job, rank| read(&format!("SLURM_PROCID={rank} SLURM_NTASKS=2 SLURM_JOB_ID={job}")).unwrap().master_port;
+        let port = |job, rank| {
+            read(&format!(
+                "SLURM_PROCID={rank} SLURM_NTASKS=2 SLURM_JOB_ID={job}"
+            ))
+            .unwrap()
+            .master_port
+        };
         assert!(port(1, 0) == port(1, 1) && port(1, 0) != port(2, 0));
     }
 }

@@ -34,7 +34,11 @@ pub fn end_with_this_process(command: &mut Command) {
     // SAFETY: the closure only makes a system call, which is safe between fork and exec.
     unsafe {
         use std::os::unix::process::CommandExt;
-        command.pre_exec(|| Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?));
+        command.pre_exec(|| {
+            Ok(rustix::process::set_parent_process_death_signal(Some(
+                Signal::KILL,
+            ))?)
+        });
     }
     #[cfg(not(target_os = "linux"))]
     let _ = command;
@@ -43,16 +47,28 @@ pub fn end_with_this_process(command: &mut Command) {
 /// On Ctrl-C, a hang-up or SIGTERM: ends the children, calls `last_words`, and dies of the same signal.
 pub fn on_interrupt(last_words: impl FnOnce(&str) + Send + 'static) {
     // Under `nohup` SIGHUP is ignored, and must stay so.
-    let wanted = [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(|&signal| !is_ignored(signal));
-    let Ok(mut signals) = Signals::new(wanted) else { return };
+    let wanted = [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
+        .into_iter()
+        .filter(|&signal| !is_ignored(signal));
+    let Ok(mut signals) = Signals::new(wanted) else {
+        return;
+    };
     std::thread::spawn(move || {
         if let Some(signal) = signals.forever().next() {
             // Held until the end, so that no child starts and no killed child is reported as a failure.
             let groups = groups();
             // ninja gives each compiler a process group of its own, and ends them only if it gets to run its handler.
-            groups.iter().for_each(|&leader| signal_group(leader, Signal::TERM));
-            std::thread::sleep(std::time::Duration::from_millis(if groups.is_empty() { 0 } else { 200 }));
-            groups.iter().for_each(|&leader| signal_group(leader, Signal::KILL));
+            groups
+                .iter()
+                .for_each(|&leader| signal_group(leader, Signal::TERM));
+            std::thread::sleep(std::time::Duration::from_millis(if groups.is_empty() {
+                0
+            } else {
+                200
+            }));
+            groups
+                .iter()
+                .for_each(|&leader| signal_group(leader, Signal::KILL));
             last_words(&name(signal));
             let _ = emulate_default_handler(signal);
         }
@@ -67,6 +83,7 @@ pub fn is_ignored(signal: i32) -> bool {
     // SAFETY: with a null new action, sigaction only fills in `current`, for which all zeroes is a valid value.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &mut current) == 0 && current.sa_sigaction == libc::SIG_IGN
+        libc::sigaction(signal, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }

@@ -17,18 +17,30 @@ pub fn read_input(path: &Path, what: &str) -> Result<String> {
 
 pub fn read_input_up_to(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
     let kind = format!("bad-{}", what.replace(' ', "-"));
-    let refuse = |problem: String, fix: &str| Error::bad_input(&kind, format!("{}{problem}", path.display()), fix);
+    let refuse = |problem: String, fix: &str| {
+        Error::bad_input(&kind, format!("{}{problem}", path.display()), fix)
+    };
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(max_bytes + 1).read_to_end(&mut bytes))
-        .map_err(|cause| refuse(format!(": cannot read this {what}: {cause}"), "check the path"))?;
+        .map_err(|cause| {
+            refuse(
+                format!(": cannot read this {what}: {cause}"),
+                "check the path",
+            )
+        })?;
     if bytes.len() as u64 > max_bytes {
         return Err(refuse(
             format!(": a {what} may be {} at most", human_bytes(max_bytes)),
             "check that this is the right file",
         ));
     }
-    decode(&bytes).map_err(|line| refuse(format!(":{line}: this is not UTF-8 text"), "save the file as UTF-8"))
+    decode(&bytes).map_err(|line| {
+        refuse(
+            format!(":{line}: this is not UTF-8 text"),
+            "save the file as UTF-8",
+        )
+    })
 }
 
 /// The error is the line on which decoding stopped.
@@ -40,9 +52,14 @@ fn decode(bytes: &[u8]) -> std::result::Result<String, usize> {
     let text = match bytes {
         [0xFF, 0xFE, rest @ ..] => utf16(rest, u16::from_le_bytes)?,
         [0xFE, 0xFF, rest @ ..] => utf16(rest, u16::from_be_bytes)?,
-        _ => std::str::from_utf8(bytes).map_err(|error| line_at(bytes, error.valid_up_to()))?.to_owned(),
+        _ => std::str::from_utf8(bytes)
+            .map_err(|error| line_at(bytes, error.valid_up_to()))?
+            .to_owned(),
     };
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(text
+        .trim_start_matches('\u{feff}')
+        .replace("\r\n", "\n")
+        .replace('\r', "\n"))
 }
 
 /// A word as it must be typed in a POSIX shell.
@@ -65,7 +82,11 @@ pub fn count(number: usize, noun: &str) -> String {
 }
 
 /// The first few items, then how many more there are.
-pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize, separator: &str) -> String {
+pub fn some_of(
+    items: impl IntoIterator<Item = impl ToString>,
+    most: usize,
+    separator: &str,
+) -> String {
     let items: Vec<String> = items.into_iter().map(|item| item.to_string()).collect();
     match items.len().saturating_sub(most) {
         0 => items.join(separator),
@@ -75,13 +96,21 @@ pub fn some_of(items: impl IntoIterator<Item = impl ToString>, most: usize, sepa
 
 /// `torchup VERB`, with `--venv` unless that is the default one.
 pub fn torchup_command(verb: &str, venv: &Path) -> String {
-    let place = if venv == dirs::default_venv() { String::new() } else { format!(" --venv {}", shell_word(venv)) };
+    let place = if venv == dirs::default_venv() {
+        String::new()
+    } else {
+        format!(" --venv {}", shell_word(venv))
+    };
     format!("torchup {verb}{place}")
 }
 
 /// The line, from 1, that holds the byte at `offset`.
 pub fn line_at(bytes: &[u8], offset: usize) -> usize {
-    1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
+    1 + bytes
+        .iter()
+        .take(offset)
+        .filter(|&&byte| byte == b'\n')
+        .count()
 }
 
 /// To the millisecond, for a report.
@@ -97,7 +126,11 @@ pub fn major_of(version: &str) -> &str {
 /// What a file such as `torch/version.py` assigns to `name`, without its quotes.
 pub fn python_constant<'a>(source: &'a str, name: &str) -> Option<&'a str> {
     let mut assignments = source.lines().filter_map(|line| line.split_once('='));
-    let (_, value) = assignments.find(|(left, _)| left.split(':').next().is_some_and(|left| left.trim() == name))?;
+    let (_, value) = assignments.find(|(left, _)| {
+        left.split(':')
+            .next()
+            .is_some_and(|left| left.trim() == name)
+    })?;
     Some(value.trim().trim_matches(['\'', '"']))
 }
 

@@ -40,10 +40,15 @@ impl Job<'_> {
     /// The one that is named, else the one on PATH. Slurm often comes with a `qsub` too.
     pub fn scheduler(&self) -> Result<Scheduler> {
         let on_path = || {
-            [Scheduler::Slurm, Scheduler::Pbs].into_iter().find(|&scheduler| which::which(submitter(scheduler)).is_ok())
+            [Scheduler::Slurm, Scheduler::Pbs]
+                .into_iter()
+                .find(|&scheduler| which::which(submitter(scheduler)).is_ok())
         };
         self.cluster.scheduler.or_else(on_path).ok_or_else(|| {
-            bad("there is neither sbatch nor qsub on PATH", "give `--scheduler pbs` or `--scheduler slurm`")
+            bad(
+                "there is neither sbatch nor qsub on PATH",
+                "give `--scheduler pbs` or `--scheduler slurm`",
+            )
         })
     }
 
@@ -55,20 +60,44 @@ impl Job<'_> {
                 "ask for fewer, or set `nodes` under [cluster]",
             ));
         }
-        let own_starter = if scheduler == Scheduler::Slurm { Launcher::Srun } else { Launcher::Mpiexec };
+        let own_starter = if scheduler == Scheduler::Slurm {
+            Launcher::Srun
+        } else {
+            Launcher::Mpiexec
+        };
         let launcher = cluster.launcher.unwrap_or(own_starter);
         if (scheduler, launcher) == (Scheduler::Pbs, Launcher::Srun) {
-            return Err(bad("srun launches only under Slurm", "use `--launcher mpiexec` or `--launcher torchrun`"));
+            return Err(bad(
+                "srun launches only under Slurm",
+                "use `--launcher mpiexec` or `--launcher torchrun`",
+            ));
         }
         let per_node = cluster.gpus_per_node.unwrap_or(1).max(1);
-        let tasks_per_node = if launcher == Launcher::Torchrun { 1 } else { per_node };
+        let tasks_per_node = if launcher == Launcher::Torchrun {
+            1
+        } else {
+            per_node
+        };
         let torchup = std::env::current_exe().or_could_not("find", Path::new("torchup"))?;
-        let (command, env) =
-            (self.command_words(), BTreeMap::from_iter(self.env.iter().map(|(name, value)| (name, shell_word(value)))));
-        let (modules, places) =
-            (Vec::from_iter(cluster.modules.iter().flatten().map(shell_word)), [&torchup, self.venv].map(shell_word));
-        let mut quoted = command.iter().chain(env.values()).chain(&modules).chain(&places);
-        let directive = |what, value: Option<&str>| value.map(|value| directive_word(what, value)).transpose();
+        let (command, env) = (
+            self.command_words(),
+            BTreeMap::from_iter(
+                self.env
+                    .iter()
+                    .map(|(name, value)| (name, shell_word(value))),
+            ),
+        );
+        let (modules, places) = (
+            Vec::from_iter(cluster.modules.iter().flatten().map(shell_word)),
+            [&torchup, self.venv].map(shell_word),
+        );
+        let mut quoted = command
+            .iter()
+            .chain(env.values())
+            .chain(&modules)
+            .chain(&places);
+        let directive =
+            |what, value: Option<&str>| value.map(|value| directive_word(what, value)).transpose();
         let values = context! {
             scheduler, launcher, per_node, tasks_per_node,
             starter => if launcher == Launcher::Torchrun { own_starter } else { launcher },
@@ -90,7 +119,13 @@ impl Job<'_> {
         jinja
             .render_str(include_str!("job.sh.jinja"), values)
             .map(|script| script + "\n")
-            .map_err(|cause| Error::new("io", format!("could not write the script: {cause}"), "report this"))
+            .map_err(|cause| {
+                Error::new(
+                    "io",
+                    format!("could not write the script: {cause}"),
+                    "report this",
+                )
+            })
     }
 
     /// mpiexec and srun take a lone colon for the start of another program.
@@ -99,7 +134,11 @@ impl Job<'_> {
         if self.command.iter().all(|word| word != ":") {
             return words;
         }
-        vec!["sh".into(), "-c".into(), shell_word(format!("exec {}", words.join(" ")))]
+        vec![
+            "sh".into(),
+            "-c".into(),
+            shell_word(format!("exec {}", words.join(" "))),
+        ]
     }
 
     /// Gives the job's id.
@@ -107,13 +146,23 @@ impl Job<'_> {
         let (scheduler, scratch) = (self.scheduler()?, Scratch::new()?);
         let name = submitter(scheduler);
         let program = which::which(name).map_err(|_| {
-            Error::new("no-scheduler", format!("there is no {name} on PATH"), "submit it on the cluster's login node")
+            Error::new(
+                "no-scheduler",
+                format!("there is no {name} on PATH"),
+                "submit it on the cluster's login node",
+            )
         })?;
         let mut command = Command::new(program);
-        command.args((scheduler == Scheduler::Slurm).then_some("--parsable")).arg(scratch.write("job.sh", script)?);
+        command
+            .args((scheduler == Scheduler::Slurm).then_some("--parsable"))
+            .arg(scratch.write("job.sh", script)?);
         let finished = process::run(&mut command, Some(Duration::from_secs(300)), &mut |_| {})?;
-        let id =
-            finished.stdout.lines().last().and_then(|line| line.split(';').next()).filter(|_| finished.succeeded());
+        let id = finished
+            .stdout
+            .lines()
+            .last()
+            .and_then(|line| line.split(';').next())
+            .filter(|_| finished.succeeded());
         id.map(|id| id.trim().into()).ok_or_else(|| {
             Error::new(
                 "submit-failed",
@@ -127,30 +176,54 @@ impl Job<'_> {
 
 /// A directive is a comment to the shell, and the scheduler splits it at spaces. Neither has a way to escape the rest.
 fn directive_word(what: &str, value: &str) -> Result<String> {
-    if value.is_empty() || value.starts_with('-') || value.contains(|c: char| c.is_control() || c == '"' || c == '\\') {
+    if value.is_empty()
+        || value.starts_with('-')
+        || value.contains(|c: char| c.is_control() || c == '"' || c == '\\')
+    {
         let message = format!("the {what} {value:?} cannot stand in a scheduler's directive");
-        return Err(bad(message, "use one line without double quotes or backslashes, that does not begin with `-`"));
+        return Err(bad(
+            message,
+            "use one line without double quotes or backslashes, that does not begin with `-`",
+        ));
     }
-    let is_plain = value.chars().all(|c| c.is_ascii_alphanumeric() || "_-.@,+/".contains(c));
-    Ok(if is_plain { value.into() } else { format!("\"{value}\"") })
+    let is_plain = value
+        .chars()
+        .all(|c| c.is_ascii_alphanumeric() || "_-.@,+/".contains(c));
+    Ok(if is_plain {
+        value.into()
+    } else {
+        format!("\"{value}\"")
+    })
 }
 
 /// Only the full form: `1:30` is minutes to one scheduler's users and hours to another's.
 fn walltime(text: &str) -> Result<&str> {
-    let parts: Vec<_> =
-        text.split(':').map(|part| part.parse::<u32>().ok().filter(|_| !part.starts_with('+'))).collect();
+    let parts: Vec<_> = text
+        .split(':')
+        .map(|part| part.parse::<u32>().ok().filter(|_| !part.starts_with('+')))
+        .collect();
     match parts[..] {
         [Some(_), Some(..60), Some(..60)] => Ok(text),
-        _ => Err(bad(format!("the walltime {text:?} is not hours, minutes and seconds"), "write it as in 02:30:00")),
+        _ => Err(bad(
+            format!("the walltime {text:?} is not hours, minutes and seconds"),
+            "write it as in 02:30:00",
+        )),
     }
 }
 
 fn memory(text: &str, scheduler: Scheduler) -> Result<String> {
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit()).unwrap_or(text.len()));
+    let (number, unit) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit())
+            .unwrap_or(text.len()),
+    );
     match unit.trim().to_uppercase().trim_end_matches('B') {
-        unit @ ("M" | "G" | "T") if !number.is_empty() => {
-            Ok(format!("{number}{unit}{}", if scheduler == Scheduler::Pbs { "B" } else { "" }))
-        }
-        _ => Err(bad(format!("the memory {text:?} is not a size"), "write it as in 480GB")),
+        unit @ ("M" | "G" | "T") if !number.is_empty() => Ok(format!(
+            "{number}{unit}{}",
+            if scheduler == Scheduler::Pbs { "B" } else { "" }
+        )),
+        _ => Err(bad(
+            format!("the memory {text:?} is not a size"),
+            "write it as in 480GB",
+        )),
     }
 }

@@ -29,7 +29,10 @@ impl Relay {
         std::thread::spawn(move || {
             for signal in self.0.forever() {
                 std::thread::sleep(GRACE);
-                if witness.as_mut().is_some_and(|witness| matches!(witness.try_wait(), Ok(Some(_)))) {
+                if witness
+                    .as_mut()
+                    .is_some_and(|witness| matches!(witness.try_wait(), Ok(Some(_))))
+                {
                     witness = start_witness();
                 } else if let Some(signal) = Signal::from_named_raw(signal) {
                     let _ = kill_process(child, signal);
@@ -41,5 +44,10 @@ impl Relay {
 
 /// It ends with this process, which holds its input. Without it, every signal is passed on.
 fn start_witness() -> Option<Child> {
-    Command::new("cat").stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()
+    Command::new("cat")
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .ok()
 }

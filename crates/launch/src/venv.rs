@@ -13,13 +13,21 @@ use crate::{Ended, watch};
 
 const BASHRC: &str = "[ -f ~/.bashrc ] && . ~/.bashrc\n. \"$TORCHUP_ACTIVATE\"\n";
 const ZSHENV: &str = "[ -f $TORCHUP_ZDOTDIR/.zshenv ] && . $TORCHUP_ZDOTDIR/.zshenv\n";
-const ZSHRC: &str = "ZDOTDIR=$TORCHUP_ZDOTDIR\n[ -f $ZDOTDIR/.zshrc ] && . $ZDOTDIR/.zshrc\n. $TORCHUP_ACTIVATE\n";
+const ZSHRC: &str =
+    "ZDOTDIR=$TORCHUP_ZDOTDIR\n[ -f $ZDOTDIR/.zshrc ] && . $ZDOTDIR/.zshrc\n. $TORCHUP_ACTIVATE\n";
 
 /// Runs `program` with the venv active. Where its errors go to a terminal, this process becomes it, and returns only if
 /// it cannot be started. Elsewhere it is watched, so that a failure can be explained.
-pub fn run(venv: &Path, program: &OsStr, args: &[impl AsRef<OsStr>], profile: Option<&Profile>) -> Result<Ended> {
+pub fn run(
+    venv: &Path,
+    program: &OsStr,
+    args: &[impl AsRef<OsStr>],
+    profile: Option<&Profile>,
+) -> Result<Ended> {
     let mut command = activated(venv, program, profile);
-    command.args(args).envs(Rank::from_env().iter().flat_map(Rank::variables));
+    command
+        .args(args)
+        .envs(Rank::from_env().iter().flat_map(Rank::variables));
     if io::stderr().is_terminal() || dirs::env_flag("TORCHUP_NO_EXPLAIN") {
         return Err(replace_process(&mut command, venv));
     }
@@ -35,8 +43,15 @@ fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
     let name = command.get_program().to_string_lossy();
     match cause.kind() {
         io::ErrorKind::NotFound => {
-            let message = format!("there is no command `{name}` in {} or on PATH", venv.display());
-            Error::new("command-not-found", message, "check its name, or add its package to the profile")
+            let message = format!(
+                "there is no command `{name}` in {} or on PATH",
+                venv.display()
+            );
+            Error::new(
+                "command-not-found",
+                message,
+                "check its name, or add its package to the profile",
+            )
         }
         _ => Error::new(
             "command-not-runnable",
@@ -48,15 +63,22 @@ fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
 
 /// Becomes the user's shell. Start-up files often put conda or pyenv first on PATH, so the venv is activated after them.
 pub fn exec_shell(venv: &Path, profile: Option<&Profile>) -> Error {
-    let shell = dirs::env_path("SHELL").or_else(|| which::which("bash").ok()).unwrap_or_else(|| "/bin/sh".into());
+    let shell = dirs::env_path("SHELL")
+        .or_else(|| which::which("bash").ok())
+        .unwrap_or_else(|| "/bin/sh".into());
     let mut command = activated(venv, shell.as_os_str(), profile);
     let start_up = dirs::cache().join("shell");
-    let write = |name: &str, text: &str| files::write_atomically(&start_up.join(name), text.as_bytes()).is_ok();
+    let write = |name: &str, text: &str| {
+        files::write_atomically(&start_up.join(name), text.as_bytes()).is_ok()
+    };
     command.env("TORCHUP_ACTIVATE", venv.join("bin/activate"));
     match files::name_of(&shell) {
         "bash" if write("bashrc", BASHRC) => command.arg("--rcfile").arg(start_up.join("bashrc")),
         "zsh" if write(".zshenv", ZSHENV) && write(".zshrc", ZSHRC) => command
-            .env("TORCHUP_ZDOTDIR", dirs::env_path("ZDOTDIR").unwrap_or_else(dirs::home))
+            .env(
+                "TORCHUP_ZDOTDIR",
+                dirs::env_path("ZDOTDIR").unwrap_or_else(dirs::home),
+            )
             .env("ZDOTDIR", &start_up),
         "fish" => command.args(["--init-command", "source $TORCHUP_ACTIVATE.fish"]),
         _ => &mut command,
@@ -67,7 +89,10 @@ pub fn exec_shell(venv: &Path, profile: Option<&Profile>) -> Error {
 fn activated(venv: &Path, program: &OsStr, profile: Option<&Profile>) -> Command {
     let mut command = Command::new(program);
     command.envs(profile.into_iter().flat_map(Profile::default_env));
-    command.env("VIRTUAL_ENV", venv).env("PATH", dirs::path_with(&venv.join("bin"))).env_remove("PYTHONHOME");
+    command
+        .env("VIRTUAL_ENV", venv)
+        .env("PATH", dirs::path_with(&venv.join("bin")))
+        .env_remove("PYTHONHOME");
     command.envs(torchup_host::gpu_variables());
     command
 }

@@ -28,20 +28,30 @@ impl Ended {
     pub fn imitate(self) -> ! {
         if let Some(signal) = self.status.signal() {
             // The command has left its own core.
-            let none = rustix::process::Rlimit { current: Some(0), maximum: Some(0) };
+            let none = rustix::process::Rlimit {
+                current: Some(0),
+                maximum: Some(0),
+            };
             let _ = rustix::process::setrlimit(rustix::process::Resource::Core, none);
             let _ = signal_hook::low_level::emulate_default_handler(signal);
         }
-        std::process::exit(self.status.code().or(self.status.signal().map(|signal| 128 + signal)).unwrap_or(1))
+        std::process::exit(
+            self.status
+                .code()
+                .or(self.status.signal().map(|signal| 128 + signal))
+                .unwrap_or(1),
+        )
     }
 }
 
 pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
-    let [output, errors] =
-        [io::stdout().as_fd(), io::stderr().as_fd()].map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
+    let [output, errors] = [io::stdout().as_fd(), io::stderr().as_fd()]
+        .map(|stream| File::from(stream.try_clone_to_owned()?).metadata());
     let errors = errors?;
     // A file is left as it is, and read back. Anything else that is not a pipe, such as /dev/null, is left alone.
-    let pipe = (errors.file_type().is_fifo() || errors.file_type().is_socket()).then(io::pipe).transpose()?;
+    let pipe = (errors.file_type().is_fifo() || errors.file_type().is_socket())
+        .then(io::pipe)
+        .transpose()?;
     let pipe = pipe.map(|(reader, writer)| {
         // Two streams that share a pipe must keep their order.
         if output.is_ok_and(|output| (output.dev(), output.ino()) == (errors.dev(), errors.ino())) {
@@ -55,12 +65,27 @@ pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
         (child, Some(pipe)) => pass_through(child, pipe)?,
         (mut child, None) => (child.wait()?, Vec::new()),
     };
-    if status.success() || matches!(status.signal(), Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)) {
-        return Ok(Ended { status, diagnosis: Diagnosis::default() });
+    if status.success()
+        || matches!(
+            status.signal(),
+            Some(libc::SIGINT | libc::SIGTERM | libc::SIGHUP)
+        )
+    {
+        return Ok(Ended {
+            status,
+            diagnosis: Diagnosis::default(),
+        });
     }
     let mut explainer = Explainer::new(Some(venv));
-    explainer.feed(&if errors.is_file() { read_back(errors.len()).unwrap_or_default() } else { tail });
-    Ok(Ended { status, diagnosis: explainer.finish() })
+    explainer.feed(&if errors.is_file() {
+        read_back(errors.len()).unwrap_or_default()
+    } else {
+        tail
+    });
+    Ok(Ended {
+        status,
+        diagnosis: explainer.finish(),
+    })
 }
 
 fn start(command: &mut Command) -> io::Result<Child> {
@@ -78,10 +103,17 @@ fn pass_through(mut child: Child, mut pipe: PipeReader) -> io::Result<(ExitStatu
     let waiter = std::thread::spawn(move || (child.wait(), drop(while_running)).0);
     let (mut buffer, mut tail) = (vec![0; 64 << 10], Vec::new());
     loop {
-        let mut ready = [PollFd::new(&pipe, PollFlags::IN), PollFd::new(&has_ended, PollFlags::IN)];
+        let mut ready = [
+            PollFd::new(&pipe, PollFlags::IN),
+            PollFd::new(&has_ended, PollFlags::IN),
+        ];
         rustix::io::retry_on_intr(|| poll(&mut ready, None))?;
         let [has_output, is_over] = ready.map(|one| !one.revents().is_empty());
-        let read = if has_output { pipe.read(&mut buffer)? } else { 0 };
+        let read = if has_output {
+            pipe.read(&mut buffer)?
+        } else {
+            0
+        };
         // Where the reader has gone, closing the pipe lets the command learn that too.
         if (has_output && read == 0) || io::stderr().write_all(&buffer[..read]).is_err() {
             drop(pipe);
@@ -101,12 +133,21 @@ fn pass_through(mut child: Child, mut pipe: PipeReader) -> io::Result<(ExitStatu
             }
         }
     }
-    Ok((waiter.join().map_err(|_| io::Error::other("could not wait"))??, tail))
+    Ok((
+        waiter
+            .join()
+            .map_err(|_| io::Error::other("could not wait"))??,
+        tail,
+    ))
 }
 
 /// What has been added to the file behind stderr since it had `start` bytes.
 fn read_back(start: u64) -> io::Result<Vec<u8>> {
     let (mut file, mut tail) = (File::open("/dev/stderr")?, Vec::new());
-    file.seek(SeekFrom::Start(start.max(file.metadata()?.len().saturating_sub(TAIL_BYTES as u64))))?;
-    file.take(2 * TAIL_BYTES as u64).read_to_end(&mut tail).map(|_| tail)
+    file.seek(SeekFrom::Start(
+        start.max(file.metadata()?.len().saturating_sub(TAIL_BYTES as u64)),
+    ))?;
+    file.take(2 * TAIL_BYTES as u64)
+        .read_to_end(&mut tail)
+        .map(|_| tail)
 }

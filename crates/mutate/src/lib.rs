@@ -37,14 +37,25 @@ const AWKWARD: [&[u8]; 26] = [
 
 /// Tries `property` on mutations of `seeds`: the same few hundred each time, or new ones for `TORCHUP_FUZZ_SECONDS`.
 pub fn check(seeds: &[&str], property: impl Fn(&[u8])) {
-    let limit =
-        std::env::var("TORCHUP_FUZZ_SECONDS").ok().and_then(|seconds| seconds.parse().ok()).map(Duration::from_secs);
-    let (started, first) = (Instant::now(), limit.map_or(0, |_| fastrand::u64(..u64::MAX / 2)));
-    let cases = (0..).take_while(|&case| limit.map_or(case < CASES, |limit| started.elapsed() < limit));
+    let limit = std::env::var("TORCHUP_FUZZ_SECONDS")
+        .ok()
+        .and_then(|seconds| seconds.parse().ok())
+        .map(Duration::from_secs);
+    let (started, first) = (
+        Instant::now(),
+        limit.map_or(0, |_| fastrand::u64(..u64::MAX / 2)),
+    );
+    let cases =
+        (0..).take_while(|&case| limit.map_or(case < CASES, |limit| started.elapsed() < limit));
     for case in cases {
         let input = mutated(seeds, &mut Rng::with_seed(first + case));
         let outcome = catch_unwind(AssertUnwindSafe(|| property(&input)));
-        assert!(outcome.is_ok(), "case {} is b\"{}\"", first + case, input.escape_ascii());
+        assert!(
+            outcome.is_ok(),
+            "case {} is b\"{}\"",
+            first + case,
+            input.escape_ascii()
+        );
     }
 }
 

@@ -16,15 +16,23 @@ const BATCH_SIZE: i64 = 16;
 
 fn main() -> Result<(), Box<dyn Error>> {
     let args: Vec<String> = std::env::args().skip(1).collect();
-    let [device_name, dtype, answer_file] = &args[..] else { return Err("usage: DEVICE DTYPE ANSWER_FILE".into()) };
+    let [device_name, dtype, answer_file] = &args[..] else {
+        return Err("usage: DEVICE DTYPE ANSWER_FILE".into());
+    };
     let device = match device_name.as_str() {
         "cuda" => gpu(c"libtorch_cuda.so")?,
         "rocm" => gpu(c"libtorch_hip.so")?,
         _ => Device::Cpu,
     };
     tch::manual_seed(0);
-    let (size, kind) =
-        (if device.is_cuda() { 4096 } else { 512 }, if dtype == "bf16" { Kind::BFloat16 } else { Kind::Float });
+    let (size, kind) = (
+        if device.is_cuda() { 4096 } else { 512 },
+        if dtype == "bf16" {
+            Kind::BFloat16
+        } else {
+            Kind::Float
+        },
+    );
     let [a, b] = [(); 2].map(|()| Tensor::randn([size, size], (kind, device)));
     // Side by side, since both spend their time loading kernels.
     let product = std::thread::spawn(move || matmul_errors(&a, &b));
@@ -48,16 +56,21 @@ fn gpu(library: &CStr) -> Result<Device, String> {
     // SAFETY: the name is NUL-terminated, and dlerror gives a C string after a failed dlopen.
     unsafe {
         if libc::dlopen(library.as_ptr(), libc::RTLD_LAZY | libc::RTLD_GLOBAL).is_null() {
-            return Err(CStr::from_ptr(libc::dlerror()).to_string_lossy().into_owned());
+            return Err(CStr::from_ptr(libc::dlerror())
+                .to_string_lossy()
+                .into_owned());
         }
     }
-    Cuda::is_available().then_some(Device::Cuda(0)).ok_or("libtorch sees no GPU".into())
+    Cuda::is_available()
+        .then_some(Device::Cuda(0))
+        .ok_or("libtorch sees no GPU".into())
 }
 
 /// The relative RMS and largest errors on a grid of the product, against float64 on the CPU.
 fn matmul_errors(a: &Tensor, b: &Tensor) -> (f64, f64) {
     let size = a.size()[0];
-    let sample = |tensor: &Tensor, dimension| tensor.slice(dimension, 0, size, size / SAMPLED_LINES);
+    let sample =
+        |tensor: &Tensor, dimension| tensor.slice(dimension, 0, size, size / SAMPLED_LINES);
     let exact = |tensor: Tensor| tensor.to_device(Device::Cpu).to_kind(Kind::Double);
     let reference = exact(sample(a, 0)).matmul(&exact(sample(b, 1)));
     let difference = exact(sample(&sample(&a.matmul(b), 0), 1)) - &reference;
@@ -72,14 +85,24 @@ fn train(device: Device) -> Result<(Vec<f64>, Device), tch::TchError> {
     let layer = |name: usize, outputs| {
         // As torch.nn.Linear starts out; tch's own default is larger.
         let bound = (width as f64).sqrt().recip();
-        let config = nn::LinearConfig { ws_init: nn::Init::Uniform { lo: -bound, up: bound }, ..Default::default() };
+        let config = nn::LinearConfig {
+            ws_init: nn::Init::Uniform {
+                lo: -bound,
+                up: bound,
+            },
+            ..Default::default()
+        };
         nn::linear(weights.root() / name, width, outputs, config)
     };
-    let hidden = (0..LAYERS).fold(nn::seq(), |model, index| model.add(layer(index, width)).add_fn(|x| x.gelu("none")));
+    let hidden = (0..LAYERS).fold(nn::seq(), |model, index| {
+        model.add(layer(index, width)).add_fn(|x| x.gelu("none"))
+    });
     let model = hidden.add(layer(LAYERS, 1));
     let mut optimiser = nn::AdamW::default().build(&weights, 0.2 / width as f64)?;
     let inputs = Tensor::randn([BATCH_SIZE, width], (Kind::Float, device));
-    let targets = Tensor::from_slice(&[1.5_f32, -0.5].repeat(BATCH_SIZE as usize / 2)).view([-1, 1]).to_device(device);
+    let targets = Tensor::from_slice(&[1.5_f32, -0.5].repeat(BATCH_SIZE as usize / 2))
+        .view([-1, 1])
+        .to_device(device);
     let (mut losses, mut trained_on) = (Vec::new(), Device::Cpu);
     for _ in 0..STEPS {
         let loss = model.forward(&inputs).mse_loss(&targets, Reduction::Mean);

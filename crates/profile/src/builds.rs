@@ -102,14 +102,18 @@ pub struct Needs {
 
 pub fn table() -> &'static Table {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../../configs/torch-builds.toml")).expect("the embedded table is valid")
+        toml::from_str(include_str!("../../../configs/torch-builds.toml"))
+            .expect("the embedded table is valid")
     });
     &TABLE
 }
 
 /// The build that a version names, as in `2.13.0+cu126`.
 pub fn label_of(version: &Version) -> Option<String> {
-    version.to_string().split_once('+').map(|(_, label)| label.to_owned())
+    version
+        .to_string()
+        .split_once('+')
+        .map(|(_, label)| label.to_owned())
 }
 
 impl Table {
@@ -119,35 +123,59 @@ impl Table {
 
     /// Whether a package must come from torch's own index, where torch does.
     pub fn is_tied_to_torch(&self, name: &PackageName) -> bool {
-        self.companions.iter().chain(&self.tritons).any(|other| &other.normalized == name)
+        self.companions
+            .iter()
+            .chain(&self.tritons)
+            .any(|other| &other.normalized == name)
     }
 
     /// For a CUDA build that the table lacks, such as cu121, what its CUDA alone rules out. True if that is the driver.
     pub fn misfit_of_unlisted(&self, name: &str, hardware: &Hardware) -> Option<(bool, String)> {
         let number = |name: &str| name.strip_prefix("cu")?.parse::<u32>().ok();
         let own = number(name)?;
-        let cudas = self.builds.iter().filter_map(|build| Some((number(&build.name)?, build.cuda.as_ref()?)));
+        let cudas = self
+            .builds
+            .iter()
+            .filter_map(|build| Some((number(&build.name)?, build.cuda.as_ref()?)));
         // A later CUDA of the same major version has kernels for at least as new a GPU.
-        let (_, next) = cudas.clone().find(|&(other, _)| other > own).or(cudas.clone().next_back())?;
-        if let Some(sm) =
-            hardware.sms.iter().find(|&&sm| sm > next.sm[1]).filter(|_| cudas.clone().any(|(other, _)| other > own))
+        let (_, next) = cudas
+            .clone()
+            .find(|&(other, _)| other > own)
+            .or(cudas.clone().next_back())?;
+        if let Some(sm) = hardware
+            .sms
+            .iter()
+            .find(|&&sm| sm > next.sm[1])
+            .filter(|_| cudas.clone().any(|(other, _)| other > own))
         {
             return Some((false, format!("{name} has no kernels for sm_{sm}")));
         }
-        let needed = cudas.filter(|(other, _)| other / 10 == own / 10).map(|(_, cuda)| cuda.driver).min()?;
+        let needed = cudas
+            .filter(|(other, _)| other / 10 == own / 10)
+            .map(|(_, cuda)| cuda.driver)
+            .min()?;
         let driver = hardware.driver.filter(|&driver| driver < needed)?;
         Some((true, format!("{name} needs driver {needed}, not {driver}")))
     }
 
     /// The release that the nightlies lead to.
     pub(crate) fn next_release(&self) -> Version {
-        let last = self.releases.last().map_or(&[][..], |release| release.torch.version.release());
-        Version::new([last.first().copied().unwrap_or(2), last.get(1).map_or(0, |minor| minor + 1), 0])
+        let last = self
+            .releases
+            .last()
+            .map_or(&[][..], |release| release.torch.version.release());
+        Version::new([
+            last.first().copied().unwrap_or(2),
+            last.get(1).map_or(0, |minor| minor + 1),
+            0,
+        ])
     }
 
     /// `None` for a torch older than the table.
     pub fn release(&self, torch: &Version) -> Option<&Release> {
-        self.releases.iter().rfind(|release| release.torch.version <= torch.only_release())
+        self.releases
+            .iter()
+            .rfind(|release| release.torch.version <= torch.only_release())
     }
 
     /// The build that the default index holds for this machine, where that is known.
@@ -162,14 +190,24 @@ impl Table {
 impl Index {
     pub fn url(&self) -> String {
         let base = dirs::env_text("TORCHUP_TORCH_INDEX").unwrap_or_else(|| table().index.clone());
-        format!("{}/{}{}", base.trim_end_matches('/'), if self.is_nightly { "nightly/" } else { "" }, self.build.name)
+        format!(
+            "{}/{}{}",
+            base.trim_end_matches('/'),
+            if self.is_nightly { "nightly/" } else { "" },
+            self.build.name
+        )
     }
 }
 
 impl Hardware {
     pub fn of(host: &Host) -> Self {
         let gfx = host.gfx_targets().into_iter().map(Into::into).collect();
-        Self { sms: host.sms(), gfx, driver: host.driver_major(), is_arm: host.arch == "aarch64" }
+        Self {
+            sms: host.sms(),
+            gfx,
+            driver: host.driver_major(),
+            is_arm: host.arch == "aarch64",
+        }
     }
 }
 
@@ -189,32 +227,60 @@ impl Build {
     }
 
     pub(crate) fn releases_for(&self, host: &Host) -> &Specifiers {
-        self.torch_aarch64.as_ref().filter(|_| host.arch == "aarch64").unwrap_or(&self.torch)
+        self.torch_aarch64
+            .as_ref()
+            .filter(|_| host.arch == "aarch64")
+            .unwrap_or(&self.torch)
     }
 
     /// Which GPU this build of `torch` has no kernels for.
     pub fn missing_kernels(&self, torch: &Version, hardware: &Hardware) -> Option<String> {
         let name = &self.name;
-        if let Some(Cuda { sm: [low, high], sm_aarch64, .. }) = self.cuda {
+        if let Some(Cuda {
+            sm: [low, high],
+            sm_aarch64,
+            ..
+        }) = self.cuda
+        {
             let low = if hardware.is_arm { sm_aarch64 } else { low };
-            if let Some(sm) = hardware.sms.iter().find(|sm| table().jetson_sms.contains(sm)) {
+            if let Some(sm) = hardware
+                .sms
+                .iter()
+                .find(|sm| table().jetson_sms.contains(sm))
+            {
                 return Some(format!("{name} has no kernels for a Jetson's sm_{sm}"));
             }
             let sm = hardware.sms.iter().find(|sm| !(low..=high).contains(sm))?;
-            return Some(format!("{name} has kernels for sm_{low} to sm_{high}, not for sm_{sm}"));
+            return Some(format!(
+                "{name} has kernels for sm_{low} to sm_{high}, not for sm_{sm}"
+            ));
         }
         let has = |number: &str| {
             self.gfx.iter().any(|known| known == number)
-                || self.gfx_from.get(number).is_some_and(|from| &torch.only_release() >= from)
+                || self
+                    .gfx_from
+                    .get(number)
+                    .is_some_and(|from| &torch.only_release() >= from)
         };
-        let mut targets = hardware.gfx.iter().filter(|_| self.device == Some(Device::Rocm));
-        targets.find(|gfx| !has(gfx.trim_start_matches("gfx"))).map(|gfx| format!("{name} has no kernels for {gfx}"))
+        let mut targets = hardware
+            .gfx
+            .iter()
+            .filter(|_| self.device == Some(Device::Rocm));
+        targets
+            .find(|gfx| !has(gfx.trim_start_matches("gfx")))
+            .map(|gfx| format!("{name} has no kernels for {gfx}"))
     }
 
     /// The oldest NVIDIA driver branch that runs this build on these GPUs.
     pub fn driver_for(&self, hardware: &Hardware) -> Option<u32> {
-        let of_gpus = table().gpu_driver.iter().filter(|row| hardware.sms.iter().any(|&sm| sm >= row.from_sm));
-        of_gpus.map(|row| row.driver).chain([self.cuda.as_ref()?.driver]).max()
+        let of_gpus = table()
+            .gpu_driver
+            .iter()
+            .filter(|row| hardware.sms.iter().any(|&sm| sm >= row.from_sm));
+        of_gpus
+            .map(|row| row.driver)
+            .chain([self.cuda.as_ref()?.driver])
+            .max()
     }
 
     /// Why this build of `torch` would not run on `device`.
@@ -223,11 +289,18 @@ impl Build {
         match self.device {
             _ if device == Device::Cpu => return None,
             Some(Device::Cpu) => return Some(format!("{name} cannot use a GPU")),
-            Some(own) if own != device => return Some(format!("{name} cannot use {}", device.hardware())),
+            Some(own) if own != device => {
+                return Some(format!("{name} cannot use {}", device.hardware()));
+            }
             _ => {}
         }
-        let too_old = || self.driver_for(hardware).zip(hardware.driver).filter(|(needed, driver)| driver < needed);
-        self.missing_kernels(torch, hardware)
-            .or_else(|| too_old().map(|(needed, driver)| format!("{name} needs driver {needed}, not {driver}")))
+        let too_old = || {
+            self.driver_for(hardware)
+                .zip(hardware.driver)
+                .filter(|(needed, driver)| driver < needed)
+        };
+        self.missing_kernels(torch, hardware).or_else(|| {
+            too_old().map(|(needed, driver)| format!("{name} needs driver {needed}, not {driver}"))
+        })
     }
 }

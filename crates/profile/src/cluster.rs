@@ -66,9 +66,23 @@ impl Cluster {
 
     /// A login node, which has no GPU, with the GPU of a compute node. `None` for any other machine.
     pub fn compute_node(&self, login: &Host) -> Option<Host> {
-        let arch = self.gpu_arch.clone().filter(|_| login.has_no_gpu_hardware())?;
-        let name = format!("the compute nodes' {}", self.gpu.as_deref().unwrap_or("GPU"));
-        let gpu = Gpu { name: Some(name), arch: Some(arch), ..Gpu::default() };
-        Some(Host { gpus: vec![gpu], driver: self.driver.clone(), ..login.clone() })
+        let arch = self
+            .gpu_arch
+            .clone()
+            .filter(|_| login.has_no_gpu_hardware())?;
+        let name = format!(
+            "the compute nodes' {}",
+            self.gpu.as_deref().unwrap_or("GPU")
+        );
+        let gpu = Gpu {
+            name: Some(name),
+            arch: Some(arch),
+            ..Gpu::default()
+        };
+        Some(Host {
+            gpus: vec![gpu],
+            driver: self.driver.clone(),
+            ..login.clone()
+        })
     }
 }

@@ -60,12 +60,16 @@ impl Container {
     }
 
     pub(crate) fn overlay(&mut self, document: &Document, keys: &Self) {
-        let image = keys.image.as_ref().map(|image| image.with_path(|path| beside(document, path)));
+        let image = keys
+            .image
+            .as_ref()
+            .map(|image| image.with_path(|path| beside(document, path)));
         self.image = image.or(self.image.take());
         self.always = keys.always.or(self.always);
         self.engine = keys.engine.or(self.engine);
         self.args = keys.args.clone().or(self.args.take());
-        self.mounts.extend(keys.mounts.iter().map(|folder| beside(document, folder)));
+        self.mounts
+            .extend(keys.mounts.iter().map(|folder| beside(document, folder)));
     }
 }
 
@@ -79,6 +83,8 @@ impl ImageName {
 
     /// With its path, if it is one, made absolute.
     pub fn with_path(&self, absolute: impl Fn(&Path) -> PathBuf) -> Self {
-        self.path().and_then(|path| absolute(path).to_str()?.parse().ok()).unwrap_or_else(|| self.clone())
+        self.path()
+            .and_then(|path| absolute(path).to_str()?.parse().ok())
+            .unwrap_or_else(|| self.clone())
     }
 }

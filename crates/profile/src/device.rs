@@ -17,14 +17,23 @@ pub enum Device {
 impl Device {
     /// The device of a profile that names none. A GPU that does not work still counts, so that it gets reported.
     pub fn of_host(host: &Host) -> Self {
-        let otherwise = if host.has_no_gpu_hardware() || host.os == Os::Macos { Self::Cpu } else { Self::Cuda };
-        [Self::Cuda, Self::Rocm, Self::Mps].into_iter().find(|device| device.is_in(host)).unwrap_or(otherwise)
+        let otherwise = if host.has_no_gpu_hardware() || host.os == Os::Macos {
+            Self::Cpu
+        } else {
+            Self::Cuda
+        };
+        [Self::Cuda, Self::Rocm, Self::Mps]
+            .into_iter()
+            .find(|device| device.is_in(host))
+            .unwrap_or(otherwise)
     }
 
     /// From a name such as `cu121`, which need not be in the table. A Mac's build looks like a CPU's.
     pub fn of_build(name: &str) -> Option<Self> {
         let starts = [("cu", Self::Cuda), ("rocm", Self::Rocm), ("cpu", Self::Cpu)];
-        starts.into_iter().find_map(|(start, device)| name.starts_with(start).then_some(device))
+        starts
+            .into_iter()
+            .find_map(|(start, device)| name.starts_with(start).then_some(device))
     }
 
     pub fn vendor(self) -> Option<Vendor> {
@@ -69,10 +78,16 @@ impl Device {
             return Ok(());
         }
         let needs = format!("this profile needs {}", self.hardware());
-        let error = match crate::tracks::for_host(host).ok().filter(|_| !host.has_no_gpu_hardware()) {
+        let error = match crate::tracks::for_host(host)
+            .ok()
+            .filter(|_| !host.has_no_gpu_hardware())
+        {
             Some(track) => Error::new(
                 "unsupported-gpu",
-                format!("{needs}, and this machine has {}", Self::of_host(host).hardware()),
+                format!(
+                    "{needs}, and this machine has {}",
+                    Self::of_host(host).hardware()
+                ),
                 format!("use `torchup up --track {track}`, or extend that track"),
             ),
             None => Error::new(

@@ -11,7 +11,10 @@ use torchup_host::{Error, Result, Vendor};
 
 use crate::values::{Argument, VariableName};
 use crate::verification::VerifyKeys;
-use crate::{BuildName, Container, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+use crate::{
+    BuildName, Container, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers,
+    TorchVersion,
+};
 
 const FORMAT: u32 = 1;
 
@@ -75,7 +78,10 @@ pub(crate) struct ExtensionKeys {
 }
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a table with `package`, `path`, or `git` and `rev`")]
+#[serde(
+    deny_unknown_fields,
+    expecting = "a table with `package`, `path`, or `git` and `rev`"
+)]
 pub(crate) struct SourceKeys {
     pub(crate) package: Option<Requirement>,
     pub(crate) git: Option<Argument>,
@@ -104,11 +110,25 @@ impl Document {
     pub(crate) fn parse(origin: Origin, text: String) -> Result<Self> {
         let keys: Keys = toml::from_str(&text).map_err(|error| {
             let (problem, fix) = reword(error.message());
-            error_at(&origin, &text, error.span().unwrap_or_default(), &problem, &fix)
+            error_at(
+                &origin,
+                &text,
+                error.span().unwrap_or_default(),
+                &problem,
+                &fix,
+            )
         })?;
         let document = Self { origin, text, keys };
-        if let Some(format) = document.keys.format.as_ref().filter(|format| *format.get_ref() != FORMAT) {
-            let problem = format!("this torchup reads profiles of format {FORMAT}, not {}", format.get_ref());
+        if let Some(format) = document
+            .keys
+            .format
+            .as_ref()
+            .filter(|format| *format.get_ref() != FORMAT)
+        {
+            let problem = format!(
+                "this torchup reads profiles of format {FORMAT}, not {}",
+                format.get_ref()
+            );
             return Err(document.error(format, &problem, "update torchup"));
         }
         Ok(document)
@@ -122,8 +142,14 @@ impl Document {
 fn error_at(origin: &Origin, text: &str, span: Range<usize>, problem: &str, fix: &str) -> Error {
     let number = torchup_host::text::line_at(text.as_bytes(), span.start);
     let line = text.lines().nth(number - 1).unwrap_or_default();
-    let holds_secret = line.split(|c: char| !c.is_alphanumeric() && c != '_').any(torchup_host::is_secret_name);
-    let shown: String = torchup_host::redact(line).chars().filter(|c| !c.is_control()).take(200).collect();
+    let holds_secret = line
+        .split(|c: char| !c.is_alphanumeric() && c != '_')
+        .any(torchup_host::is_secret_name);
+    let shown: String = torchup_host::redact(line)
+        .chars()
+        .filter(|c| !c.is_control())
+        .take(200)
+        .collect();
     Error::bad_input("bad-profile", format!("{origin}:{number}: {problem}"), fix)
         .with_excerpt((!holds_secret && !shown.is_empty()).then(|| format!("{number} | {shown}")))
 }
@@ -132,22 +158,38 @@ fn error_at(origin: &Origin, text: &str, span: Range<usize>, problem: &str, fix:
 fn reword(message: &str) -> (String, String) {
     let message = message.trim();
     let Some(rest) = message.strip_prefix("unknown field ") else {
-        let problem = message.replace("missing field", "missing key").replace("a sequence", "a list");
-        return (problem, "correct that line; `torchup tracks gh200` prints an example".into());
+        let problem = message
+            .replace("missing field", "missing key")
+            .replace("a sequence", "a list");
+        return (
+            problem,
+            "correct that line; `torchup tracks gh200` prints an example".into(),
+        );
     };
     let mut quoted = rest.split('`').skip(1).step_by(2);
     let unknown = quoted.next().unwrap_or_default();
     let known: Vec<_> = quoted.collect();
     let keys = format!("the keys here are {}", known.join(", "));
     match nearest(unknown, known) {
-        Some(key) => (format!("unknown key `{unknown}`; did you mean `{key}`?"), keys),
+        Some(key) => (
+            format!("unknown key `{unknown}`; did you mean `{key}`?"),
+            keys,
+        ),
         None => (format!("unknown key `{unknown}`"), keys),
     }
 }
 
 /// The candidate that `word` is most likely a slip for.
-pub(crate) fn nearest<'a>(word: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+pub(crate) fn nearest<'a>(
+    word: &str,
+    candidates: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
     let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
-    let scored = candidates.into_iter().map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
-    scored.filter(|&(score, _)| score > 0.7).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, candidate)| candidate)
+    let scored = candidates
+        .into_iter()
+        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
+    scored
+        .filter(|&(score, _)| score > 0.7)
+        .max_by(|a, b| a.0.total_cmp(&b.0))
+        .map(|(_, candidate)| candidate)
 }

@@ -21,5 +21,7 @@ pub use device::Device;
 pub use document::Origin;
 pub use model::{Extension, Profile, Source, Torch};
 pub use target::{Target, TorchTarget};
-pub use values::{BuildName, ImageName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion};
+pub use values::{
+    BuildName, ImageName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion,
+};
 pub use verification::{CHECK_IDS, CheckCommand, Verification};

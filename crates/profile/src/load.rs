@@ -30,7 +30,10 @@ impl Profile {
 
     /// Reads what [`Profile::to_toml`] wrote.
     pub fn from_toml(origin: Origin, track: Option<String>, toml: &str) -> Result<Self> {
-        Ok(Self { track, ..Self::from_chain(&chain(Document::parse(origin, toml.to_owned())?)?)? })
+        Ok(Self {
+            track,
+            ..Self::from_chain(&chain(Document::parse(origin, toml.to_owned())?)?)?
+        })
     }
 
     fn from_chain(chain: &[Document]) -> Result<Self> {
@@ -51,7 +54,10 @@ impl Profile {
             env: Default::default(),
             files: Vec::new(),
         };
-        chain.iter().rev().try_for_each(|document| profile.overlay(document))?;
+        chain
+            .iter()
+            .rev()
+            .try_for_each(|document| profile.overlay(document))?;
         profile.check_python_has_torch(chain)?;
         Ok(profile)
     }
@@ -62,12 +68,17 @@ impl Profile {
             Origin::Track(name) => self.track = Some(name.clone()),
             Origin::File(path) => self.files.extend(std::path::absolute(path)),
         }
-        keys.container.iter().for_each(|container| self.container.overlay(document, container));
+        keys.container
+            .iter()
+            .for_each(|container| self.container.overlay(document, container));
         self.env.extend(variables(document, &keys.env)?);
         if let Some(table) = &keys.cluster {
             self.cluster.overlay(table.get_ref());
             let is_arch = |arch: &String| {
-                arch.starts_with("gfx") || arch.strip_prefix("sm_").is_some_and(|sm| sm.parse::<u32>().is_ok())
+                arch.starts_with("gfx")
+                    || arch
+                        .strip_prefix("sm_")
+                        .is_some_and(|sm| sm.parse::<u32>().is_ok())
             };
             if !self.cluster.gpu_arch.as_ref().is_none_or(is_arch) {
                 return Err(document.error(
@@ -81,56 +92,113 @@ impl Profile {
             self.python = python.get_ref().clone();
         }
         self.python_prefer = keys.python_prefer.clone().or(self.python_prefer.take());
-        let named: std::collections::HashSet<_> = keys.packages.iter().map(|package| &package.get_ref().name).collect();
-        self.packages.retain(|inherited| !named.contains(&inherited.name));
-        self.packages.extend(keys.packages.iter().map(|package| package.get_ref().clone()));
+        let named: std::collections::HashSet<_> = keys
+            .packages
+            .iter()
+            .map(|package| &package.get_ref().name)
+            .collect();
+        self.packages
+            .retain(|inherited| !named.contains(&inherited.name));
+        self.packages.extend(
+            keys.packages
+                .iter()
+                .map(|package| package.get_ref().clone()),
+        );
         if let Some(torch) = &keys.torch {
             self.overlay_torch(document, torch)?;
         }
-        keys.verify.iter().try_for_each(|verify| self.verify.overlay(document, verify))?;
+        keys.verify
+            .iter()
+            .try_for_each(|verify| self.verify.overlay(document, verify))?;
         let mut seen = std::collections::HashSet::new();
         for extension in &keys.extension {
             let name = &extension.get_ref().name;
             if !seen.insert(&name.normalized) {
-                return Err(document.error(extension, &format!("extension `{name}` is listed twice"), "keep one"));
+                return Err(document.error(
+                    extension,
+                    &format!("extension `{name}` is listed twice"),
+                    "keep one",
+                ));
             }
             self.overlay_extension(document, extension)?;
         }
-        let is_extension = |name| self.extensions.iter().any(|extension| &extension.name.normalized == name);
-        if let Some(package) = keys.packages.iter().find(|package| is_extension(&package.get_ref().name)) {
-            let problem = format!("`{}` is both a package and an extension", package.get_ref().name);
-            return Err(document.error(package, &problem, "set its version in the extension's `source`"));
+        let is_extension = |name| {
+            self.extensions
+                .iter()
+                .any(|extension| &extension.name.normalized == name)
+        };
+        if let Some(package) = keys
+            .packages
+            .iter()
+            .find(|package| is_extension(&package.get_ref().name))
+        {
+            let problem = format!(
+                "`{}` is both a package and an extension",
+                package.get_ref().name
+            );
+            return Err(document.error(
+                package,
+                &problem,
+                "set its version in the extension's `source`",
+            ));
         }
         // An extension takes the place of an inherited package of its name.
-        self.packages.retain(|package| !seen.contains(&package.name));
+        self.packages
+            .retain(|package| !seen.contains(&package.name));
         Ok(())
     }
 
     fn overlay_torch(&mut self, document: &Document, table: &Spanned<TorchKeys>) -> Result<()> {
         let (keys, old) = (table.get_ref(), self.torch.take().unwrap_or_default());
         // A venv's Python is a link, which must not be followed.
-        let python = keys.python.as_ref().map(|python| match python.parent().zip(python.file_name()) {
-            Some((folder, name)) if folder != Path::new("") => beside(document, folder).join(name),
-            _ => python.clone(),
-        });
+        let python =
+            keys.python
+                .as_ref()
+                .map(|python| match python.parent().zip(python.file_name()) {
+                    Some((folder, name)) if folder != Path::new("") => {
+                        beside(document, folder).join(name)
+                    }
+                    _ => python.clone(),
+                });
         let torch = Torch {
             version: keys.version.clone().or(old.version),
             build: keys.build.clone().or(old.build),
             device: keys.device.or(old.device),
             python: python.or(old.python),
         };
-        if torch.version.is_none() && !torch.build.as_ref().is_some_and(|name| name.is_inherited() || name.is_nightly())
+        if torch.version.is_none()
+            && !torch
+                .build
+                .as_ref()
+                .is_some_and(|name| name.is_inherited() || name.is_nightly())
         {
-            return Err(document.error(table, "[torch] has no version", "add one: version = \"2.13.0\""));
+            return Err(document.error(
+                table,
+                "[torch] has no version",
+                "add one: version = \"2.13.0\"",
+            ));
         }
         self.torch = Some(torch);
         Ok(())
     }
 
-    fn overlay_extension(&mut self, document: &Document, table: &Spanned<ExtensionKeys>) -> Result<()> {
+    fn overlay_extension(
+        &mut self,
+        document: &Document,
+        table: &Spanned<ExtensionKeys>,
+    ) -> Result<()> {
         let keys = table.get_ref();
-        let source = keys.source.as_ref().map(|source| source_of(document, source)).transpose()?;
-        let position = match (self.extensions.iter().position(|extension| extension.name == keys.name), source) {
+        let source = keys
+            .source
+            .as_ref()
+            .map(|source| source_of(document, source))
+            .transpose()?;
+        let position = match (
+            self.extensions
+                .iter()
+                .position(|extension| extension.name == keys.name),
+            source,
+        ) {
             (Some(position), None) => position,
             (Some(position), Some(source)) => {
                 // Which torch could build the old source says nothing of the new one.
@@ -140,12 +208,22 @@ impl Profile {
             }
             (None, Some(source)) => {
                 let name = keys.name.clone();
-                self.extensions.push(Extension { name, source, env: Default::default(), cuda: None, torch: None });
+                self.extensions.push(Extension {
+                    name,
+                    source,
+                    env: Default::default(),
+                    cuda: None,
+                    torch: None,
+                });
                 self.extensions.len() - 1
             }
             (None, None) => {
                 let problem = format!("extension `{}` has no source", keys.name);
-                return Err(document.error(table, &problem, "add one: source = { package = \"NAME==VERSION\" }"));
+                return Err(document.error(
+                    table,
+                    &problem,
+                    "add one: source = { package = \"NAME==VERSION\" }",
+                ));
             }
         };
         let extension = &mut self.extensions[position];
@@ -156,10 +234,24 @@ impl Profile {
     }
 
     fn check_python_has_torch(&self, chain: &[Document]) -> Result<()> {
-        let Some(version) = self.torch.as_ref().and_then(|torch| torch.pinned_version(None)) else { return Ok(()) };
-        let Some(release) = builds::table().release(&version.version) else { return Ok(()) };
-        let shared = self.python.minors().any(|minor| release.python.minors().any(|other| other == minor));
-        match chain.iter().find_map(|document| Some((document, document.keys.python.as_ref()?))) {
+        let Some(version) = self
+            .torch
+            .as_ref()
+            .and_then(|torch| torch.pinned_version(None))
+        else {
+            return Ok(());
+        };
+        let Some(release) = builds::table().release(&version.version) else {
+            return Ok(());
+        };
+        let shared = self
+            .python
+            .minors()
+            .any(|minor| release.python.minors().any(|other| other == minor));
+        match chain
+            .iter()
+            .find_map(|document| Some((document, document.keys.python.as_ref()?)))
+        {
             Some((document, python)) if !shared => Err(document.error(
                 python,
                 &format!("torch {version} has no wheels for Python {}", self.python),
@@ -170,12 +262,20 @@ impl Profile {
     }
 }
 
-fn variables(document: &Document, table: &BTreeMap<VariableName, Spanned<String>>) -> Result<Vec<(String, String)>> {
+fn variables(
+    document: &Document,
+    table: &BTreeMap<VariableName, Spanned<String>>,
+) -> Result<Vec<(String, String)>> {
     if let Some(value) = table.values().find(|value| value.get_ref().contains('\0')) {
         return Err(document.error(value, "a variable cannot hold a NUL character", "remove it"));
     }
-    table.iter().for_each(|(name, value)| torchup_host::guard_variable(&name.to_string(), value.get_ref()));
-    Ok(table.iter().map(|(name, value)| (name.to_string(), value.get_ref().clone())).collect())
+    table
+        .iter()
+        .for_each(|(name, value)| torchup_host::guard_variable(&name.to_string(), value.get_ref()));
+    Ok(table
+        .iter()
+        .map(|(name, value)| (name.to_string(), value.get_ref().clone()))
+        .collect())
 }
 
 fn source_of(document: &Document, table: &Spanned<SourceKeys>) -> Result<Source> {
@@ -207,7 +307,9 @@ pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
         Origin::Track(_) => Path::new(""),
     };
     let joined = Path::new(".").join(folder).join(dirs::expand_home(path));
-    joined.canonicalize().unwrap_or_else(|_| dirs::absolute(&joined))
+    joined
+        .canonicalize()
+        .unwrap_or_else(|_| dirs::absolute(&joined))
 }
 
 pub(crate) fn open(origin: &Origin) -> Result<Document> {
@@ -225,10 +327,19 @@ fn chain(first: Document) -> Result<Vec<Document>> {
         track => track.clone(),
     };
     let mut chain = vec![first];
-    while let Some((child, extends)) = chain.last().and_then(|last| Some((last, last.keys.extends.as_ref()?))) {
+    while let Some((child, extends)) = chain
+        .last()
+        .and_then(|last| Some((last, last.keys.extends.as_ref()?)))
+    {
         let parent = parent_of(child, extends)?;
-        if chain.iter().any(|document| identity(&document.origin) == parent) {
-            let path: Vec<_> = chain.iter().map(|document| document.origin.to_string()).collect();
+        if chain
+            .iter()
+            .any(|document| identity(&document.origin) == parent)
+        {
+            let path: Vec<_> = chain
+                .iter()
+                .map(|document| document.origin.to_string())
+                .collect();
             let problem = format!("`extends` makes a cycle: {} -> {parent}", path.join(" -> "));
             return Err(child.error(extends, &problem, "remove one `extends`"));
         }
@@ -245,7 +356,14 @@ fn parent_of(child: &Document, extends: &Spanned<String>) -> Result<Origin> {
     let name = extends.get_ref();
     let file = beside(child, Path::new(name));
     let not_found = |unknown: Error| {
-        child.error(extends, &format!("`{name}` is neither a track nor a file ({})", file.display()), &unknown.fix)
+        child.error(
+            extends,
+            &format!(
+                "`{name}` is neither a track nor a file ({})",
+                file.display()
+            ),
+            &unknown.fix,
+        )
     };
     match tracks::text(name) {
         Ok(_) => Ok(Origin::Track(name.clone())),
@@ -278,7 +396,10 @@ mod tests {
             let read = |text: &str| Profile::from_toml(Origin::File("/p.toml".into()), None, text);
             match read(&String::from_utf8_lossy(bytes)) {
                 Ok(profile) if !profile.to_toml().contains("****") => {
-                    assert_eq!(read(&profile.to_toml()).unwrap().to_toml(), profile.to_toml())
+                    assert_eq!(
+                        read(&profile.to_toml()).unwrap().to_toml(),
+                        profile.to_toml()
+                    )
                 }
                 Ok(_) => {}
                 Err(error) => assert!(error.is_bad_input && error.message.contains(':'), "{error}"),

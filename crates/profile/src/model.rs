@@ -8,8 +8,8 @@ use serde::Serialize;
 use torchup_host::{is_secret_name, redact};
 
 use crate::{
-    BuildName, Cluster, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement, Specifiers,
-    TorchVersion, Verification,
+    BuildName, Cluster, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement,
+    Specifiers, TorchVersion, Verification,
 };
 
 /// Serialises as a profile that extends nothing.
@@ -75,25 +75,35 @@ impl Profile {
     pub fn name(&self) -> String {
         match (&self.track, &self.origin) {
             (Some(track), _) | (None, Origin::Track(track)) => track.clone(),
-            (None, Origin::File(path)) => path.file_stem().unwrap_or_default().to_string_lossy().into_owned(),
+            (None, Origin::File(path)) => path
+                .file_stem()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into_owned(),
         }
     }
 
     /// Its variables, less those that hold credentials.
     pub fn public_env(&self) -> BTreeMap<String, String> {
-        let is_public = |(name, value): &(String, String)| !is_secret_name(name) && redact(value) == *value;
+        let is_public =
+            |(name, value): &(String, String)| !is_secret_name(name) && redact(value) == *value;
         self.env.clone().into_iter().filter(is_public).collect()
     }
 
     /// Those of its variables that the user has not set.
     pub fn default_env(&self) -> impl Iterator<Item = (&String, &String)> {
-        self.env.iter().filter(|(name, _)| std::env::var_os(name).is_none())
+        self.env
+            .iter()
+            .filter(|(name, _)| std::env::var_os(name).is_none())
     }
 
     /// The profile as one TOML document, without credentials.
     pub fn to_toml(&self) -> String {
         let mut public = self.clone();
-        public.extensions.iter_mut().for_each(|extension| extension.env = extension.public_env());
+        public
+            .extensions
+            .iter_mut()
+            .for_each(|extension| extension.env = extension.public_env());
         public.env = self.public_env();
         redact(&toml::to_string(&public).unwrap_or_default())
     }

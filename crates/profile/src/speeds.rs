@@ -24,10 +24,18 @@ struct Table {
 /// A MIG slice has its whole card's figures; the caller says why it falls short of them.
 pub fn of(name: &str) -> Option<&'static Figures> {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
-        toml::from_str(include_str!("../../../configs/gpus.toml")).expect("the embedded table is valid")
+        toml::from_str(include_str!("../../../configs/gpus.toml"))
+            .expect("the embedded table is valid")
     });
-    let card = name.split(" MIG ").next()?.trim_start_matches("NVIDIA ").trim_start_matches("AMD ");
-    TABLE.gpu.iter().find(|figures| figures.names.iter().any(|known| known == card))
+    let card = name
+        .split(" MIG ")
+        .next()?
+        .trim_start_matches("NVIDIA ")
+        .trim_start_matches("AMD ");
+    TABLE
+        .gpu
+        .iter()
+        .find(|figures| figures.names.iter().any(|known| known == card))
 }
 
 /// The maker's figure for dense bf16. A MIG slice has none.

@@ -32,14 +32,26 @@ pub struct TorchTarget {
 impl Target {
     /// `build` is the command line's override.
     pub fn new(profile: &Profile, host: &Host, build: Option<&BuildName>) -> Self {
-        let mut target =
-            Self { python: profile.python.clone(), torch: None, problems: Vec::new(), warnings: Vec::new() };
-        let Some(torch) = &profile.torch else { return target };
+        let mut target = Self {
+            python: profile.python.clone(),
+            torch: None,
+            problems: Vec::new(),
+            warnings: Vec::new(),
+        };
+        let Some(torch) = &profile.torch else {
+            return target;
+        };
         if !torch.is_inherited(build) {
-            let release = torch.pinned_version(build).map_or_else(|| table().next_release(), |pin| pin.version.clone());
+            let release = torch
+                .pinned_version(build)
+                .map_or_else(|| table().next_release(), |pin| pin.version.clone());
             if let Some(wheels) = table().release(&release).map(|release| &release.python)
-                && !profile.python.minors().all(|minor| wheels.minors().any(|other| other == minor))
-                && let Ok(both) = format!("{},{}", profile.python.specifiers(), wheels.specifiers()).parse()
+                && !profile
+                    .python
+                    .minors()
+                    .all(|minor| wheels.minors().any(|other| other == minor))
+                && let Ok(both) =
+                    format!("{},{}", profile.python.specifiers(), wheels.specifiers()).parse()
             {
                 target.python = both;
             }
@@ -56,50 +68,86 @@ impl Target {
 /// In each of these, `build` is the command line's override.
 impl Torch {
     pub fn is_inherited(&self, build: Option<&BuildName>) -> bool {
-        build.or(self.build.as_ref()).is_some_and(BuildName::is_inherited)
+        build
+            .or(self.build.as_ref())
+            .is_some_and(BuildName::is_inherited)
     }
 
     pub fn pinned_version(&self, build: Option<&BuildName>) -> Option<&TorchVersion> {
-        let is_open = build.or(self.build.as_ref()).is_some_and(|name| name.is_inherited() || name.is_nightly());
+        let is_open = build
+            .or(self.build.as_ref())
+            .is_some_and(|name| name.is_inherited() || name.is_nightly());
         self.version.as_ref().filter(|_| !is_open)
     }
 
     pub fn device_on(&self, host: &Host, build: Option<&BuildName>) -> Device {
-        let of_build = build.or(self.build.as_ref()).and_then(BuildName::build).and_then(|build| build.device);
-        self.device.or(of_build.filter(|&device| device == Device::Cpu)).unwrap_or_else(|| Device::of_host(host))
+        let of_build = build
+            .or(self.build.as_ref())
+            .and_then(BuildName::build)
+            .and_then(|build| build.device);
+        self.device
+            .or(of_build.filter(|&device| device == Device::Cpu))
+            .unwrap_or_else(|| Device::of_host(host))
     }
 }
 
 impl TorchTarget {
     /// The build of this release that `auto` would take for the machine's GPU.
     pub fn fitting(version: &Version, host: &Host) -> Result<Self> {
-        let torch = Torch { version: version.only_release().to_string().parse().ok(), ..Torch::default() };
+        let torch = Torch {
+            version: version.only_release().to_string().parse().ok(),
+            ..Torch::default()
+        };
         Self::choose(&torch, host, None, &mut Vec::new())
     }
 
-    fn choose(torch: &Torch, host: &Host, name: Option<&BuildName>, warnings: &mut Vec<String>) -> Result<Self> {
-        let (device, version) = (torch.device_on(host, name), torch.pinned_version(name).cloned());
+    fn choose(
+        torch: &Torch,
+        host: &Host,
+        name: Option<&BuildName>,
+        warnings: &mut Vec<String>,
+    ) -> Result<Self> {
+        let (device, version) = (
+            torch.device_on(host, name),
+            torch.pinned_version(name).cloned(),
+        );
         let name = name.or(torch.build.as_ref());
-        let (named, is_nightly) = (name.and_then(BuildName::build), name.is_some_and(BuildName::is_nightly));
+        let (named, is_nightly) = (
+            name.and_then(BuildName::build),
+            name.is_some_and(BuildName::is_nightly),
+        );
         if version.is_none() && !is_nightly && !torch.is_inherited(name) {
             let fix = "set `version` under [torch], or use `--torch-build inherit`";
-            return Err(Error::new("no-torch-build", "the profile names no version of torch to install", fix));
+            return Err(Error::new(
+                "no-torch-build",
+                "the profile names no version of torch to install",
+                fix,
+            ));
         }
         device.require(host)?;
-        let release = &version.as_ref().map_or_else(|| table().next_release(), |pin| pin.version.clone());
+        let release = &version
+            .as_ref()
+            .map_or_else(|| table().next_release(), |pin| pin.version.clone());
         let default = table().default_build(release, host);
-        let mut hardware = if device == Device::Cpu { Hardware::default() } else { Hardware::of(host) };
+        let mut hardware = if device == Device::Cpu {
+            Hardware::default()
+        } else {
+            Hardware::of(host)
+        };
         let build = match (named, device) {
             (Some(build), _) => {
                 check_named(build, release, device, host)?;
                 warnings.extend(
-                    build.misfit(release, device, &hardware).map(|why| format!("{why}; installing it as asked")),
+                    build
+                        .misfit(release, device, &hardware)
+                        .map(|why| format!("{why}; installing it as asked")),
                 );
                 build
             }
-            (None, Device::Cpu) => {
-                default.filter(|_| !is_nightly).or(table().find("cpu")).expect("the table has a cpu build")
-            }
+            (None, Device::Cpu) => default
+                .filter(|_| !is_nightly)
+                .or(table().find("cpu"))
+                .expect("the table has a cpu build"),
             (None, _) => loop {
                 match fitting(release, device, host, &hardware) {
                     Some(build) => break build,
@@ -113,22 +161,41 @@ impl TorchTarget {
             },
         };
         // A Mac's one wheel serves as its cpu build too.
-        let is_default = host.os == Os::Macos || default.is_some_and(|default| default.name == build.name);
-        let from_default_index = !is_nightly && (is_default || (named.is_none() && device == Device::Cpu));
-        Ok(Self { version, device, build, is_nightly, is_explicit: named.is_some(), from_default_index, hardware })
+        let is_default =
+            host.os == Os::Macos || default.is_some_and(|default| default.name == build.name);
+        let from_default_index =
+            !is_nightly && (is_default || (named.is_none() && device == Device::Cpu));
+        Ok(Self {
+            version,
+            device,
+            build,
+            is_nightly,
+            is_explicit: named.is_some(),
+            from_default_index,
+            hardware,
+        })
     }
 
     /// The build's own index. A Mac's wheels lie among the `cpu` ones.
     pub fn index(&self) -> Index {
-        let build = table().find("cpu").filter(|_| self.build.macos.is_some()).unwrap_or(self.build);
-        Index { build, is_nightly: self.is_nightly }
+        let build = table()
+            .find("cpu")
+            .filter(|_| self.build.macos.is_some())
+            .unwrap_or(self.build);
+        Index {
+            build,
+            is_nightly: self.is_nightly,
+        }
     }
 
     /// Why an installed torch of this version will not do.
     pub fn objection_to_version(&self, installed: &Version) -> Option<String> {
         match &self.version {
-            Some(wanted) => (!wanted.matches(installed)).then(|| format!("torch is {installed}, not {wanted}")),
-            None => (self.is_nightly && !installed.is_dev()).then(|| format!("torch is {installed}, not a nightly")),
+            Some(wanted) => {
+                (!wanted.matches(installed)).then(|| format!("torch is {installed}, not {wanted}"))
+            }
+            None => (self.is_nightly && !installed.is_dev())
+                .then(|| format!("torch is {installed}, not a nightly")),
         }
     }
 
@@ -158,7 +225,8 @@ fn check_named(build: &Build, torch: &Version, device: Device, host: &Host) -> R
         ),
         Some(own)
             if own != Device::Cpu
-                && ((own == Device::Mps) != (host.os == Os::Macos) || ![own, Device::Cpu].contains(&device)) =>
+                && ((own == Device::Mps) != (host.os == Os::Macos)
+                    || ![own, Device::Cpu].contains(&device)) =>
         {
             (
                 "wrong-torch-build",
@@ -170,28 +238,47 @@ fn check_named(build: &Build, torch: &Version, device: Device, host: &Host) -> R
         _ => (
             "no-torch-build",
             format!("torch {torch} has no {name} build for {}", host.arch),
-            format!("{name} exists for torch {}; `--torch-build auto` picks one that fits", build.releases_for(host)),
+            format!(
+                "{name} exists for torch {}; `--torch-build auto` picks one that fits",
+                build.releases_for(host)
+            ),
         ),
     };
     Err(Error::new(kind, problem, fix))
 }
 
-fn published<'a>(torch: &'a Version, device: Device, host: &'a Host) -> impl Iterator<Item = &'static Build> + 'a {
-    table().builds.iter().filter(move |build| build.device == Some(device) && build.releases_for(host).contains(torch))
+fn published<'a>(
+    torch: &'a Version,
+    device: Device,
+    host: &'a Host,
+) -> impl Iterator<Item = &'static Build> + 'a {
+    table().builds.iter().filter(move |build| {
+        build.device == Some(device) && build.releases_for(host).contains(torch)
+    })
 }
 
 /// The default index's build where it runs, else the newest that does.
-fn fitting(torch: &Version, device: Device, host: &Host, hardware: &Hardware) -> Option<&'static Build> {
+fn fitting(
+    torch: &Version,
+    device: Device,
+    host: &Host,
+    hardware: &Hardware,
+) -> Option<&'static Build> {
     let default = table().default_build(torch, host);
-    let running = published(torch, device, host).filter(|build| build.misfit(torch, device, hardware).is_none());
+    let running = published(torch, device, host)
+        .filter(|build| build.misfit(torch, device, hardware).is_none());
     running.max_by_key(|build| default.is_some_and(|default| default.name == build.name))
 }
 
 fn no_build_fits(torch: &Version, device: Device, host: &Host, hardware: &Hardware) -> Error {
-    let reasons: Vec<_> =
-        published(torch, device, host).filter_map(|build| build.misfit(torch, device, hardware)).collect();
-    let with_kernels = published(torch, device, host).filter(|build| build.missing_kernels(torch, hardware).is_none());
-    let driver = with_kernels.filter_map(|build| build.driver_for(hardware)).min();
+    let reasons: Vec<_> = published(torch, device, host)
+        .filter_map(|build| build.misfit(torch, device, hardware))
+        .collect();
+    let with_kernels = published(torch, device, host)
+        .filter(|build| build.missing_kernels(torch, hardware).is_none());
+    let driver = with_kernels
+        .filter_map(|build| build.driver_for(hardware))
+        .min();
     let other_torch = table().releases.iter().rev().find_map(|release| {
         let build = fitting(&release.torch.version, device, host, hardware)?;
         Some(format!(
@@ -204,9 +291,20 @@ fn no_build_fits(torch: &Version, device: Device, host: &Host, hardware: &Hardwa
         .into_iter()
         .chain(other_torch)
         .collect();
-    let on_driver = host.driver.as_ref().map(|driver| format!(" with driver {driver}")).unwrap_or_default();
-    let because = if reasons.is_empty() { "none is known".into() } else { reasons.join("; ") };
-    let message = format!("no build of torch {torch} runs on {}{on_driver}: {because}", host.describe_gpus());
+    let on_driver = host
+        .driver
+        .as_ref()
+        .map(|driver| format!(" with driver {driver}"))
+        .unwrap_or_default();
+    let because = if reasons.is_empty() {
+        "none is known".into()
+    } else {
+        reasons.join("; ")
+    };
+    let message = format!(
+        "no build of torch {torch} runs on {}{on_driver}: {because}",
+        host.describe_gpus()
+    );
     let fix = match (&ways[..], hardware.gfx.first()) {
         // RDNA 2 has one instruction set.
         ([], Some(gfx)) if gfx.starts_with("gfx103") => {
@@ -226,13 +324,25 @@ fn no_build_fits(torch: &Version, device: Device, host: &Host, hardware: &Hardwa
 
 fn old_system(torch: &Version, host: &Host) -> Option<Error> {
     table().release(torch)?;
-    let older = |found: &Option<String>, needed| found.as_ref()?.parse::<Version>().ok().filter(|found| found < needed);
+    let older = |found: &Option<String>, needed| {
+        found
+            .as_ref()?
+            .parse::<Version>()
+            .ok()
+            .filter(|found| found < needed)
+    };
     let error = match host.os {
         Os::Linux => {
             let needed = &table().needs.glibc;
-            let message =
-                format!("torch {torch} needs glibc {needed}, and this system has {}", older(&host.glibc, needed)?);
-            Error::new("glibc-too-old", message, "use a newer system, or `torchup up --container`")
+            let message = format!(
+                "torch {torch} needs glibc {needed}, and this system has {}",
+                older(&host.glibc, needed)?
+            );
+            Error::new(
+                "glibc-too-old",
+                message,
+                "use a newer system, or `torchup up --container`",
+            )
         }
         Os::Macos if host.arch != "aarch64" => Error::new(
             "no-wheel-for-platform",
@@ -241,8 +351,10 @@ fn old_system(torch: &Version, host: &Host) -> Option<Error> {
         ),
         Os::Macos => {
             let needed = table().find("mps")?.macos.as_ref()?;
-            let message =
-                format!("this needs macOS {needed} or later, and this Mac has {}", older(&host.os_version, needed)?);
+            let message = format!(
+                "this needs macOS {needed} or later, and this Mac has {}",
+                older(&host.os_version, needed)?
+            );
             Error::new("macos-too-old", message, "update macOS")
         }
     };

@@ -23,8 +23,12 @@ pub struct Status {
 
 impl std::fmt::Display for Status {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        let ran =
-            self.ran_on.as_ref().map_or("not run on this hardware".into(), |hardware| format!("run on {hardware}"));
+        let ran = self
+            .ran_on
+            .as_ref()
+            .map_or("not run on this hardware".into(), |hardware| {
+                format!("run on {hardware}")
+            });
         write!(f, "{}, checked {}; {ran}", self.support, self.checked)?;
         self.note.iter().try_for_each(|note| write!(f, "; {note}"))
     }
@@ -36,15 +40,31 @@ pub fn names() -> impl Iterator<Item = &'static str> {
 
 /// A track's TOML.
 pub fn text(name: &str) -> Result<&'static str> {
-    TRACKS.iter().find(|&&(known, _)| known == name).map(|&(_, text)| text).ok_or_else(|| {
-        let guess = nearest(name, names()).map(|track| format!("did you mean `{track}`? ")).unwrap_or_default();
-        let fix = format!("{guess}The tracks are {}", names().collect::<Vec<_>>().join(", "));
-        Error::bad_input("unknown-track", format!("there is no track named `{name}`"), fix)
-    })
+    TRACKS
+        .iter()
+        .find(|&&(known, _)| known == name)
+        .map(|&(_, text)| text)
+        .ok_or_else(|| {
+            let guess = nearest(name, names())
+                .map(|track| format!("did you mean `{track}`? "))
+                .unwrap_or_default();
+            let fix = format!(
+                "{guess}The tracks are {}",
+                names().collect::<Vec<_>>().join(", ")
+            );
+            Error::bad_input(
+                "unknown-track",
+                format!("there is no track named `{name}`"),
+                fix,
+            )
+        })
 }
 
 pub fn description(name: &str) -> Result<String> {
-    Ok(load::open(&Origin::Track(name.into()))?.keys.description.unwrap_or_default())
+    Ok(load::open(&Origin::Track(name.into()))?
+        .keys
+        .description
+        .unwrap_or_default())
 }
 
 pub fn status(name: &str) -> Option<Status> {
@@ -53,10 +73,15 @@ pub fn status(name: &str) -> Option<Status> {
 
 /// This machine, with the variables by which a track knows its site.
 pub fn detect() -> Host {
-    let rules = names().filter_map(|name| load::open(&Origin::Track(name.into())).ok()?.keys.detect);
-    let site =
-        rules.flat_map(|rule| rule.env.into_keys()).filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
-    Host { site: site.collect(), ..torchup_host::detect() }
+    let rules =
+        names().filter_map(|name| load::open(&Origin::Track(name.into())).ok()?.keys.detect);
+    let site = rules
+        .flat_map(|rule| rule.env.into_keys())
+        .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+    Host {
+        site: site.collect(),
+        ..torchup_host::detect()
+    }
 }
 
 /// The track whose `[detect]` table matches with the most conditions.
@@ -68,13 +93,19 @@ pub fn for_host(host: &Host) -> Result<&'static str> {
         let rule = load::open(&Origin::Track(name.into())).ok()?.keys.detect?;
         Some((conditions_met(&rule, host)?, name))
     });
-    scored.max().map(|(_, name)| name).ok_or_else(|| unsupported_gpu(host))
+    scored
+        .max()
+        .map(|(_, name)| name)
+        .ok_or_else(|| unsupported_gpu(host))
 }
 
 fn unsupported_gpu(host: &Host) -> Error {
     Error::new(
         "unsupported-gpu",
-        format!("torchup has no torch build for this GPU: {}", host.describe_gpus()),
+        format!(
+            "torchup has no torch build for this GPU: {}",
+            host.describe_gpus()
+        ),
         "to work without the GPU: `torchup up --track cpu`",
     )
     .in_layer(Layer::TorchBuild)
@@ -84,12 +115,20 @@ fn conditions_met(rule: &DetectKeys, host: &Host) -> Option<usize> {
     // Whole words, since "GH200" contains "H200".
     let is_named = |wanted: &String| {
         let names = host.gpus.iter().filter_map(|gpu| gpu.name.as_deref());
-        names.flat_map(|name| name.split(|c: char| c.is_whitespace() || c == '-')).any(|word| word == wanted)
+        names
+            .flat_map(|name| name.split(|c: char| c.is_whitespace() || c == '-'))
+            .any(|word| word == wanted)
     };
     if !rule.env.is_empty() {
-        return rule.env.iter().all(|(name, value)| host.site.get(name) == Some(value)).then_some(usize::MAX);
+        return rule
+            .env
+            .iter()
+            .all(|(name, value)| host.site.get(name) == Some(value))
+            .then_some(usize::MAX);
     }
     let device = Device::of_host(host);
-    let matches = device.is_in(host) && rule.vendor == device.vendor() && rule.gpu_name.as_ref().is_none_or(is_named);
+    let matches = device.is_in(host)
+        && rule.vendor == device.vendor()
+        && rule.gpu_name.as_ref().is_none_or(is_named);
     matches.then_some(usize::from(rule.gpu_name.is_some()))
 }

@@ -71,33 +71,47 @@ impl FromStr for Requirement {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.len() > MAX_REQUIREMENT_BYTES {
-            return Err(format!("a requirement may be {MAX_REQUIREMENT_BYTES} characters long at most"));
+            return Err(format!(
+                "a requirement may be {MAX_REQUIREMENT_BYTES} characters long at most"
+            ));
         }
         // Either would be read as an option in the requirements file that uv is given.
         if text.starts_with('-') || text.contains(" --") {
-            return Err(format!("`{text}` holds a command-line option; a package cannot begin with `-`"));
+            return Err(format!(
+                "`{text}` holds a command-line option; a package cannot begin with `-`"
+            ));
         }
         if text.contains(char::is_control) || text.ends_with('\\') {
             return Err(format!("{text:?} is not one line of text"));
         }
         // The parser panics on a name that ends in punctuation, such as `numpy-`.
-        let names = text.split(['@', ';', '<', '>', '=', '!', '~', '(']).next().unwrap_or_default();
+        let names = text
+            .split(['@', ';', '<', '>', '=', '!', '~', '('])
+            .next()
+            .unwrap_or_default();
         let mut words = names.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
-        if let Some(word) =
-            words.find(|word| word.starts_with(char::is_alphanumeric) && word.ends_with(['-', '_', '.']))
+        if let Some(word) = words
+            .find(|word| word.starts_with(char::is_alphanumeric) && word.ends_with(['-', '_', '.']))
         {
-            return Err(format!("`{text}` is not a valid requirement: `{word}` must end in a letter or a digit"));
+            return Err(format!(
+                "`{text}` is not a valid requirement: `{word}` must end in a letter or a digit"
+            ));
         }
         // It can panic too on a mistake beside a character outside ASCII. Like those, `^` fits only in a URL or in quotes.
         if let Some(foreign) = text.chars().find(|c| !c.is_ascii())
             && Self::from_str(&text.replace(|c: char| !c.is_ascii(), "^")).is_err()
         {
-            return Err(format!("`{text}` is not a valid requirement; check the {foreign:?} in it"));
+            return Err(format!(
+                "`{text}` is not a valid requirement; check the {foreign:?} in it"
+            ));
         }
         let parsed = text.parse().map_err(|error: pep508_rs::Pep508Error| {
             format!("`{text}` is not a valid requirement: {}", error.message)
         })?;
-        Ok(Self { text: text.into(), parsed })
+        Ok(Self {
+            text: text.into(),
+            parsed,
+        })
     }
 }
 
@@ -137,7 +151,10 @@ impl FromStr for Name {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let normalized = text.parse().ok().filter(|_| !text.is_empty());
-        Ok(Self { text: text.into(), normalized: normalized.ok_or(format!("`{text}` is not a package name"))? })
+        Ok(Self {
+            text: text.into(),
+            normalized: normalized.ok_or(format!("`{text}` is not a package name"))?,
+        })
     }
 }
 
@@ -159,11 +176,18 @@ impl FromStr for PythonRange {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let bare = text.starts_with(|c: char| c.is_ascii_digit());
-        let range = if bare { format!("=={}.*", text.trim_end_matches(".*")) } else { text.to_owned() };
+        let range = if bare {
+            format!("=={}.*", text.trim_end_matches(".*"))
+        } else {
+            text.to_owned()
+        };
         let range: VersionSpecifiers = range.parse().ok().filter(|_| !text.is_empty()).ok_or_else(|| {
             format!("`{text}` is neither a Python version such as \"3.12\" nor a range such as \">=3.10,<3.15\"")
         })?;
-        let python = Self { text: text.into(), range };
+        let python = Self {
+            text: text.into(),
+            range,
+        };
         if python.minors().next().is_none() {
             return Err(format!("no Python from 3.8 on matches `{text}`"));
         }
@@ -178,7 +202,8 @@ impl PythonRange {
 
     /// Each N for which some 3.N is in the range, ascending.
     pub fn minors(&self) -> impl Iterator<Item = u64> {
-        (8..40).filter(|&minor| (0..60).any(|patch| self.contains(&Version::new([3, minor, patch]))))
+        (8..40)
+            .filter(|&minor| (0..60).any(|patch| self.contains(&Version::new([3, minor, patch]))))
     }
 
     /// The range as PEP 440 specifiers.
@@ -217,15 +242,22 @@ impl FromStr for TorchVersion {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let version: Version = text.parse().map_err(|_| format!("`{text}` is not one version, such as \"2.13.0\""))?;
+        let version: Version = text
+            .parse()
+            .map_err(|_| format!("`{text}` is not one version, such as \"2.13.0\""))?;
         if version.is_local() {
-            return Err(format!("`{text}` names a build; give the part after `+` as `build`"));
+            return Err(format!(
+                "`{text}` names a build; give the part after `+` as `build`"
+            ));
         }
         let version = match *version.release() {
             [major, minor] => version.with_release([major, minor, 0]),
             _ => version,
         };
-        Ok(Self { text: version.to_string(), version })
+        Ok(Self {
+            text: version.to_string(),
+            version,
+        })
     }
 }
 
@@ -246,8 +278,13 @@ impl FromStr for Specifiers {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let range = text.parse().map_err(|_| format!("`{text}` is not a range of versions such as \"<2.14\""))?;
-        Ok(Self { text: text.into(), range })
+        let range = text
+            .parse()
+            .map_err(|_| format!("`{text}` is not a range of versions such as \"<2.14\""))?;
+        Ok(Self {
+            text: text.into(),
+            range,
+        })
     }
 }
 
@@ -269,9 +306,15 @@ impl FromStr for BuildName {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let name = Self { text: text.into() };
-        let has_index = |build: &builds::Build| !name.is_nightly() || !(build.is_inherited() || build.macos.is_some());
+        let has_index = |build: &builds::Build| {
+            !name.is_nightly() || !(build.is_inherited() || build.macos.is_some())
+        };
         if !matches!(text, "auto" | "nightly") && !name.build().is_some_and(has_index) {
-            let known: Vec<_> = builds::table().builds.iter().map(|build| build.name.as_str()).collect();
+            let known: Vec<_> = builds::table()
+                .builds
+                .iter()
+                .map(|build| build.name.as_str())
+                .collect();
             return Err(format!(
                 "`{text}` is not a torch build; use auto, {}, nightly or nightly/BUILD",
                 known.join(", ")
@@ -296,7 +339,9 @@ impl BuildName {
     }
 
     pub fn inherit() -> Self {
-        Self { text: "inherit".into() }
+        Self {
+            text: "inherit".into(),
+        }
     }
 }
 
@@ -313,7 +358,9 @@ impl FromStr for ImageName {
         if torchup_host::redact(text) != text {
             return Err("an image's name cannot hold credentials; log in with the engine".into());
         }
-        Ok(Self { text: text.parse::<Argument>()?.text })
+        Ok(Self {
+            text: text.parse::<Argument>()?.text,
+        })
     }
 }
 
@@ -334,7 +381,9 @@ impl FromStr for Argument {
 
     fn from_str(text: &str) -> Result<Self, String> {
         if text.is_empty() || text.starts_with('-') || text.contains(char::is_control) {
-            return Err(format!("{text:?} must be one line that is not empty and does not begin with `-`"));
+            return Err(format!(
+                "{text:?} must be one line that is not empty and does not begin with `-`"
+            ));
         }
         Ok(Self { text: text.into() })
     }
@@ -351,6 +400,8 @@ impl FromStr for VariableName {
     fn from_str(text: &str) -> Result<Self, String> {
         let valid = text.starts_with(|c: char| !c.is_ascii_digit())
             && text.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-        valid.then(|| Self { text: text.into() }).ok_or(format!("{text:?} is not the name of a variable"))
+        valid
+            .then(|| Self { text: text.into() })
+            .ok_or(format!("{text:?} is not the name of a variable"))
     }
 }

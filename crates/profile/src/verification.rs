@@ -59,7 +59,9 @@ pub(crate) struct VerifyKeys {
 
 impl Verification {
     pub fn ids(&self) -> impl Iterator<Item = &str> {
-        CHECK_IDS.into_iter().chain(self.commands.iter().map(|command| command.id.as_str()))
+        CHECK_IDS
+            .into_iter()
+            .chain(self.commands.iter().map(|command| command.id.as_str()))
     }
 
     /// For an id that is not among [`Self::ids`], the problem and the fix.
@@ -67,10 +69,15 @@ impl Verification {
         if self.ids().any(|known| known == id) {
             return None;
         }
-        let guess = nearest(id, self.ids()).map(|known| format!("; did you mean `{known}`?")).unwrap_or_default();
+        let guess = nearest(id, self.ids())
+            .map(|known| format!("; did you mean `{known}`?"))
+            .unwrap_or_default();
         Some((
             format!("there is no check `{id}`{guess}"),
-            format!("the checks are {}", self.ids().collect::<Vec<_>>().join(", ")),
+            format!(
+                "the checks are {}",
+                self.ids().collect::<Vec<_>>().join(", ")
+            ),
         ))
     }
 
@@ -81,18 +88,31 @@ impl Verification {
     pub(crate) fn overlay(&mut self, document: &Document, keys: &VerifyKeys) -> Result<()> {
         for table in &keys.command {
             let command = table.get_ref();
-            let is_word =
-                !command.id.is_empty() && command.id.chars().all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
+            let is_word = !command.id.is_empty()
+                && command
+                    .id
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "_-".contains(c));
             if !is_word || CHECK_IDS.contains(&command.id.as_str()) {
                 let problem = format!("{:?} cannot be the id of a command", command.id);
-                return Err(document.error(table, &problem, "use one word that no built-in check has"));
+                return Err(document.error(
+                    table,
+                    &problem,
+                    "use one word that no built-in check has",
+                ));
             }
             if command.run.first().is_none_or(String::is_empty) {
-                return Err(document.error(table, "`run` names no program", "write run = [\"python\", \"smoke.py\"]"));
+                return Err(document.error(
+                    table,
+                    "`run` names no program",
+                    "write run = [\"python\", \"smoke.py\"]",
+                ));
             }
             self.commands.retain(|inherited| inherited.id != command.id);
-            self.commands
-                .push(CheckCommand { folder: crate::load::beside(document, &command.folder), ..command.clone() });
+            self.commands.push(CheckCommand {
+                folder: crate::load::beside(document, &command.folder),
+                ..command.clone()
+            });
         }
         let known = |ids: &Vec<Spanned<String>>| -> Result<Vec<String>> {
             let check = |id: &Spanned<String>| match self.objection_to(id.get_ref()) {
@@ -101,8 +121,10 @@ impl Verification {
             };
             ids.iter().map(check).collect()
         };
-        let (checks, require) =
-            (keys.checks.as_ref().map(known).transpose()?, keys.require.as_ref().map(known).transpose()?);
+        let (checks, require) = (
+            keys.checks.as_ref().map(known).transpose()?,
+            keys.require.as_ref().map(known).transpose()?,
+        );
         if let Some(checks) = checks {
             // To choose the checks anew is to drop what was required of the others.
             self.require.retain(|id| checks.contains(id));

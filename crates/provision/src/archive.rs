@@ -13,19 +13,30 @@ use zip::ZipArchive;
 pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
     files::create_dir(folder)?;
     let mut magic = [0; 2];
-    let is_zip = File::open(archive).or_could_not("read", archive)?.read_exact(&mut magic).is_ok() && &magic == b"PK";
+    let is_zip = File::open(archive)
+        .or_could_not("read", archive)?
+        .read_exact(&mut magic)
+        .is_ok()
+        && &magic == b"PK";
     let unpacked = File::open(archive).and_then(|file| {
         if is_zip {
-            ZipArchive::new(file).and_then(|mut zip| zip.extract(folder)).map_err(io::Error::from)
+            ZipArchive::new(file)
+                .and_then(|mut zip| zip.extract(folder))
+                .map_err(io::Error::from)
         } else {
             tar::Archive::new(GzDecoder::new(file)).unpack(folder)
         }
     });
     match unpacked {
-        Err(cause) if cause.kind() == io::ErrorKind::StorageFull => Err(Error::io("unpack into", folder, &cause)),
+        Err(cause) if cause.kind() == io::ErrorKind::StorageFull => {
+            Err(Error::io("unpack into", folder, &cause))
+        }
         Err(cause) => Err(Error::new(
             "bad-archive",
-            format!("{} is not a sound .tar.gz or zip archive: {cause}", files::name_of(archive)),
+            format!(
+                "{} is not a sound .tar.gz or zip archive: {cause}",
+                files::name_of(archive)
+            ),
             "get that file again",
         )),
         Ok(()) => Ok(match files::list(folder).as_slice() {
@@ -41,7 +52,8 @@ pub(crate) fn zip_one(file: &Path, name: &str, archive: &Path) -> Result<()> {
         let mut zip = zip::ZipWriter::new(File::create(archive)?);
         zip.start_file(
             name,
-            zip::write::SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored),
+            zip::write::SimpleFileOptions::default()
+                .compression_method(zip::CompressionMethod::Stored),
         )?;
         io::copy(&mut File::open(file)?, &mut zip)?;
         Ok(zip.finish().map(drop)?)

@@ -139,14 +139,22 @@ impl<'a> Job<'a> {
         self.python = None;
         if !self.request.host_is_remote {
             self.receipt = Receipt::read(self.venv());
-            self.tolerated = self.receipt.as_ref().map(|receipt| receipt.tolerated.clone()).unwrap_or_default();
+            self.tolerated = self
+                .receipt
+                .as_ref()
+                .map(|receipt| receipt.tolerated.clone())
+                .unwrap_or_default();
         }
     }
 
     /// A deep run trusts nothing that was hashed before it.
     pub(crate) fn read_stamps(&mut self) {
         self.forget_disk();
-        self.stamps = if self.request.deep { Stamps::default() } else { Stamps::read(self.venv()) };
+        self.stamps = if self.request.deep {
+            Stamps::default()
+        } else {
+            Stamps::read(self.venv())
+        };
     }
 
     /// To be called after anything in the venv has changed.
@@ -183,7 +191,10 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn inherits(&self) -> bool {
-        self.target.torch.as_ref().is_some_and(|torch| torch.build.is_inherited())
+        self.target
+            .torch
+            .as_ref()
+            .is_some_and(|torch| torch.build.is_inherited())
     }
 
     /// The venv's own copies of a package, else the inherited one.
@@ -197,7 +208,9 @@ impl<'a> Job<'a> {
 
     /// The site-packages that holds torch.
     pub(crate) fn site_of_torch(&self) -> &Site {
-        self.base.as_ref().map_or_else(|| self.site(), |base| &base.site)
+        self.base
+            .as_ref()
+            .map_or_else(|| self.site(), |base| &base.site)
     }
 
     pub(crate) fn needs(&self) -> &Needs {
@@ -210,7 +223,10 @@ impl<'a> Job<'a> {
 
     /// Keeps what the audit has learnt, so that the next run need not hash it again.
     pub(crate) fn store_stamps(&self) {
-        self.audit.get().map_or(&self.stamps, |audit| &audit.stamps).write(self.venv());
+        self.audit
+            .get()
+            .map_or(&self.stamps, |audit| &audit.stamps)
+            .write(self.venv());
     }
 
     pub(crate) fn uv(&self) -> Result<&Uv> {
@@ -218,7 +234,9 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn python(&self) -> Result<&Interpreter> {
-        self.python.as_ref().ok_or_else(|| changed_meanwhile("Python"))
+        self.python
+            .as_ref()
+            .ok_or_else(|| changed_meanwhile("Python"))
     }
 
     pub(crate) fn indexes(&self) -> &Indexes {
@@ -230,14 +248,22 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn is_extension(&self, name: &PackageName) -> bool {
-        self.profile().extensions.iter().any(|extension| &extension.name.normalized == name)
+        self.profile()
+            .extensions
+            .iter()
+            .any(|extension| &extension.name.normalized == name)
     }
 
     /// The profile's packages, and what its installed extensions need besides torch.
     pub(crate) fn requirements(&self) -> Vec<Requirement> {
-        let extensions =
-            self.profile().extensions.iter().filter_map(|extension| self.site().get(&extension.name.normalized));
-        let theirs = extensions.flat_map(|dist| dist.requirements(&[])).filter(|need| need.name.as_ref() != "torch");
+        let extensions = self
+            .profile()
+            .extensions
+            .iter()
+            .filter_map(|extension| self.site().get(&extension.name.normalized));
+        let theirs = extensions
+            .flat_map(|dist| dist.requirements(&[]))
+            .filter(|need| need.name.as_ref() != "torch");
         let pins = self.request.lock.into_iter().flat_map(Lock::pins);
         pins.chain(self.profile().packages.iter().cloned())
             .chain(theirs)
@@ -248,12 +274,23 @@ impl<'a> Job<'a> {
     /// The torch that the venv has if it will do, else the one that it will get.
     pub(crate) fn torch(&self) -> Option<TorchReport> {
         let wanted = self.target.torch.as_ref()?;
-        let installed = self.site().torch().filter(|torch| !self.inherits() && torch.objection(wanted).is_none());
+        let installed = self
+            .site()
+            .torch()
+            .filter(|torch| !self.inherits() && torch.objection(wanted).is_none());
         let found = self.base.as_ref().map(|base| base.torch.version.clone());
-        let found = found.or(installed.as_ref().map(|torch| torch.version.clone().without_local()));
-        let build = installed.and_then(|torch| torch.build).filter(|_| wanted.build.macos.is_none());
+        let found = found.or(installed
+            .as_ref()
+            .map(|torch| torch.version.clone().without_local()));
+        let build = installed
+            .and_then(|torch| torch.build)
+            .filter(|_| wanted.build.macos.is_none());
         Some(TorchReport {
-            version: wanted.version.as_ref().map(ToString::to_string).or(found.map(|version| version.to_string())),
+            version: wanted
+                .version
+                .as_ref()
+                .map(ToString::to_string)
+                .or(found.map(|version| version.to_string())),
             build: build.unwrap_or_else(|| wanted.build.name.clone()),
             device: wanted.device,
         })
@@ -262,20 +299,27 @@ impl<'a> Job<'a> {
     /// The versions of the last good run: the receipt's, else the freeze file's.
     pub(crate) fn remembered_versions(&self) -> BTreeMap<PackageName, Version> {
         match self.receipt.as_ref().filter(|receipt| receipt.complete) {
-            Some(receipt) => {
-                receipt.packages.iter().map(|(name, entry)| (name.clone(), entry.version.clone())).collect()
-            }
+            Some(receipt) => receipt
+                .packages
+                .iter()
+                .map(|(name, entry)| (name.clone(), entry.version.clone()))
+                .collect(),
             None => std::fs::read_to_string(self.venv().freeze_file())
                 .unwrap_or_default()
                 .lines()
                 .filter_map(|line| line.split_once("=="))
-                .filter_map(|(name, version)| Some((name.parse().ok()?, version.trim().parse().ok()?)))
+                .filter_map(|(name, version)| {
+                    Some((name.parse().ok()?, version.trim().parse().ok()?))
+                })
                 .collect(),
         }
     }
 
     pub(crate) fn progress(&self, text: &str, done: Option<f64>) {
-        (self.events)(Event::Progress { text: &redact(text), done });
+        (self.events)(Event::Progress {
+            text: &redact(text),
+            done,
+        });
     }
 
     pub(crate) fn warn(&self, text: &str) {
@@ -287,8 +331,13 @@ impl<'a> Job<'a> {
     }
 
     pub(crate) fn report_damage(&self, mut found: Vec<Damage>) {
-        let known: BTreeSet<_> =
-            self.report.borrow().damage.iter().map(|old| (old.package.clone(), old.path.clone())).collect();
+        let known: BTreeSet<_> = self
+            .report
+            .borrow()
+            .damage
+            .iter()
+            .map(|old| (old.package.clone(), old.path.clone()))
+            .collect();
         found.retain(|new| !known.contains(&(new.package.clone(), new.path.clone())));
         (self.events)(Event::Damage(&found));
         self.report.borrow_mut().damage.extend(found);

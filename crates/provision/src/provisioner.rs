@@ -25,22 +25,46 @@ struct Planned<'a> {
 
 impl<'a> Provisioner<'a> {
     pub fn new(request: Request<'a>, log: &'a Log, events: &'a dyn Fn(Event)) -> Self {
-        Self { job: Job::new(request, log, events), lock: None, reports_changes_only: false }
+        Self {
+            job: Job::new(request, log, events),
+            lock: None,
+            reports_changes_only: false,
+        }
     }
 
     /// What has been done so far, also after a failure.
     pub fn report(&self) -> Report {
-        Report { torch: self.job.torch(), ..self.job.report.borrow().clone() }
+        Report {
+            torch: self.job.torch(),
+            ..self.job.report.borrow().clone()
+        }
     }
 
     pub fn bring_up(&mut self) -> Result<()> {
         let started = Instant::now();
         let outcome = self.prepare();
         let (summary, plan) = outcome.inspect_err(|error| {
-            self.finish("preflight", Status::Failed, &error.message, None, started.elapsed().as_secs_f64());
+            self.finish(
+                "preflight",
+                Status::Failed,
+                &error.message,
+                None,
+                started.elapsed().as_secs_f64(),
+            );
         })?;
-        self.finish("preflight", Status::Unchanged, &summary.text, None, summary.seconds);
-        self.job.target.warnings.iter().chain(&summary.warnings).for_each(|warning| self.job.warn(warning));
+        self.finish(
+            "preflight",
+            Status::Unchanged,
+            &summary.text,
+            None,
+            summary.seconds,
+        );
+        self.job
+            .target
+            .warnings
+            .iter()
+            .chain(&summary.warnings)
+            .for_each(|warning| self.job.warn(warning));
         let outcome = self.carry_out(plan);
         if !self.job.request.dry_run {
             self.job.store_stamps();
@@ -51,8 +75,14 @@ impl<'a> Provisioner<'a> {
     /// After checks have failed with the words `failures`: hashes every file and mends what that finds.
     /// True if anything changed, so that the checks are worth running again.
     pub fn look_deeper(&mut self, failures: String) -> Result<bool> {
-        let changes =
-            |job: &Job| job.report.borrow().steps.iter().filter(|step| step.status == Status::Changed).count();
+        let changes = |job: &Job| {
+            job.report
+                .borrow()
+                .steps
+                .iter()
+                .filter(|step| step.status == Status::Changed)
+                .count()
+        };
         let before = changes(&self.job);
         self.job.request.deep = true;
         self.job.failed_checks = Some(failures);
@@ -73,8 +103,11 @@ impl<'a> Provisioner<'a> {
         self.job.read_stamps();
         loop {
             let plan = self.plan();
-            let work: Vec<_> =
-                plan.iter().filter(|planned| planned.need.is_work()).map(|planned| &*planned.step).collect();
+            let work: Vec<_> = plan
+                .iter()
+                .filter(|planned| planned.need.is_work())
+                .map(|planned| &*planned.step)
+                .collect();
             let summary = preflight::check(&self.job, &work)?;
             if dry_run || self.lock.is_some() || work.is_empty() {
                 return Ok((summary, plan));
@@ -88,39 +121,74 @@ impl<'a> Provisioner<'a> {
         self.job.read_records();
         let inspect = |step: Box<dyn Step + 'a>, job: &mut Job| {
             let started = Instant::now();
-            Planned { need: step.inspect(job), step, seconds: started.elapsed().as_secs_f64() }
+            Planned {
+                need: step.inspect(job),
+                step,
+                seconds: started.elapsed().as_secs_f64(),
+            }
         };
-        let mut plan: Vec<_> =
-            steps::after_uv(self.job.profile()).into_iter().map(|step| inspect(step, &mut self.job)).collect();
-        let is_needed = plan.iter().any(|planned| planned.need.is_work() && planned.step.uses_uv());
-        plan.insert(0, inspect(Box::new(steps::GetUv { is_needed }), &mut self.job));
+        let mut plan: Vec<_> = steps::after_uv(self.job.profile())
+            .into_iter()
+            .map(|step| inspect(step, &mut self.job))
+            .collect();
+        let is_needed = plan
+            .iter()
+            .any(|planned| planned.need.is_work() && planned.step.uses_uv());
+        plan.insert(
+            0,
+            inspect(Box::new(steps::GetUv { is_needed }), &mut self.job),
+        );
         self.job.was_in_use = !self.job.venv().site_minors().is_empty();
-        self.job.found_at_start = self.job.site().dists.iter().map(|dist| dist.name.clone()).collect();
+        self.job.found_at_start = self
+            .job
+            .site()
+            .dists
+            .iter()
+            .map(|dist| dist.name.clone())
+            .collect();
         plan
     }
 
     fn carry_out(&mut self, plan: Vec<Planned>) -> Result<()> {
         let mut is_stale = false;
-        for Planned { step, need, seconds } in plan {
+        for Planned {
+            step,
+            need,
+            seconds,
+        } in plan
+        {
             let started = Instant::now();
             let id = step.id();
-            let need = if is_stale { step.inspect(&mut self.job) } else { need };
+            let need = if is_stale {
+                step.inspect(&mut self.job)
+            } else {
+                need
+            };
             let elapsed = || seconds + started.elapsed().as_secs_f64();
             match need {
                 Need::Absent => {}
                 Need::Met(reason) => self.finish(&id, Status::Unchanged, &reason, None, elapsed()),
-                Need::Skipped(reason) => self.finish(&id, Status::Skipped, &reason, None, elapsed()),
+                Need::Skipped(reason) => {
+                    self.finish(&id, Status::Skipped, &reason, None, elapsed())
+                }
                 Need::Work(reason) if self.job.request.dry_run => {
                     self.finish(&id, Status::Planned, &reason, None, elapsed())
                 }
                 Need::Work(reason) => {
-                    (self.job.events)(Event::Started { id: &id, reason: &redact(&reason) });
+                    (self.job.events)(Event::Started {
+                        id: &id,
+                        reason: &redact(&reason),
+                    });
                     is_stale = true;
                     match self.apply(&*step) {
-                        Ok(result) => self.finish(&id, Status::Changed, &reason, Some(result), elapsed()),
+                        Ok(result) => {
+                            self.finish(&id, Status::Changed, &reason, Some(result), elapsed())
+                        }
                         Err(error) => {
                             self.finish(&id, Status::Failed, &error.message, None, elapsed());
-                            return Err(error.in_layer(Layer::Libraries).with_log(self.job.log.path()));
+                            return Err(error
+                                .in_layer(Layer::Libraries)
+                                .with_log(self.job.log.path()));
                         }
                     }
                 }

@@ -92,10 +92,10 @@ impl Receipt {
             packages: BTreeMap::new(),
             adopted: BTreeMap::new(),
             tolerated: BTreeSet::new(),
-            inherited: job
-                .base
-                .as_ref()
-                .map(|base| Inherited { python: base.program.clone(), folders: base.folders.clone() }),
+            inherited: job.base.as_ref().map(|base| Inherited {
+                python: base.program.clone(),
+                folders: base.folders.clone(),
+            }),
             container: job.request.container.clone(),
             lock: job.request.lock.map(|lock| lock.anchored().digest()),
         }
@@ -115,18 +115,35 @@ impl Receipt {
             format: u32,
         }
         let head: Head = serde_json::from_slice(&std::fs::read(venv.receipt_file()).ok()?).ok()?;
-        let message = format!("{} has format {}, from a later torchup", venv.receipt_file().display(), head.format);
-        (head.format > FORMAT).then(|| Error::new("newer-receipt", message, "update torchup, or delete that file"))
+        let message = format!(
+            "{} has format {}, from a later torchup",
+            venv.receipt_file().display(),
+            head.format
+        );
+        (head.format > FORMAT).then(|| {
+            Error::new(
+                "newer-receipt",
+                message,
+                "update torchup, or delete that file",
+            )
+        })
     }
 
     /// On FUSE, a file's time moves to when it was flushed once the kernel forgets it. That is no reinstall,
     /// which would be later than this receipt.
     pub(crate) fn undo_drift(&self, venv: &Venv, site: &mut Site) {
         const MOST_DRIFT_MS: i64 = 1000;
-        let Some(written) = modified_ms(&venv.receipt_file()) else { return };
+        let Some(written) = modified_ms(&venv.receipt_file()) else {
+            return;
+        };
         for dist in &mut site.dists {
-            let entry = self.packages.get(&dist.name).filter(|entry| entry.version == dist.version);
-            if let Some((recorded, now)) = entry.and_then(|entry| entry.installed_ms).zip(dist.installed_ms)
+            let entry = self
+                .packages
+                .get(&dist.name)
+                .filter(|entry| entry.version == dist.version);
+            if let Some((recorded, now)) = entry
+                .and_then(|entry| entry.installed_ms)
+                .zip(dist.installed_ms)
                 && (recorded..=written.min(recorded.saturating_add(MOST_DRIFT_MS))).contains(&now)
             {
                 dist.installed_ms = Some(recorded);
@@ -150,7 +167,11 @@ impl Receipt {
 
     pub(crate) fn to_json(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(|cause| {
-            Error::new("io", format!("could not make the receipt: {cause}"), "use paths that are UTF-8")
+            Error::new(
+                "io",
+                format!("could not make the receipt: {cause}"),
+                "use paths that are UTF-8",
+            )
         })?;
         Ok(json + "\n")
     }

@@ -72,7 +72,10 @@ impl std::fmt::Display for TorchReport {
         write!(
             f,
             "torch {}({})",
-            self.version.as_ref().map(|version| format!("{version} ")).unwrap_or_default(),
+            self.version
+                .as_ref()
+                .map(|version| format!("{version} "))
+                .unwrap_or_default(),
             self.build
         )
     }

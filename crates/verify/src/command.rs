@@ -16,10 +16,17 @@ pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Transcript) -> 
     };
     let mut command = Command::new(program);
     subject.activate(command.args(args).current_dir(&check.folder));
-    let deadline = check.timeout.map_or(subject.deadline(), |seconds| Duration::from_secs(seconds.into()));
+    let deadline = check.timeout.map_or(subject.deadline(), |seconds| {
+        Duration::from_secs(seconds.into())
+    });
     match process::run(&mut command, Some(deadline), &mut |_| {}) {
         Ok(finished) => {
-            log.add(&format!("--- check {}: {}\n{}", check.id, finished.ending, finished.lines.join("\n")));
+            log.add(&format!(
+                "--- check {}: {}\n{}",
+                check.id,
+                finished.ending,
+                finished.lines.join("\n")
+            ));
             let last_words: String = finished.tail(1).concat().chars().take(200).collect();
             match (finished.succeeded(), last_words.is_empty()) {
                 (true, true) => Verdict::pass(format!("{program} {}", finished.ending)),
@@ -30,6 +37,9 @@ pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Transcript) -> 
                 ),
             }
         }
-        Err(error) => Verdict::fail(&error.message, format!("correct `run`; it starts in {}", check.folder.display())),
+        Err(error) => Verdict::fail(
+            &error.message,
+            format!("correct `run`; it starts in {}", check.folder.display()),
+        ),
     }
 }

@@ -14,10 +14,16 @@ pub(crate) struct Gate {
 
 impl Gate {
     pub(crate) fn close(path: &Path, timed: usize, telemetry: Sender<()>) -> Result<Self> {
-        let file = File::options().write(true).open(path).or_could_not("open", path)?;
+        let file = File::options()
+            .write(true)
+            .open(path)
+            .or_could_not("open", path)?;
         // Where the file system has no locks the probes overlap, which costs only the timings' accuracy.
         let _ = file.lock();
-        Ok(Self { timed_left: timed, while_closed: (timed > 0).then_some((file, telemetry)) })
+        Ok(Self {
+            timed_left: timed,
+            while_closed: (timed > 0).then_some((file, telemetry)),
+        })
     }
 
     pub(crate) fn timed_probe_ended(&mut self) {

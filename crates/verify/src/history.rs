@@ -23,28 +23,43 @@ pub(crate) struct History {
 
 impl History {
     fn path(python: &Path) -> PathBuf {
-        dirs::cache().join("results").join(torchup_host::digest::key([python.as_os_str().as_encoded_bytes()]) + ".json")
+        dirs::cache()
+            .join("results")
+            .join(torchup_host::digest::key([python.as_os_str().as_encoded_bytes()]) + ".json")
     }
 
     pub(crate) fn read(python: &Path) -> Self {
-        let stored =
-            std::fs::read(Self::path(python)).ok().and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+        let stored = std::fs::read(Self::path(python))
+            .ok()
+            .and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
         Self {
             format: FORMAT,
             python: python.into(),
-            checks: stored.filter(|stored| stored.format == FORMAT).unwrap_or_default().checks,
+            checks: stored
+                .filter(|stored| stored.format == FORMAT)
+                .unwrap_or_default()
+                .checks,
         }
     }
 
     /// A run that fails or is skipped carries the last sound result along, as `before`.
     fn last_sound(&self, id: &str) -> Option<&Value> {
         let last = self.checks.get(id)?;
-        if last["status"] == "fail" || last["status"] == "skip" { last.get("before") } else { Some(last) }
+        if last["status"] == "fail" || last["status"] == "skip" {
+            last.get("before")
+        } else {
+            Some(last)
+        }
     }
 
     /// Only like is compared with like. A CPU's figures move with its load, so there it is just a remark.
     pub(crate) fn remark_if_slower(&self, check: &mut Check) {
-        let Some(last) = self.last_sound(&check.id).filter(|_| check.status != Status::Fail) else { return };
+        let Some(last) = self
+            .last_sound(&check.id)
+            .filter(|_| check.status != Status::Fail)
+        else {
+            return;
+        };
         let now = Value::Object(check.metrics.clone());
         let conditions = |metrics: &Value| {
             let device = &metrics["devices"][0];
@@ -57,13 +72,27 @@ impl History {
             ]
             .map(Value::clone)
         };
-        for (key, unit) in SPEEDS.into_iter().filter(|_| conditions(&now) == conditions(&last["metrics"])) {
-            let Some((before, after)) = last["metrics"][key].as_f64().zip(now[key].as_f64()) else { continue };
+        for (key, unit) in SPEEDS
+            .into_iter()
+            .filter(|_| conditions(&now) == conditions(&last["metrics"]))
+        {
+            let Some((before, after)) = last["metrics"][key].as_f64().zip(now[key].as_f64()) else {
+                continue;
+            };
             if after < before * MARKEDLY_SLOWER {
-                let (percent, date) = (100.0 * (1.0 - after / before), last["date"].as_str().unwrap_or_default());
-                check.detail +=
-                    &format!("; {percent:.0}% slower than the {} {unit} of {date}", crate::judge::figure(before));
-                check.status = if now["devices"][0]["name"] == "CPU" { check.status } else { Status::Warn };
+                let (percent, date) = (
+                    100.0 * (1.0 - after / before),
+                    last["date"].as_str().unwrap_or_default(),
+                );
+                check.detail += &format!(
+                    "; {percent:.0}% slower than the {} {unit} of {date}",
+                    crate::judge::figure(before)
+                );
+                check.status = if now["devices"][0]["name"] == "CPU" {
+                    check.status
+                } else {
+                    Status::Warn
+                };
             }
         }
     }
@@ -71,14 +100,18 @@ impl History {
     /// A cache that cannot be written costs only the next comparison.
     pub(crate) fn store(mut self, checks: &[Check]) {
         checks.iter().for_each(|check| self.add(check));
-        let _ =
-            files::write_atomically(&Self::path(&self.python), &serde_json::to_vec_pretty(&self).unwrap_or_default());
+        let _ = files::write_atomically(
+            &Self::path(&self.python),
+            &serde_json::to_vec_pretty(&self).unwrap_or_default(),
+        );
     }
 
     fn add(&mut self, check: &Check) {
         let mut entry = serde_json::to_value(check).unwrap_or_default();
         entry["date"] = crate::notebook::now().into();
-        if let Some(sound) = self.last_sound(&check.id).filter(|_| matches!(check.status, Status::Fail | Status::Skip))
+        if let Some(sound) = self
+            .last_sound(&check.id)
+            .filter(|_| matches!(check.status, Status::Fail | Status::Skip))
         {
             entry["before"] = sound.clone();
         }
@@ -98,10 +131,16 @@ mod tests {
     use super::*;
 
     fn against_stored(tflops: f64, size: u64) -> Check {
-        let mut history: History =
-            serde_json::from_str(include_str!("../../../tests/fixtures/formats/result-1.json")).unwrap();
+        let mut history: History = serde_json::from_str(include_str!(
+            "../../../tests/fixtures/formats/result-1.json"
+        ))
+        .unwrap();
         let metrics = json!({"dtype": "bf16", "size": size, "tflops": tflops, "devices": [{"name": "NVIDIA L4"}]});
-        let (id, detail, metrics) = ("matmul".into(), "fine".into(), metrics.as_object().unwrap().clone());
+        let (id, detail, metrics) = (
+            "matmul".into(),
+            "fine".into(),
+            metrics.as_object().unwrap().clone(),
+        );
         let mut check = Check {
             id,
             status: Status::Pass,
@@ -113,8 +152,14 @@ mod tests {
             seconds: 1.0,
         };
         // Crashes in between must not cost the figure to compare with.
-        let crash = Check { status: Status::Fail, metrics: Map::new(), ..check.clone() };
-        [&crash, &crash].into_iter().for_each(|crash| history.add(crash));
+        let crash = Check {
+            status: Status::Fail,
+            metrics: Map::new(),
+            ..check.clone()
+        };
+        [&crash, &crash]
+            .into_iter()
+            .for_each(|crash| history.add(crash));
         history.remark_if_slower(&mut check);
         check
     }
@@ -124,8 +169,17 @@ mod tests {
         let slower = against_stored(40.0, 8192);
         assert_eq!(
             (slower.status, &*slower.detail),
-            (Status::Warn, "fine; 33% slower than the 60 TFLOPS of 2026-12-01 09:30 UTC")
+            (
+                Status::Warn,
+                "fine; 33% slower than the 60 TFLOPS of 2026-12-01 09:30 UTC"
+            )
         );
-        assert_eq!([against_stored(55.0, 8192).status, against_stored(5.0, 512).status], [Status::Pass; 2]);
+        assert_eq!(
+            [
+                against_stored(55.0, 8192).status,
+                against_stored(5.0, 512).status
+            ],
+            [Status::Pass; 2]
+        );
     }
 }

@@ -42,20 +42,48 @@ impl<'a> Ledger<'a> {
         telemetry: &'a Telemetry,
         events: &'a dyn Fn(Event),
     ) -> Self {
-        let held_back = tasks.iter().any(|task| task.id() == "device").then(Vec::new);
-        Self { subject, telemetry, events, history: History::read(&subject.python), checks: Vec::new(), held_back }
+        let held_back = tasks
+            .iter()
+            .any(|task| task.id() == "device")
+            .then(Vec::new);
+        Self {
+            subject,
+            telemetry,
+            events,
+            history: History::read(&subject.python),
+            checks: Vec::new(),
+            held_back,
+        }
     }
 
     pub(crate) fn enter(&mut self, mut ended: Ended<'a>) {
         if ended.task.id() == "device" {
             self.conclude(ended);
-            return self.held_back.take().into_iter().flatten().for_each(|held| self.enter(held));
+            return self
+                .held_back
+                .take()
+                .into_iter()
+                .flatten()
+                .for_each(|held| self.enter(held));
         }
-        if matches!(ended.outcome, Outcome::Measured(_, Answer::Error { stage: Stage::Import | Stage::Device, .. })) {
+        if matches!(
+            ended.outcome,
+            Outcome::Measured(
+                _,
+                Answer::Error {
+                    stage: Stage::Import | Stage::Device,
+                    ..
+                }
+            )
+        ) {
             if let Some(held_back) = &mut self.held_back {
                 return held_back.push(ended);
             }
-            if self.checks.iter().any(|check| check.id == "device" && check.status == Status::Fail) {
+            if self
+                .checks
+                .iter()
+                .any(|check| check.id == "device" && check.status == Status::Fail)
+            {
                 ended.outcome = Outcome::Decided(Verdict::skip("not run: the device check failed"));
             }
         }
@@ -64,28 +92,48 @@ impl<'a> Ledger<'a> {
 
     /// The checks in the order of a report.
     pub(crate) fn close(mut self) -> Vec<Check> {
-        let place = |check: &Check| CHECK_IDS.iter().position(|&id| id == check.id).unwrap_or(usize::MAX);
-        self.checks.sort_by_key(|check| (place(check), check.id.clone()));
+        let place = |check: &Check| {
+            CHECK_IDS
+                .iter()
+                .position(|&id| id == check.id)
+                .unwrap_or(usize::MAX)
+        };
+        self.checks
+            .sort_by_key(|check| (place(check), check.id.clone()));
         self.history.store(&self.checks);
         self.checks
     }
 
-    fn conclude(&mut self, Ended { task, outcome, seconds, output }: Ended) {
+    fn conclude(
+        &mut self,
+        Ended {
+            task,
+            outcome,
+            seconds,
+            output,
+        }: Ended,
+    ) {
         let (verdict, mut metrics) = match outcome {
             Outcome::Decided(verdict) => (verdict, Map::new()),
             Outcome::Measured(check, answer) => {
-                let case = Case { subject: self.subject, gpus: &self.telemetry.so_far() };
+                let case = Case {
+                    subject: self.subject,
+                    gpus: &self.telemetry.so_far(),
+                };
                 let verdict = judge::answer(check, &answer, &case);
                 match answer {
-                    Answer::Measured(Value::Object(metrics)) | Answer::OnlyWithoutSpaces(Value::Object(metrics)) => {
-                        (verdict, metrics)
-                    }
+                    Answer::Measured(Value::Object(metrics))
+                    | Answer::OnlyWithoutSpaces(Value::Object(metrics)) => (verdict, metrics),
                     _ => (verdict, Map::new()),
                 }
             }
         };
         metrics.extend(verdict.metrics);
-        let own_layer = if let Task::BuiltIn(check) = task { check.layer } else { Layer::TrainingStep };
+        let own_layer = if let Task::BuiltIn(check) = task {
+            check.layer
+        } else {
+            Layer::TrainingStep
+        };
         let prefix = self.subject.python.ancestors().nth(2);
         let finding = (verdict.status == Status::Fail)
             .then(|| torchup_failures::of_step(&format!("{output}\n{}", verdict.detail), prefix))
@@ -95,8 +143,15 @@ impl<'a> Ledger<'a> {
             status: verdict.status,
             detail: redact(&verdict.detail),
             metrics,
-            layer: finding.as_ref().map(|finding| finding.layer).or(verdict.layer).unwrap_or(own_layer),
-            fix: finding.as_ref().map(|finding| finding.fix.clone()).or(verdict.fix),
+            layer: finding
+                .as_ref()
+                .map(|finding| finding.layer)
+                .or(verdict.layer)
+                .unwrap_or(own_layer),
+            fix: finding
+                .as_ref()
+                .map(|finding| finding.fix.clone())
+                .or(verdict.fix),
             finding,
             seconds: torchup_host::text::rounded_seconds(seconds),
         };

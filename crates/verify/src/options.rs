@@ -37,14 +37,25 @@ pub struct TrainOptions {
 
 impl Default for TrainOptions {
     fn default() -> Self {
-        Self { steps: 50, size: None, layers: 8, batch_size: 16, precision: None, seed: 0 }
+        Self {
+            steps: 50,
+            size: None,
+            layers: 8,
+            batch_size: 16,
+            precision: None,
+            seed: 0,
+        }
     }
 }
 
 impl Options {
     /// The defaults, with the matmul's size from `GPU_SANITY_N` and `GPU_SANITY_SAFETY`.
     pub fn from_env() -> Result<Self> {
-        fn read<T: std::str::FromStr>(name: &str, what: &str, is_valid: fn(&T) -> bool) -> Result<Option<T>> {
+        fn read<T: std::str::FromStr>(
+            name: &str,
+            what: &str,
+            is_valid: fn(&T) -> bool,
+        ) -> Result<Option<T>> {
             let refuse = |text| {
                 Error::bad_input(
                     "bad-arguments",
@@ -53,11 +64,19 @@ impl Options {
                 )
             };
             dirs::env_text(name)
-                .map(|text| text.trim().parse().ok().filter(is_valid).ok_or_else(|| refuse(text)))
+                .map(|text| {
+                    text.trim()
+                        .parse()
+                        .ok()
+                        .filter(is_valid)
+                        .ok_or_else(|| refuse(text))
+                })
                 .transpose()
         }
         Ok(Self {
-            matmul_size: read("GPU_SANITY_N", "a whole number from 1 to 262144", |size| (1..=1 << 18).contains(size))?,
+            matmul_size: read("GPU_SANITY_N", "a whole number from 1 to 262144", |size| {
+                (1..=1 << 18).contains(size)
+            })?,
             matmul_safety: read("GPU_SANITY_SAFETY", "a number above 0", |factor: &f64| {
                 factor.is_normal() && *factor > 0.0
             })?,
@@ -68,5 +87,8 @@ impl Options {
 
 /// In place of any check's own deadline.
 pub(crate) fn timeout_seconds() -> Option<u64> {
-    dirs::env_text("TORCHUP_CHECK_TIMEOUT")?.parse::<u32>().ok().map(u64::from)
+    dirs::env_text("TORCHUP_CHECK_TIMEOUT")?
+        .parse::<u32>()
+        .ok()
+        .map(u64::from)
 }

@@ -15,10 +15,22 @@ use crate::transcript::Transcript;
 
 const SUPPORT: [(&str, &str); 5] = [
     ("run_probe.py", include_str!("../python/run_probe.py")),
-    ("torchup_probes/__init__.py", include_str!("../python/torchup_probes/__init__.py")),
-    ("torchup_probes/common.py", include_str!("../python/torchup_probes/common.py")),
-    ("torchup_probes/experts.py", include_str!("../python/torchup_probes/experts.py")),
-    ("torchup_probes/resources.py", include_str!("../python/torchup_probes/resources.py")),
+    (
+        "torchup_probes/__init__.py",
+        include_str!("../python/torchup_probes/__init__.py"),
+    ),
+    (
+        "torchup_probes/common.py",
+        include_str!("../python/torchup_probes/common.py"),
+    ),
+    (
+        "torchup_probes/experts.py",
+        include_str!("../python/torchup_probes/experts.py"),
+    ),
+    (
+        "torchup_probes/resources.py",
+        include_str!("../python/torchup_probes/resources.py"),
+    ),
 ];
 
 #[derive(Debug, Deserialize)]
@@ -61,14 +73,25 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub(crate) fn unpack() -> Result<Self> {
-        let in_cache = Scratch::new().ok().filter(|folder| !has_space(folder.path()));
+        let in_cache = Scratch::new()
+            .ok()
+            .filter(|folder| !has_space(folder.path()));
         let folder = in_cache.map_or_else(|| Scratch::under(&std::env::temp_dir()), Ok)?;
         files::create_dir(&folder.path().join("torchup_probes"))?;
-        let probes = CHECKS.iter().filter_map(|check| Some((format!("torchup_probes/{}.py", check.id), check.source?)));
-        for (name, source) in SUPPORT.map(|(name, source)| (name.to_owned(), source)).into_iter().chain(probes) {
+        let probes = CHECKS
+            .iter()
+            .filter_map(|check| Some((format!("torchup_probes/{}.py", check.id), check.source?)));
+        for (name, source) in SUPPORT
+            .map(|(name, source)| (name.to_owned(), source))
+            .into_iter()
+            .chain(probes)
+        {
             folder.write(&name, source)?;
         }
-        Ok(Self { gate_file: folder.write("gate", "")?, folder })
+        Ok(Self {
+            gate_file: folder.write("gate", "")?,
+            folder,
+        })
     }
 
     pub(crate) fn add(&self, name: &str, source: &str) -> Result<()> {
@@ -83,7 +106,9 @@ impl Probes {
         let answer = self.run_with(&subject.python, check, subject, log);
         let failed_in_compiler =
             matches!(&answer, Answer::Error { message, .. } if message.contains("CppCompileError"));
-        let second_try = failed_in_compiler.then(|| self.link_without_spaces(&subject.python)).flatten();
+        let second_try = failed_in_compiler
+            .then(|| self.link_without_spaces(&subject.python))
+            .flatten();
         match second_try.map(|python| self.run_with(&python, check, subject, log)) {
             Some(Answer::Measured(measurements)) => Answer::OnlyWithoutSpaces(measurements),
             _ => answer,
@@ -93,16 +118,41 @@ impl Probes {
     /// The same interpreter by a path that has no spaces, where its own has some.
     fn link_without_spaces(&self, python: &Path) -> Option<PathBuf> {
         let link = self.folder().join("venv");
-        std::os::unix::fs::symlink(python.parent()?.parent().filter(|prefix| has_space(prefix))?, &link).ok()?;
+        std::os::unix::fs::symlink(
+            python
+                .parent()?
+                .parent()
+                .filter(|prefix| has_space(prefix))?,
+            &link,
+        )
+        .ok()?;
         Some(link.join("bin").join(python.file_name()?))
     }
 
-    fn run_with(&self, python: &Path, check: &Definition, subject: &Subject, log: &Transcript) -> Answer {
+    fn run_with(
+        &self,
+        python: &Path,
+        check: &Definition,
+        subject: &Subject,
+        log: &Transcript,
+    ) -> Answer {
         let answer_file = self.folder().join(format!("{}.json", check.id));
-        collect(&mut self.command(python, check, subject, &answer_file), "Python", &answer_file, subject, log)
+        collect(
+            &mut self.command(python, check, subject, &answer_file),
+            "Python",
+            &answer_file,
+            subject,
+            log,
+        )
     }
 
-    pub(crate) fn command(&self, python: &Path, check: &Definition, subject: &Subject, answer_file: &Path) -> Command {
+    pub(crate) fn command(
+        &self,
+        python: &Path,
+        check: &Definition,
+        subject: &Subject,
+        answer_file: &Path,
+    ) -> Command {
         let folder = self.folder();
         // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
         let waits = check.needs != Needs::TorchAlone && check.id != "device";
@@ -117,10 +167,15 @@ impl Probes {
         });
         let mut command = Command::new(python);
         subject.activate(
-            command.current_dir(folder).args(["run_probe.py", check.id, &request.to_string()]).arg(answer_file),
+            command
+                .current_dir(folder)
+                .args(["run_probe.py", check.id, &request.to_string()])
+                .arg(answer_file),
         );
         // A kernel from a warm cache would pass on a machine that can no longer compile.
-        command.env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor")).env("TRITON_CACHE_DIR", folder.join("triton"));
+        command
+            .env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor"))
+            .env("TRITON_CACHE_DIR", folder.join("triton"));
         command.env("TORCHINDUCTOR_COMPILE_THREADS", "1");
         // Threads that spin while they wait starve the probes beside them.
         command.env("OMP_WAIT_POLICY", "PASSIVE");
@@ -144,24 +199,40 @@ pub(crate) fn collect(
     };
     let id = answer_file.file_stem().unwrap_or_default().display();
     let written = std::fs::read_to_string(answer_file).unwrap_or_default();
-    log.add(&format!("--- check {id}: {}\n{}\n{written}", finished.ending, finished.lines.join("\n")));
+    log.add(&format!(
+        "--- check {id}: {}\n{}\n{written}",
+        finished.ending,
+        finished.lines.join("\n")
+    ));
     answer_of(&finished, who, &written)
 }
 
 /// `written` is the text of its answer file.
 pub(crate) fn answer_of(finished: &process::Finished, who: &str, written: &str) -> Answer {
-    serde_json::from_str(written).ok().filter(|_| finished.succeeded()).unwrap_or_else(|| {
-        let mut lines = finished.lines.iter().map(|line| line.trim());
-        let said = match finished.ending {
-            // After a signal, Python's last words are a stack, of which the top frame says where.
-            process::Ending::Signal(_) => lines.find(|line| line.starts_with("File \"") && !line.contains("<frozen")),
-            // tch panics with libtorch's message on the next line.
-            _ => lines.skip_while(|line| !line.contains("panicked at")).nth(1).or(finished.tail(1).pop()),
-        };
-        let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
-        let how = format!("{who} {}{}", finished.ending, said.unwrap_or_default());
-        if matches!(finished.ending, process::Ending::TimedOut(_)) { Answer::TimedOut(how) } else { Answer::Died(how) }
-    })
+    serde_json::from_str(written)
+        .ok()
+        .filter(|_| finished.succeeded())
+        .unwrap_or_else(|| {
+            let mut lines = finished.lines.iter().map(|line| line.trim());
+            let said = match finished.ending {
+                // After a signal, Python's last words are a stack, of which the top frame says where.
+                process::Ending::Signal(_) => {
+                    lines.find(|line| line.starts_with("File \"") && !line.contains("<frozen"))
+                }
+                // tch panics with libtorch's message on the next line.
+                _ => lines
+                    .skip_while(|line| !line.contains("panicked at"))
+                    .nth(1)
+                    .or(finished.tail(1).pop()),
+            };
+            let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
+            let how = format!("{who} {}{}", finished.ending, said.unwrap_or_default());
+            if matches!(finished.ending, process::Ending::TimedOut(_)) {
+                Answer::TimedOut(how)
+            } else {
+                Answer::Died(how)
+            }
+        })
 }
 
 /// torch.compile for the CPU does not quote the paths on its compiler's command line.

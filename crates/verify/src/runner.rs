@@ -41,8 +41,13 @@ struct Run<'a> {
 /// Gives the checks in the order of a report. `events` hears of each when it is judged.
 pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
     let tasks = Task::all_for(subject);
-    let run =
-        Run { subject, log, probes: Probes::unpack()?, telemetry: Telemetry::default(), processor: RwLock::new(()) };
+    let run = Run {
+        subject,
+        log,
+        probes: Probes::unpack()?,
+        telemetry: Telemetry::default(),
+        processor: RwLock::new(()),
+    };
     let on_gpu = subject.device.is_some_and(|device| device != Device::Cpu);
     let is_timed_on_gpu = |task: &Task| on_gpu && task.is_timed();
     let (stop_watching, stop) = mpsc::channel();
@@ -54,9 +59,12 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     std::thread::scope(|scope| {
         let (run, queue) = (&run, &queue);
         let wants_telemetry = subject.device == Some(Device::Cuda)
-            && tasks.iter().any(|task| !matches!(task.id(), "native" | "distributed"));
+            && tasks
+                .iter()
+                .any(|task| !matches!(task.id(), "native" | "distributed"));
         scope.spawn(move || run.telemetry.watch(wants_telemetry, stop));
-        let start_worker = |sender: Sender<_>| scope.spawn(move || run.work_through(queue, &sender));
+        let start_worker =
+            |sender: Sender<_>| scope.spawn(move || run.work_through(queue, &sender));
         // The first need not wait to learn how many may run beside it.
         start_worker(sender.clone());
         (1..probes_at_once(subject, run.telemetry.at_start()).min(tasks.len()))
@@ -78,30 +86,62 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
 }
 
 fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
-    let total =
-        subject.host.gpus.iter().filter_map(|gpu| gpu.memory_mib).min().filter(|_| subject.device != Some(Device::Cpu));
-    let by_gpu = gpus.iter().filter_map(|gpu| gpu.memory_free_mib).min().or(total).map(|mib| mib / GPU_MIB_PER_PROBE);
+    let total = subject
+        .host
+        .gpus
+        .iter()
+        .filter_map(|gpu| gpu.memory_mib)
+        .min()
+        .filter(|_| subject.device != Some(Device::Cpu));
+    let by_gpu = gpus
+        .iter()
+        .filter_map(|gpu| gpu.memory_free_mib)
+        .min()
+        .or(total)
+        .map(|mib| mib / GPU_MIB_PER_PROBE);
     let by_memory = resources::available_memory().map(|bytes| bytes / HOST_BYTES_PER_PROBE);
-    let bounds = by_gpu.into_iter().chain(by_memory).filter_map(|bound| usize::try_from(bound).ok());
+    let bounds = by_gpu
+        .into_iter()
+        .chain(by_memory)
+        .filter_map(|bound| usize::try_from(bound).ok());
     bounds.fold(resources::cores(), usize::min).max(1)
 }
 
 impl<'a> Run<'a> {
-    fn work_through(&self, queue: &Mutex<impl Iterator<Item = Task<'a>>>, sender: &Sender<Message<'a>>) {
+    fn work_through(
+        &self,
+        queue: &Mutex<impl Iterator<Item = Task<'a>>>,
+        sender: &Sender<Message<'a>>,
+    ) {
         let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
         while let Some(task) = next() {
             let is_alone = task.is_timed() && self.subject.device == Some(Device::Cpu);
-            let _turn = (is_alone.then(|| self.processor.write()), (!is_alone).then(|| self.processor.read()));
+            let _turn = (
+                is_alone.then(|| self.processor.write()),
+                (!is_alone).then(|| self.processor.read()),
+            );
             let started = Instant::now();
             let transcript = Transcript::new(self.log);
-            let outcome = self.perform(task, &transcript, &|text| drop(sender.send(Message::Progress(text.into()))));
+            let outcome = self.perform(task, &transcript, &|text| {
+                drop(sender.send(Message::Progress(text.into())))
+            });
             let (seconds, output) = (started.elapsed().as_secs_f64(), transcript.into_text());
-            let _ = sender.send(Message::Ended(Ended { task, outcome, seconds, output }));
+            let _ = sender.send(Message::Ended(Ended {
+                task,
+                outcome,
+                seconds,
+                output,
+            }));
         }
     }
 
     fn perform(&self, task: Task, transcript: &Transcript, progress: &dyn Fn(&str)) -> Outcome {
-        let Self { subject, log, probes, .. } = self;
+        let Self {
+            subject,
+            log,
+            probes,
+            ..
+        } = self;
         let wait_for_timed = || Gate::wait_until_open(&probes.gate_file);
         let check = match task {
             Task::BuiltIn(check) => check,

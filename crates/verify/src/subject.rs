@@ -29,7 +29,8 @@ pub struct Subject<'a> {
 
 impl Subject<'_> {
     pub(crate) fn requires(&self, id: &str) -> bool {
-        self.profile.is_some_and(|profile| profile.verify.require.iter().any(|required| required == id))
+        self.profile
+            .is_some_and(|profile| profile.verify.require.iter().any(|required| required == id))
     }
 
     /// Generous: a first import of torch from a network file system can take minutes. Every probe may wait out a burn.
@@ -40,20 +41,39 @@ impl Subject<'_> {
 
     /// Puts the environment's programs first on PATH.
     pub(crate) fn activate(&self, command: &mut Command) {
-        command.env_remove("PYTHONHOME").env("PATH", dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))));
-        command.envs(torchup_host::gpu_variables()).envs(self.profile.into_iter().flat_map(Profile::default_env));
+        command.env_remove("PYTHONHOME").env(
+            "PATH",
+            dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))),
+        );
+        command
+            .envs(torchup_host::gpu_variables())
+            .envs(self.profile.into_iter().flat_map(Profile::default_env));
     }
 
     /// The profile's distributions by their normalised names, torch first.
     pub(crate) fn libraries(&self) -> Vec<String> {
-        let Some(profile) = self.profile else { return Vec::new() };
-        let mut packages: Vec<_> = profile.packages.iter().map(|package| package.name.to_string()).collect();
+        let Some(profile) = self.profile else {
+            return Vec::new();
+        };
+        let mut packages: Vec<_> = profile
+            .packages
+            .iter()
+            .map(|package| package.name.to_string())
+            .collect();
         let has_torch = profile.torch.is_some() || packages.iter().any(|name| name == "torch");
         packages.retain(|name| name != "torch");
         packages.dedup();
-        let extensions = profile.extensions.iter().filter(|extension| !self.skipped.contains(&extension.name));
+        let extensions = profile
+            .extensions
+            .iter()
+            .filter(|extension| !self.skipped.contains(&extension.name));
         let extensions = extensions.map(|extension| extension.name.normalized.to_string());
-        has_torch.then(|| "torch".into()).into_iter().chain(packages).chain(extensions).collect()
+        has_torch
+            .then(|| "torch".into())
+            .into_iter()
+            .chain(packages)
+            .chain(extensions)
+            .collect()
     }
 
     pub(crate) fn requirements_of(&self, library: &str) -> Vec<&Requirement> {
@@ -66,7 +86,10 @@ impl Subject<'_> {
 
     /// Once every file has been hashed, the advice to repair would send the user in a circle.
     pub fn rule_out_damage(&self, checks: &mut [Check]) {
-        for check in checks.iter_mut().filter(|check| check.fix == Some(self.repair_fix())) {
+        for check in checks
+            .iter_mut()
+            .filter(|check| check.fix == Some(self.repair_fix()))
+        {
             check.fix = Some(
                 "read the traceback in the log; check PYTHONPATH, LD_LIBRARY_PATH and the profile's versions".into(),
             );
@@ -76,7 +99,9 @@ impl Subject<'_> {
     /// The next step where an installation is at fault.
     pub(crate) fn repair_fix(&self) -> String {
         match &self.repair_command {
-            Some(command) => format!("`{command}` checks and repairs every file; the log has the traceback"),
+            Some(command) => {
+                format!("`{command}` checks and repairs every file; the log has the traceback")
+            }
             None => "reinstall it; the log has the traceback".into(),
         }
     }

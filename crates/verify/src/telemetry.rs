@@ -17,10 +17,19 @@ pub(crate) struct Telemetry {
 impl Telemetry {
     /// Samples until `stop` is dropped. Python takes longer to import torch than the first sample does.
     pub(crate) fn watch(&self, is_wanted: bool, stop: Receiver<()>) {
-        self.at_start.get_or_init(|| if is_wanted { GpuState::read_with_processes() } else { Vec::new() });
+        self.at_start.get_or_init(|| {
+            if is_wanted {
+                GpuState::read_with_processes()
+            } else {
+                Vec::new()
+            }
+        });
         while is_wanted && stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
             let sample = GpuState::read();
-            self.later.lock().unwrap_or_else(PoisonError::into_inner).extend(sample);
+            self.later
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .extend(sample);
         }
     }
 
@@ -31,8 +40,15 @@ impl Telemetry {
     /// The first sample, with all throttling and the highest counts of errors since.
     pub(crate) fn so_far(&self) -> Vec<GpuState> {
         let mut gpus = self.at_start().to_vec();
-        for sample in self.later.lock().unwrap_or_else(PoisonError::into_inner).iter() {
-            let Some(gpu) = gpus.iter_mut().find(|gpu| gpu.uuid == sample.uuid) else { continue };
+        for sample in self
+            .later
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .iter()
+        {
+            let Some(gpu) = gpus.iter_mut().find(|gpu| gpu.uuid == sample.uuid) else {
+                continue;
+            };
             gpu.ecc_uncorrected = gpu.ecc_uncorrected.max(sample.ecc_uncorrected);
             gpu.throttling.extend(&sample.throttling);
             gpu.throttling.sort_unstable();

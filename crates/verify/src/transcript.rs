@@ -11,7 +11,10 @@ pub(crate) struct Transcript<'a> {
 
 impl<'a> Transcript<'a> {
     pub(crate) fn new(log: &'a Log) -> Self {
-        Self { log, text: RefCell::default() }
+        Self {
+            log,
+            text: RefCell::default(),
+        }
     }
 
     pub(crate) fn add(&self, lines: &str) {

@@ -54,7 +54,13 @@ pub(crate) struct Verdict {
 
 impl Verdict {
     fn new(status: Status, detail: impl Into<String>) -> Self {
-        Self { status, detail: detail.into(), fix: None, layer: None, metrics: Map::new() }
+        Self {
+            status,
+            detail: detail.into(),
+            fix: None,
+            layer: None,
+            metrics: Map::new(),
+        }
     }
 
     pub(crate) fn note(&mut self, text: &str) {
@@ -82,6 +88,9 @@ impl Verdict {
     }
 
     pub(crate) fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self { fix: Some(fix.into()), ..Self::new(Status::Fail, detail) }
+        Self {
+            fix: Some(fix.into()),
+            ..Self::new(Status::Fail, detail)
+        }
     }
 }

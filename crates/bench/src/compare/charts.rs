@@ -47,8 +47,14 @@ impl Comparison {
         let mut charts: BTreeMap<_, Vec<_>> = BTreeMap::new();
         for row in &self.rows {
             for (model, &value) in &row.results {
-                let place = models().iter().position(|ours| &ours.name == model).unwrap_or(usize::MAX);
-                charts.entry((row.is_batch_sizes, place, model.as_str())).or_default().push((value, row));
+                let place = models()
+                    .iter()
+                    .position(|ours| &ours.name == model)
+                    .unwrap_or(usize::MAX);
+                charts
+                    .entry((row.is_batch_sizes, place, model.as_str()))
+                    .or_default()
+                    .push((value, row));
             }
         }
         charts
@@ -57,13 +63,25 @@ impl Comparison {
             .collect()
     }
 
-    fn chart<'a>(&self, model: &'a str, is_batch_sizes: bool, mut values: Vec<(f64, &'a Row)>) -> Chart<'a> {
+    fn chart<'a>(
+        &self,
+        model: &'a str,
+        is_batch_sizes: bool,
+        mut values: Vec<(f64, &'a Row)>,
+    ) -> Chart<'a> {
         values.sort_by(|a, b| b.0.total_cmp(&a.0));
-        let units = models().iter().map(|ours| (ours.name.as_str(), ours.unit.as_str())).chain(UNITS);
+        let units = models()
+            .iter()
+            .map(|ours| (ours.name.as_str(), ours.unit.as_str()))
+            .chain(UNITS);
         let unit = if is_batch_sizes {
             "batch size"
         } else {
-            units.filter(|&(name, _)| name == model).map(|(_, unit)| unit).next().unwrap_or("per second")
+            units
+                .filter(|&(name, _)| name == model)
+                .map(|(_, unit)| unit)
+                .next()
+                .unwrap_or("per second")
         };
         let bar = |&(value, row): &(f64, &'a Row)| Bar {
             name: &row.name,
@@ -74,7 +92,11 @@ impl Comparison {
             is_baseline: row.name == self.baseline,
             is_torchups: row.is_torchups,
         };
-        Chart { model, unit, bars: values.iter().map(bar).collect() }
+        Chart {
+            model,
+            unit,
+            bars: values.iter().map(bar).collect(),
+        }
     }
 
     /// One page, which loads nothing and has no script.
@@ -84,7 +106,9 @@ impl Comparison {
             has_prices => self.rows.iter().any(|row| !row.per_dollar.is_empty()), rows => self.rows.len(),
         };
         // The name turns on the escaping.
-        Environment::new().render_named_str("page.html", include_str!("page.html.jinja"), values).unwrap_or_default()
+        Environment::new()
+            .render_named_str("page.html", include_str!("page.html.jinja"), values)
+            .unwrap_or_default()
     }
 }
 
@@ -94,5 +118,11 @@ pub fn figure(value: f64) -> String {
         return format!("{value:.*}", if value < 10.0 { 2 } else { 1 });
     }
     let digits = format!("{value:.0}");
-    digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy).collect::<Vec<_>>().join(",")
+    digits
+        .as_bytes()
+        .rchunks(3)
+        .rev()
+        .map(String::from_utf8_lossy)
+        .collect::<Vec<_>>()
+        .join(",")
 }

@@ -9,8 +9,9 @@ const MAX_LINE_BYTES: usize = 4096;
 const ESCAPE: u8 = 0x1b;
 
 /// Colours, cursor movements and titles.
-static NOISE: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*\x07?|\x1b\(?.").expect("valid"));
+static NOISE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b]*\x07?|\x1b\(?.").expect("valid")
+});
 
 /// They matter only inside a wrapped message, where they would split its words.
 static PREFIX: LazyLock<Regex> = LazyLock::new(|| {
@@ -46,7 +47,8 @@ impl Lines {
                 bytes = &bytes[room.len()..];
                 if self.unfinished.len() == MAX_LINE_BYTES {
                     // At a space where there is one, so that a quote has whole words.
-                    let space = memchr::memrchr(b' ', &self.unfinished).filter(|&at| at > MAX_LINE_BYTES / 2);
+                    let space = memchr::memrchr(b' ', &self.unfinished)
+                        .filter(|&at| at > MAX_LINE_BYTES / 2);
                     let rest = self.unfinished.split_off(space.unwrap_or(MAX_LINE_BYTES));
                     self.flush(&mut each);
                     (self.unfinished, self.is_continued) = (rest, true);
@@ -74,7 +76,11 @@ impl Lines {
         let cleaned = memchr::memchr2(ESCAPE, 0, line).map(|_| without_noise(line));
         let line = cleaned.as_deref().unwrap_or(line);
         if !line.is_empty() {
-            let start = if self.is_continued { 0 } else { PREFIX.find(line).map_or(0, |prefix| prefix.end()) };
+            let start = if self.is_continued {
+                0
+            } else {
+                PREFIX.find(line).map_or(0, |prefix| prefix.end())
+            };
             each(&line[start..], self.ended + 1);
         }
     }
@@ -83,5 +89,7 @@ impl Lines {
 /// NUL is what is left of UTF-16 that has no byte order mark.
 fn without_noise(line: &[u8]) -> Vec<u8> {
     let narrow: Vec<u8> = line.iter().copied().filter(|&byte| byte != 0).collect();
-    NOISE.replace_all(&narrow, regex::bytes::NoExpand(b"")).into_owned()
+    NOISE
+        .replace_all(&narrow, regex::bytes::NoExpand(b""))
+        .into_owned()
 }

@@ -31,21 +31,37 @@ struct Triggers {
 }
 
 static TRIGGERS: LazyLock<Triggers> = LazyLock::new(|| {
-    let of_signatures =
-        TABLE.signatures.iter().enumerate().map(|(index, row)| (&row.patterns, Meaning::Signature(index)));
-    let others =
-        [(&TABLE.own_bugs, Meaning::OwnBug), (&TABLE.crashes, Meaning::Crash), (&TABLE.successes, Meaning::Success)];
-    let patterns: Vec<_> =
-        of_signatures.chain(others).flat_map(|(list, meaning)| list.iter().map(move |one| (one, meaning))).collect();
+    let of_signatures = TABLE
+        .signatures
+        .iter()
+        .enumerate()
+        .map(|(index, row)| (&row.patterns, Meaning::Signature(index)));
+    let others = [
+        (&TABLE.own_bugs, Meaning::OwnBug),
+        (&TABLE.crashes, Meaning::Crash),
+        (&TABLE.successes, Meaning::Success),
+    ];
+    let patterns: Vec<_> = of_signatures
+        .chain(others)
+        .flat_map(|(list, meaning)| list.iter().map(move |one| (one, meaning)))
+        .collect();
     let mut builder = AhoCorasick::builder();
-    builder.ascii_case_insensitive(true).kind(Some(AhoCorasickKind::DFA));
-    let automaton = builder.build(patterns.iter().map(|(pattern, _)| pattern.trigger())).expect("a small table");
-    Triggers { automaton, patterns }
+    builder
+        .ascii_case_insensitive(true)
+        .kind(Some(AhoCorasickKind::DFA));
+    let automaton = builder
+        .build(patterns.iter().map(|(pattern, _)| pattern.trigger()))
+        .expect("a small table");
+    Triggers {
+        automaton,
+        patterns,
+    }
 });
 
 /// `NCCL WARN` is left out: it is how NCCL reports errors.
-static WARNING: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"(?-u)Warning:|^\W*(WARNING|warning)\b|^W\d{4} ").expect("a valid pattern"));
+static WARNING: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"(?-u)Warning:|^\W*(WARNING|warning)\b|^W\d{4} ").expect("a valid pattern")
+});
 
 /// The Python environment that a traceback runs in.
 static ENVIRONMENT: LazyLock<Regex> = LazyLock::new(|| {
@@ -95,7 +111,9 @@ impl Search {
         self.window.push(line, number);
         if self.window.written_bytes() > self.bytes_at_last_search + BATCH_BYTES {
             self.search_up_to(self.window.squeezed.len().saturating_sub(CONTEXT));
-            self.searched -= self.window.forget_before(self.searched.saturating_sub(CONTEXT));
+            self.searched -= self
+                .window
+                .forget_before(self.searched.saturating_sub(CONTEXT));
             self.bytes_at_last_search = self.window.written_bytes();
         }
     }
@@ -105,13 +123,19 @@ impl Search {
     }
 
     fn search_up_to(&mut self, end: usize) {
-        let Triggers { automaton, patterns } = &*TRIGGERS;
+        let Triggers {
+            automaton,
+            patterns,
+        } = &*TRIGGERS;
         self.last_tried.resize(patterns.len(), Vec::new());
         let window = std::mem::take(&mut self.window);
         let (start, end) = (self.searched, end.max(self.searched));
-        let input =
-            aho_corasick::Input::new(&window.squeezed).span(start.saturating_sub(automaton.max_pattern_len())..end);
-        for found in automaton.find_overlapping_iter(input).filter(|found| found.end() > start) {
+        let input = aho_corasick::Input::new(&window.squeezed)
+            .span(start.saturating_sub(automaton.max_pattern_len())..end);
+        for found in automaton
+            .find_overlapping_iter(input)
+            .filter(|found| found.end() > start)
+        {
             self.try_pattern(&window, found.pattern().as_usize(), found.range());
         }
         (self.window, self.searched) = (window, end);
@@ -122,8 +146,14 @@ impl Search {
         let (is_settled, depends_on_context) = match meaning {
             Meaning::Signature(index) => {
                 let row = &TABLE.signatures[index];
-                let is_found = self.hits.get(&index).is_some_and(|hit| hit.role == row.role);
-                (is_found || (row.steps_only && !self.is_of_a_step), row.near.is_some() || row.not_near.is_some())
+                let is_found = self
+                    .hits
+                    .get(&index)
+                    .is_some_and(|hit| hit.role == row.role);
+                (
+                    is_found || (row.steps_only && !self.is_of_a_step),
+                    row.near.is_some() || row.not_near.is_some(),
+                )
             }
             Meaning::OwnBug => (self.has_own_bug, false),
             Meaning::Crash => (self.has_crash, false),
@@ -137,16 +167,28 @@ impl Search {
             return;
         }
         let reach = widened(window, &trigger, REACH);
-        let span_of = |found: &Captures| found.get_match().start() + reach.start..found.get_match().end() + reach.start;
-        let mut matches = pattern.squeezed().captures_iter(&window.squeezed[reach.clone()]);
-        let Some(found) = matches.find(|found| span_of(found).contains(&trigger.start)) else { return };
+        let span_of = |found: &Captures| {
+            found.get_match().start() + reach.start..found.get_match().end() + reach.start
+        };
+        let mut matches = pattern
+            .squeezed()
+            .captures_iter(&window.squeezed[reach.clone()]);
+        let Some(found) = matches.find(|found| span_of(found).contains(&trigger.start)) else {
+            return;
+        };
         let span = span_of(&found);
         lines.clone_into(&mut self.last_tried[id]);
-        if TABLE.source_line.plain().is_match(window.written_lines(&span)) {
+        if TABLE
+            .source_line
+            .plain()
+            .is_match(window.written_lines(&span))
+        {
             return;
         }
         match meaning {
-            Meaning::Signature(index) => self.record(window, index, &span, || named(pattern.squeezed(), &found)),
+            Meaning::Signature(index) => {
+                self.record(window, index, &span, || named(pattern.squeezed(), &found))
+            }
             Meaning::OwnBug => self.has_own_bug = true,
             Meaning::Crash => self.has_crash = true,
             Meaning::Success => self.last_success = window.number_at(span.start),
@@ -162,33 +204,60 @@ impl Search {
     ) {
         let signature = &TABLE.signatures[index];
         let context = widened(window, span, CONTEXT);
-        let holds = |pattern: &Option<Pattern>, text: &[u8]| pattern.as_ref().map(|one| one.squeezed().is_match(text));
+        let holds = |pattern: &Option<Pattern>, text: &[u8]| {
+            pattern.as_ref().map(|one| one.squeezed().is_match(text))
+        };
         if holds(&signature.unless, window.squeezed_lines(span)) == Some(true)
             || holds(&signature.near, &window.squeezed[context.clone()]) == Some(false)
             || holds(&signature.not_near, &window.squeezed[context.clone()]) == Some(true)
         {
             return;
         }
-        let is_warning = signature.role == Role::Error && WARNING.is_match(window.written_lines(span));
+        let is_warning =
+            signature.role == Role::Error && WARNING.is_match(window.written_lines(span));
         if is_warning && self.hits.contains_key(&index) {
             return;
         }
         // What stands on the line itself is taken before what stands around it.
         let mut values = BTreeMap::from_iter(groups());
         for text in [window.written_lines(span), window.written_lines(&context)] {
-            for regex in signature.details.iter().map(Pattern::plain).chain([&*ENVIRONMENT]) {
-                for (name, value) in regex.captures(text).iter().flat_map(|found| named(regex, found)) {
+            for regex in signature
+                .details
+                .iter()
+                .map(Pattern::plain)
+                .chain([&*ENVIRONMENT])
+            {
+                for (name, value) in regex
+                    .captures(text)
+                    .iter()
+                    .flat_map(|found| named(regex, found))
+                {
                     values.entry(name).or_insert(value);
                 }
             }
         }
-        for (name, value) in self.hits.remove(&index).into_iter().flat_map(|warning| warning.values) {
+        for (name, value) in self
+            .hits
+            .remove(&index)
+            .into_iter()
+            .flat_map(|warning| warning.values)
+        {
             values.entry(name).or_insert(value);
         }
-        let role = if is_warning { Role::Warning } else { signature.role };
+        let role = if is_warning {
+            Role::Warning
+        } else {
+            signature.role
+        };
         self.hits.insert(
             index,
-            Hit { signature, role, line: window.number_at(span.start), quote: window.quote(span), values },
+            Hit {
+                signature,
+                role,
+                line: window.number_at(span.start),
+                quote: window.quote(span),
+                values,
+            },
         );
     }
 }
@@ -198,6 +267,12 @@ fn widened(window: &Window, span: &Range<usize>, by: usize) -> Range<usize> {
 }
 
 fn named(regex: &Regex, found: &Captures) -> Vec<(String, String)> {
-    let value = |name| Some(String::from_utf8_lossy(found.name(name)?.as_bytes()).replace(char::is_control, " "));
-    regex.capture_names().flatten().filter_map(|name| Some((name.to_owned(), value(name)?))).collect()
+    let value = |name| {
+        Some(String::from_utf8_lossy(found.name(name)?.as_bytes()).replace(char::is_control, " "))
+    };
+    regex
+        .capture_names()
+        .flatten()
+        .filter_map(|name| Some((name.to_owned(), value(name)?)))
+        .collect()
 }

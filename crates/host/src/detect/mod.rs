@@ -20,7 +20,11 @@ use crate::{Gpu, Host, Os, Vendor, process};
 
 pub fn detect() -> Host {
     let root = Sysroot::from_env();
-    if cfg!(target_os = "macos") && root.is_real() { mac() } else { linux(&root) }
+    if cfg!(target_os = "macos") && root.is_real() {
+        mac()
+    } else {
+        linux(&root)
+    }
 }
 
 pub fn is_container() -> bool {
@@ -34,7 +38,9 @@ pub fn system_path(path: &str) -> PathBuf {
 
 /// What a command needs in order to see the right GPUs. It starts no program.
 pub fn gpu_variables() -> Vec<(&'static str, String)> {
-    amd::hiding_variable(&Sysroot::from_env()).into_iter().collect()
+    amd::hiding_variable(&Sysroot::from_env())
+        .into_iter()
+        .collect()
 }
 
 fn linux(root: &Sysroot) -> Host {
@@ -64,7 +70,9 @@ fn mac() -> Host {
         host.gpus.push(Gpu {
             vendor: Some(Vendor::Apple),
             name: sysctl("machdep.cpu.brand_string"),
-            memory_mib: sysctl("hw.memsize").and_then(|bytes| bytes.parse::<u64>().ok()).map(|bytes| bytes >> 20),
+            memory_mib: sysctl("hw.memsize")
+                .and_then(|bytes| bytes.parse::<u64>().ok())
+                .map(|bytes| bytes >> 20),
             ..Gpu::default()
         });
     }
@@ -80,9 +88,12 @@ fn glibc() -> Option<String> {
 
 #[cfg(not(target_env = "gnu"))]
 fn glibc() -> Option<String> {
-    answer("getconf", &["GNU_LIBC_VERSION"])?.strip_prefix("glibc ").map(Into::into)
+    answer("getconf", &["GNU_LIBC_VERSION"])?
+        .strip_prefix("glibc ")
+        .map(Into::into)
 }
 
 fn answer(program: &str, args: &[&str]) -> Option<String> {
-    process::ask(Command::new(program).args(args), Duration::from_secs(5)).map(|text| text.trim().to_owned())
+    process::ask(Command::new(program).args(args), Duration::from_secs(5))
+        .map(|text| text.trim().to_owned())
 }

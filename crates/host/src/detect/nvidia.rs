@@ -25,48 +25,80 @@ pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
     }
     if host.gpus.is_empty() {
         let card = bus.iter().find(|device| device.vendor == Vendor::Nvidia);
-        host.findings.extend(diagnose(answer.as_ref(), card, root, host.wsl));
+        host.findings
+            .extend(diagnose(answer.as_ref(), card, root, host.wsl));
     }
 }
 
 /// Runs one `--query-…` option. `None` where there is no nvidia-smi that starts.
 pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
     // Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
-    let windows_copy = Sysroot::from_env().path(wsl::DRIVER_FOLDER).join("nvidia-smi");
-    let program = if windows_copy.exists() { windows_copy } else { which::which("nvidia-smi").ok()? };
-    process::run(Command::new(program).args([query, "--format=csv,noheader,nounits"]), Some(DEADLINE), &mut |_| {}).ok()
+    let windows_copy = Sysroot::from_env()
+        .path(wsl::DRIVER_FOLDER)
+        .join("nvidia-smi");
+    let program = if windows_copy.exists() {
+        windows_copy
+    } else {
+        which::which("nvidia-smi").ok()?
+    };
+    process::run(
+        Command::new(program).args([query, "--format=csv,noheader,nounits"]),
+        Some(DEADLINE),
+        &mut |_| {},
+    )
+    .ok()
 }
 
 /// Why this user cannot open the NVIDIA devices that are there.
 pub fn access() -> Option<Finding> {
     let root = Sysroot::from_env();
     let is_closed = |file: &&str| {
-        root.path(file).exists() && rustix::fs::access(root.path(file), Access::READ_OK | Access::WRITE_OK).is_err()
+        root.path(file).exists()
+            && rustix::fs::access(root.path(file), Access::READ_OK | Access::WRITE_OK).is_err()
     };
-    let file = ["/dev/nvidiactl", "/dev/nvidia-uvm"].into_iter().find(is_closed)?;
-    let fix =
-        format!("join the group that `ls -l {file}` shows, with `sudo usermod -aG GROUP $USER`, and log in again");
-    Some(Finding::new("gpu-no-permission", format!("this user may not open {file}"), fix))
+    let file = ["/dev/nvidiactl", "/dev/nvidia-uvm"]
+        .into_iter()
+        .find(is_closed)?;
+    let fix = format!(
+        "join the group that `ls -l {file}` shows, with `sudo usermod -aG GROUP $USER`, and log in again"
+    );
+    Some(Finding::new(
+        "gpu-no-permission",
+        format!("this user may not open {file}"),
+        fix,
+    ))
 }
 
 fn query() -> Option<Finished> {
     // The name is last, since it alone could hold a comma.
     let ask = |third_field: &str| {
-        nvidia_smi(&format!("--query-gpu=driver_version,memory.total,{third_field},memory.used,display_active,name"))
+        nvidia_smi(&format!(
+            "--query-gpu=driver_version,memory.total,{third_field},memory.used,display_active,name"
+        ))
     };
     let answer = ask("compute_cap")?;
     // Drivers before 510 lack the field. The index fills its column and does not parse as a capability.
-    if answer.mentions("not a valid field") { ask("index") } else { Some(answer) }
+    if answer.mentions("not a valid field") {
+        ask("index")
+    } else {
+        Some(answer)
+    }
 }
 
 /// `None` for a line that is no GPU's, such as a warning.
 fn parse_row(row: &str) -> Option<(String, Gpu)> {
     let fields: Vec<_> = row.splitn(6, ',').map(str::trim).collect();
-    let [driver, memory, capability, used, display, name] = fields[..] else { return None };
+    let [driver, memory, capability, used, display, name] = fields[..] else {
+        return None;
+    };
     driver.split('.').next()?.parse::<u32>().ok()?;
-    let arch = capability
-        .split_once('.')
-        .and_then(|(major, minor)| Some(format!("sm_{}{}", major.parse::<u8>().ok()?, minor.parse::<u8>().ok()?)));
+    let arch = capability.split_once('.').and_then(|(major, minor)| {
+        Some(format!(
+            "sm_{}{}",
+            major.parse::<u8>().ok()?,
+            minor.parse::<u8>().ok()?
+        ))
+    });
     let display_mib = used.parse().ok().filter(|_| display == "Enabled");
     let gpu = Gpu {
         vendor: Some(Vendor::Nvidia),
@@ -79,8 +111,15 @@ fn parse_row(row: &str) -> Option<(String, Gpu)> {
 }
 
 /// Why there are no usable GPUs. `None` where there is no hardware, as on a login node with the tools installed.
-fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroot, wsl: bool) -> Option<Finding> {
-    let said = answer.map(|answer| answer.tail(2).join(" ")).unwrap_or_default();
+fn diagnose(
+    answer: Option<&Finished>,
+    card: Option<&pci::Device>,
+    root: &Sysroot,
+    wsl: bool,
+) -> Option<Finding> {
+    let said = answer
+        .map(|answer| answer.tail(2).join(" "))
+        .unwrap_or_default();
     if let Some(ending @ Ending::TimedOut(_)) = answer.map(|answer| answer.ending) {
         return Some(Finding::new(
             "driver-hung",
@@ -91,7 +130,9 @@ fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroo
     if answer.is_some_and(|answer| answer.mentions("version mismatch")) {
         return Some(Finding::new(
             "driver-library-mismatch",
-            format!("the loaded NVIDIA kernel module and the driver's libraries differ; nvidia-smi says: {said}"),
+            format!(
+                "the loaded NVIDIA kernel module and the driver's libraries differ; nvidia-smi says: {said}"
+            ),
             "the driver was updated while it was running: `sudo reboot`",
         ));
     }
@@ -110,7 +151,9 @@ fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroo
     let module_loaded = root.path("/proc/driver/nvidia/version").exists();
     let gpu = match card {
         Some(card) => format!("there is an NVIDIA GPU at PCI {}", card.address),
-        None if module_loaded || root.path("/dev/nvidia0").exists() => "there is an NVIDIA GPU".to_owned(),
+        None if module_loaded || root.path("/dev/nvidia0").exists() => {
+            "there is an NVIDIA GPU".to_owned()
+        }
         None => return None,
     };
     Some(match (module_loaded, answer) {
@@ -124,11 +167,15 @@ fn diagnose(answer: Option<&Finished>, card: Option<&pci::Device>, root: &Sysroo
             format!("{gpu} and a kernel module, but no nvidia-smi on PATH"),
             "install the driver's utilities (on Ubuntu `nvidia-utils-VERSION`), or put nvidia-smi on PATH",
         ),
-        (true, Some(answer)) if root.is_container() && answer.mentions("NVML: Unknown Error") => Finding::new(
-            "driver-not-loaded",
-            format!("{gpu}, but this container has lost its access to it; nvidia-smi says: {said}"),
-            "restart the container",
-        ),
+        (true, Some(answer)) if root.is_container() && answer.mentions("NVML: Unknown Error") => {
+            Finding::new(
+                "driver-not-loaded",
+                format!(
+                    "{gpu}, but this container has lost its access to it; nvidia-smi says: {said}"
+                ),
+                "restart the container",
+            )
+        }
         (true, Some(_)) => Finding::new(
             "driver-not-loaded",
             format!("{gpu}, but the driver has not brought it up; nvidia-smi says: {said}"),
@@ -153,7 +200,8 @@ mod tests {
 
     #[test]
     fn reads_a_row() {
-        let (driver, gpu) = parse_row("590.1, 32607, 12.0, 610, Enabled, NVIDIA Card, Special Edition").unwrap();
+        let (driver, gpu) =
+            parse_row("590.1, 32607, 12.0, 610, Enabled, NVIDIA Card, Special Edition").unwrap();
         assert_eq!(driver, "590.1");
         assert_eq!(
             gpu.to_string(),
@@ -163,25 +211,44 @@ mod tests {
 
     #[test]
     fn unreadable_fields_are_unknown() {
-        let (_, gpu) = parse_row("580.1, [Insufficient Permissions], [N/A], 7, Disabled, NVIDIA A30").unwrap();
-        assert_eq!((gpu.memory_mib, gpu.arch, gpu.display_mib), (None, None, None));
+        let (_, gpu) =
+            parse_row("580.1, [Insufficient Permissions], [N/A], 7, Disabled, NVIDIA A30").unwrap();
+        assert_eq!(
+            (gpu.memory_mib, gpu.arch, gpu.display_mib),
+            (None, None, None)
+        );
     }
 
     #[test]
     fn a_warning_is_no_gpu() {
-        assert!(parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual, page 1, or call").is_none());
+        assert!(
+            parse_row("WARNING: infoROM is corrupted, at gpu 0, see, the manual, page 1, or call")
+                .is_none()
+        );
     }
 
     #[test]
     fn property_a_gpu_that_is_read_makes_a_sound_host_file() {
         torchup_mutate::check(
-            &["580.65.06, 97871, 9.0, 610, Enabled, NVIDIA GH200 480GB", "570.1, [N/A], 12.1, [N/A], Disabled, GB10"],
+            &[
+                "580.65.06, 97871, 9.0, 610, Enabled, NVIDIA GH200 480GB",
+                "570.1, [N/A], 12.1, [N/A], Disabled, GB10",
+            ],
             |bytes| {
-                let Some((driver, gpu)) = parse_row(&String::from_utf8_lossy(bytes)) else { return };
+                let Some((driver, gpu)) = parse_row(&String::from_utf8_lossy(bytes)) else {
+                    return;
+                };
                 assert_eq!(gpu.arch.is_some(), gpu.sm().is_some());
-                let host = Host { driver: Some(driver), gpus: vec![gpu], ..Host::new(crate::Os::Linux, "x86_64") };
-                let again: Host = serde_json::from_str(&serde_json::to_string(&host).unwrap()).unwrap();
-                assert!(again.driver_major().is_some() && again.describe_gpus() == host.describe_gpus());
+                let host = Host {
+                    driver: Some(driver),
+                    gpus: vec![gpu],
+                    ..Host::new(crate::Os::Linux, "x86_64")
+                };
+                let again: Host =
+                    serde_json::from_str(&serde_json::to_string(&host).unwrap()).unwrap();
+                assert!(
+                    again.driver_major().is_some() && again.describe_gpus() == host.describe_gpus()
+                );
             },
         );
     }

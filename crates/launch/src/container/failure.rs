@@ -22,13 +22,15 @@ pub(super) fn no_toolkit(engine: &Engine) -> Error {
     .in_layer(Layer::Driver)
 }
 
-pub(super) const WRONG_ARCH_FIX: &str = "use an image that is built for this processor, such as a multi-arch one";
+pub(super) const WRONG_ARCH_FIX: &str =
+    "use an image that is built for this processor, such as a multi-arch one";
 
 /// `doing` completes "could not …".
 pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Error {
     let text = finished.lines.join("\n").to_lowercase();
     let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    let error = |kind, cause: &str, fix: &str| Error::new(kind, format!("could not {doing}: {cause}"), fix);
+    let error =
+        |kind, cause: &str, fix: &str| Error::new(kind, format!("could not {doing}: {cause}"), fix);
     let error = if says(&["glibc_2.", "torchup: no such file"]) {
         error(
             "glibc-too-old",
@@ -40,7 +42,11 @@ pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Erro
     {
         match finding.kind.as_str() {
             "container-toolkit-missing" => no_toolkit(engine),
-            "disk-full" => error("disk-full", &finding.cause, "free some space where the engine keeps its images"),
+            "disk-full" => error(
+                "disk-full",
+                &finding.cause,
+                "free some space where the engine keeps its images",
+            ),
             _ => finding.to_error(doing),
         }
     } else if says(&[

@@ -32,11 +32,25 @@ struct Inspected {
 impl Container<'_> {
     /// `None` where it has to be pulled.
     pub fn find(&self, host_arch: &str) -> Result<Option<Found>> {
-        let found = if self.engine.name == EngineName::Apptainer { self.find_file()? } else { self.inspect()? };
-        match found.as_ref().and_then(|found| found.arch.as_ref()).filter(|&arch| arch != host_arch) {
+        let found = if self.engine.name == EngineName::Apptainer {
+            self.find_file()?
+        } else {
+            self.inspect()?
+        };
+        match found
+            .as_ref()
+            .and_then(|found| found.arch.as_ref())
+            .filter(|&arch| arch != host_arch)
+        {
             Some(arch) => {
-                let message = format!("{} is for {arch}, and this machine is {host_arch}", self.name);
-                Err(Error::new("container-wrong-arch", message, failure::WRONG_ARCH_FIX).in_layer(Layer::Driver))
+                let message = format!(
+                    "{} is for {arch}, and this machine is {host_arch}",
+                    self.name
+                );
+                Err(
+                    Error::new("container-wrong-arch", message, failure::WRONG_ARCH_FIX)
+                        .in_layer(Layer::Driver),
+                )
             }
             None => Ok(found),
         }
@@ -44,31 +58,54 @@ impl Container<'_> {
 
     fn inspect(&self) -> Result<Option<Found>> {
         let answer = self.engine.ask(&["image", "inspect", self.name.as_str()])?;
-        let Some(image) = serde_json::from_str::<Vec<Inspected>>(&answer.stdout).ok().and_then(|mut all| all.pop())
+        let Some(image) = serde_json::from_str::<Vec<Inspected>>(&answer.stdout)
+            .ok()
+            .and_then(|mut all| all.pop())
         else {
-            let is_absent = ["o such image", "image not known"].iter().any(|words| answer.mentions(words));
+            let is_absent = ["o such image", "image not known"]
+                .iter()
+                .any(|words| answer.mentions(words));
             return if is_absent {
                 Ok(None)
             } else {
-                Err(failure::explain(&self.engine, &answer, &format!("look for {}", self.name)))
+                Err(failure::explain(
+                    &self.engine,
+                    &answer,
+                    &format!("look for {}", self.name),
+                ))
             };
         };
         // The registry's digest can be pulled elsewhere. An image that was built here has only its id.
-        let of_registry = image.repo_digests.iter().flatten().filter_map(|named| Some(named.split_once('@')?.1)).min();
+        let of_registry = image
+            .repo_digests
+            .iter()
+            .flatten()
+            .filter_map(|named| Some(named.split_once('@')?.1))
+            .min();
         let id = format!("sha256:{}", image.id.trim_start_matches("sha256:"));
         let variables = image.config["Env"].as_array().into_iter().flatten();
         Ok(Some(Found {
             digest: Some(of_registry.map_or_else(|| id.clone(), Into::into)),
             reference: id,
-            search_path: variables.filter_map(|line| line.as_str()?.strip_prefix("PATH=")).collect(),
+            search_path: variables
+                .filter_map(|line| line.as_str()?.strip_prefix("PATH="))
+                .collect(),
             arch: image.architecture.as_deref().map(canonical_arch),
         }))
     }
 
     /// Where Apptainer's image lies, or will once it is pulled.
     pub(super) fn file(&self) -> PathBuf {
-        let pulled = || format!("images/{}-{}.sif", digest::key([self.name.as_str()]), std::env::consts::ARCH);
-        self.name.path().map_or_else(|| dirs::cache().join(pulled()), Path::to_owned)
+        let pulled = || {
+            format!(
+                "images/{}-{}.sif",
+                digest::key([self.name.as_str()]),
+                std::env::consts::ARCH
+            )
+        };
+        self.name
+            .path()
+            .map_or_else(|| dirs::cache().join(pulled()), Path::to_owned)
     }
 
     fn find_file(&self) -> Result<Option<Found>> {
@@ -81,17 +118,37 @@ impl Container<'_> {
                     "check its path",
                 )
             };
-            return if self.name.path().is_some() { Err(missing()) } else { Ok(None) };
+            return if self.name.path().is_some() {
+                Err(missing())
+            } else {
+                Ok(None)
+            };
         }
-        let (digest, arch) = if file.is_dir() { (None, None) } else { (Some(digest_of(&file)?), arch_of_sif(&file)) };
-        Ok(Some(Found { reference: file.display().to_string(), digest, search_path: String::new(), arch }))
+        let (digest, arch) = if file.is_dir() {
+            (None, None)
+        } else {
+            (Some(digest_of(&file)?), arch_of_sif(&file))
+        };
+        Ok(Some(Found {
+            reference: file.display().to_string(),
+            digest,
+            search_path: String::new(),
+            arch,
+        }))
     }
 }
 
 /// Hashing takes seconds, so the result is kept for as long as the file is the same.
 fn digest_of(file: &Path) -> Result<String> {
     let found = file.metadata().or_could_not("read", file)?;
-    let stamp = format!("{} {} {} {}.{}", file.display(), found.ino(), found.len(), found.ctime(), found.ctime_nsec());
+    let stamp = format!(
+        "{} {} {} {}.{}",
+        file.display(),
+        found.ino(),
+        found.len(),
+        found.ctime(),
+        found.ctime_nsec()
+    );
     let memo = dirs::cache().join("images").join(digest::key([stamp]));
     std::fs::read_to_string(&memo).or_else(|_| {
         let digest = format!("sha256:{}", digest::hex_of_file(file)?);
@@ -103,7 +160,11 @@ fn digest_of(file: &Path) -> Result<String> {
 /// A SIF header has 32 bytes of shebang, the magic, a version, and the processor as two digits.
 fn arch_of_sif(file: &Path) -> Option<String> {
     let mut header = [0; 47];
-    std::fs::File::open(file).ok()?.read_exact(&mut header).ok().filter(|()| header[32..].starts_with(b"SIF_MAGIC"))?;
+    std::fs::File::open(file)
+        .ok()?
+        .read_exact(&mut header)
+        .ok()
+        .filter(|()| header[32..].starts_with(b"SIF_MAGIC"))?;
     [(b"02", "x86_64"), (b"04", "aarch64")]
         .iter()
         .find(|(code, _)| header.ends_with(*code))

@@ -51,33 +51,54 @@ impl Container<'_> {
     /// What can be known to be wrong before the image is downloaded.
     pub fn obstacles(&self) -> Vec<Error> {
         let gpu = match self.gpus {
-            Some(Vendor::Nvidia) => {
-                (!self.engine.seems_to_have_nvidia_toolkit()).then(|| failure::no_toolkit(&self.engine))
-            }
+            Some(Vendor::Nvidia) => (!self.engine.seems_to_have_nvidia_toolkit())
+                .then(|| failure::no_toolkit(&self.engine)),
             _ => self.amd_obstacle(),
         };
-        gpu.into_iter().chain(mounts::obstacles(&self.needs)).collect()
+        gpu.into_iter()
+            .chain(mounts::obstacles(&self.needs))
+            .collect()
     }
 
     fn amd_obstacle(&self) -> Option<Error> {
-        (self.gpus == Some(Vendor::Amd)).then(torchup_host::amd_access)?.map(|finding| finding.to_error())
+        (self.gpus == Some(Vendor::Amd))
+            .then(torchup_host::amd_access)?
+            .map(|finding| finding.to_error())
     }
 
     /// Starts it once, so that the engine's complaints are told apart from those of the command.
     pub fn try_out(&self, found: &Found) -> Result<()> {
         self.amd_obstacle().map_or(Ok(()), Err)?;
-        let mut command = command::build(self, found, &["--version".into()], command::Streams::Captured)?;
+        let mut command = command::build(
+            self,
+            found,
+            &["--version".into()],
+            command::Streams::Captured,
+        )?;
         let finished = process::run(&mut command, Some(TRIAL_DEADLINE), &mut |_| {})?;
         if finished.succeeded() {
             return Ok(());
         }
-        Err(failure::explain(&self.engine, &finished, &format!("start {}", self.name)))
+        Err(failure::explain(
+            &self.engine,
+            &finished,
+            &format!("start {}", self.name),
+        ))
     }
 
     /// Becomes the engine, which runs `torchup ARGS` and passes on its status, signals and terminal.
     /// Returns only if that cannot be started.
-    pub fn exec(&self, found: &Found, args: &[OsString], reads_input: bool, variables: &[(&str, &str)]) -> Error {
-        let streams = command::Streams::Shared { reads_input, variables };
+    pub fn exec(
+        &self,
+        found: &Found,
+        args: &[OsString],
+        reads_input: bool,
+        variables: &[(&str, &str)],
+    ) -> Error {
+        let streams = command::Streams::Shared {
+            reads_input,
+            variables,
+        };
         match command::build(self, found, args, streams) {
             Ok(mut command) => Error::io("run", &self.engine.program, &command.exec()),
             Err(error) => error,
@@ -86,6 +107,10 @@ impl Container<'_> {
 
     pub fn image(&self, found: Option<&Found>) -> Image {
         let digest = found.and_then(|found| found.digest.clone());
-        Image { engine: self.engine.name.as_str().into(), name: self.name.to_string(), digest }
+        Image {
+            engine: self.engine.name.as_str().into(),
+            name: self.name.to_string(),
+            digest,
+        }
     }
 }

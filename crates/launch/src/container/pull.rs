@@ -16,10 +16,21 @@ pub type Progress<'a> = &'a dyn Fn(&str, Option<f64>);
 impl Container<'_> {
     pub fn pull(&self, log: &Log, progress: Progress) -> Result<()> {
         let (name, mut command) = (self.name.as_str(), Command::new(&self.engine.program));
-        let staging = (self.engine.name == EngineName::Apptainer).then(Scratch::new).transpose()?;
-        let draft = staging.as_ref().map(|folder| folder.path().join("image.sif"));
-        let scheme = if draft.is_none() || name.contains("://") { "" } else { "docker://" };
-        command.arg("pull").args(&draft).arg(format!("{scheme}{name}"));
+        let staging = (self.engine.name == EngineName::Apptainer)
+            .then(Scratch::new)
+            .transpose()?;
+        let draft = staging
+            .as_ref()
+            .map(|folder| folder.path().join("image.sif"));
+        let scheme = if draft.is_none() || name.contains("://") {
+            ""
+        } else {
+            "docker://"
+        };
+        command
+            .arg("pull")
+            .args(&draft)
+            .arg(format!("{scheme}{name}"));
         let mut layers = Layers::default();
         let finished = process::run_logged(&mut command, None, log, &mut |activity| {
             if let Activity::Line(line) = activity {
@@ -29,7 +40,10 @@ impl Container<'_> {
             progress(&text, done);
         })?;
         if !finished.succeeded() {
-            return Err(failure::explain(&self.engine, &finished, &format!("pull {name}")).with_log(log.path()));
+            return Err(
+                failure::explain(&self.engine, &finished, &format!("pull {name}"))
+                    .with_log(log.path()),
+            );
         }
         draft.map_or(Ok(()), |draft| files::rename(&draft, &self.file()))
     }
@@ -45,7 +59,9 @@ struct Layers {
 impl Layers {
     fn read(&mut self, line: &str) {
         self.last_line = line.into();
-        let Some((id, event)) = line.split_once(": ").filter(|(id, _)| id.chars().all(|c| c.is_ascii_hexdigit()))
+        let Some((id, event)) = line
+            .split_once(": ")
+            .filter(|(id, _)| id.chars().all(|c| c.is_ascii_hexdigit()))
         else {
             return;
         };
@@ -54,7 +70,10 @@ impl Layers {
             "Download complete" => 1,
             _ => 0,
         };
-        self.halves_done.entry(id.into()).and_modify(|done| *done = halves.max(*done)).or_insert(halves);
+        self.halves_done
+            .entry(id.into())
+            .and_modify(|done| *done = halves.max(*done))
+            .or_insert(halves);
     }
 
     fn state(&self) -> (String, Option<f64>) {
@@ -63,7 +82,10 @@ impl Layers {
             return (self.last_line.clone(), None);
         }
         let downloaded = done.clone().filter(|&&halves| halves > 0).count();
-        (format!("{downloaded} of {all} layers downloaded"), Some(f64::from(done.sum::<u32>()) / (2 * all) as f64))
+        (
+            format!("{downloaded} of {all} layers downloaded"),
+            Some(f64::from(done.sum::<u32>()) / (2 * all) as f64),
+        )
     }
 }
 
@@ -74,6 +96,9 @@ mod tests {
         let mut layers = super::Layers::default();
         let lines = "latest: Pulling from x\naa: Already exists\nbb: Pulling fs layer\ncc: Waiting\ndd: Waiting\nbb: Download complete";
         lines.lines().for_each(|line| layers.read(line));
-        assert_eq!(layers.state(), ("2 of 4 layers downloaded".into(), Some(0.375)));
+        assert_eq!(
+            layers.state(),
+            ("2 of 4 layers downloaded".into(), Some(0.375))
+        );
     }
 }

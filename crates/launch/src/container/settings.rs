@@ -24,13 +24,16 @@ pub(super) struct GpuFlags {
 }
 
 pub(super) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../../configs/containers.toml")).expect("the embedded table is valid")
+    toml::from_str(include_str!("../../../../configs/containers.toml"))
+        .expect("the embedded table is valid")
 });
 
 impl Settings {
     pub(super) fn stays_outside(&self, variable: &str) -> bool {
         let matches = |pattern: &String| {
-            pattern.strip_suffix('*').map_or(variable == pattern, |start| variable.starts_with(start))
+            pattern
+                .strip_suffix('*')
+                .map_or(variable == pattern, |start| variable.starts_with(start))
         };
         self.host_variables.iter().any(matches)
     }

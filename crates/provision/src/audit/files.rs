@@ -47,14 +47,22 @@ pub(super) fn check_since(
 ) -> Checked {
     // Relative to an open folder, the kernel walks only the last parts of each path.
     let folder = File::open(site).ok();
-    let looks: Vec<_> = entries.par_iter().with_min_len(256).map(|entry| look(folder.as_ref(), entry, known)).collect();
-    let mut checked = Checked { faults: Vec::new(), stamps: Vec::with_capacity(entries.len()) };
+    let looks: Vec<_> = entries
+        .par_iter()
+        .with_min_len(256)
+        .map(|entry| look(folder.as_ref(), entry, known))
+        .collect();
+    let mut checked = Checked {
+        faults: Vec::new(),
+        stamps: Vec::with_capacity(entries.len()),
+    };
     let mut touched = Vec::new();
     for (index, look) in looks.into_iter().enumerate() {
         match look {
             Look::Sound(stamp) => checked.stamps.extend(stamp),
             Look::Faulty(fault) => checked.faults.push((index, fault)),
-            Look::Touched(state) if since(index).is_some_and(|time| !state.is_newer_than(time)) => {}
+            Look::Touched(state) if since(index).is_some_and(|time| !state.is_newer_than(time)) => {
+            }
             Look::Touched(state) => touched.push((index, state)),
         }
     }
@@ -64,7 +72,12 @@ pub(super) fn check_since(
     let hashed: Vec<_> = touched
         .into_iter()
         .par_bridge()
-        .map(|(index, state)| (index, vouch(site, entries[index], state, new.contains(&state.inode))))
+        .map(|(index, state)| {
+            (
+                index,
+                vouch(site, entries[index], state, new.contains(&state.inode)),
+            )
+        })
         .collect();
     for (index, outcome) in hashed {
         match outcome {
@@ -77,16 +90,24 @@ pub(super) fn check_since(
 }
 
 fn look(folder: Option<&File>, entry: &Entry, known: &Stamps) -> Look {
-    let found = folder.and_then(|folder| statat(folder, entry.path.as_str(), AtFlags::empty()).ok());
-    let Some(stat) = found.filter(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile) else {
+    let found =
+        folder.and_then(|folder| statat(folder, entry.path.as_str(), AtFlags::empty()).ok());
+    let Some(stat) =
+        found.filter(|stat| FileType::from_raw_mode(stat.st_mode) == FileType::RegularFile)
+    else {
         return Look::Faulty(Fault::Missing);
     };
     let state = State::of(&stat);
     match (entry.size, &entry.sha256) {
-        (Some(recorded), _) if recorded != state.size => Look::Faulty(Fault::Resized { found: state.size, recorded }),
+        (Some(recorded), _) if recorded != state.size => Look::Faulty(Fault::Resized {
+            found: state.size,
+            recorded,
+        }),
         _ if is_script(entry) && stat.st_mode & 0o111 == 0 => Look::Faulty(Fault::NotExecutable),
         (_, None) => Look::Sound(None),
-        (_, Some(digest)) if known.contains(state.stamp(digest)) => Look::Sound(Some(state.stamp(digest))),
+        (_, Some(digest)) if known.contains(state.stamp(digest)) => {
+            Look::Sound(Some(state.stamp(digest)))
+        }
         _ => Look::Touched(state),
     }
 }
@@ -102,7 +123,11 @@ fn vouch(site: &Path, entry: &Entry, state: State, is_new: bool) -> Result<u64, 
         return Ok(state.stamp(&recorded));
     }
     let found = digest::of_file(&site.join(&entry.path)).map_err(|_| Fault::Unreadable)?;
-    if entry.sha256 == Some(found) { Ok(state.stamp(&found)) } else { Err(Fault::Changed) }
+    if entry.sha256 == Some(found) {
+        Ok(state.stamp(&found))
+    } else {
+        Err(Fault::Changed)
+    }
 }
 
 impl fmt::Display for Fault {

@@ -7,9 +7,16 @@ const MAX_DEPTH: usize = 2000;
 const REFERENCE_FLAG: u8 = 0x80;
 
 pub(super) fn is_one_code_object(bytes: &[u8], minor: u64) -> bool {
-    let mut reader = Reader { rest: bytes, minor, references: 0 };
-    let starts_as_code = bytes.first().is_some_and(|kind| kind & !REFERENCE_FLAG == b'c');
-    starts_as_code && (minor > NEWEST_KNOWN_MINOR || (reader.object(0).is_some() && reader.rest.is_empty()))
+    let mut reader = Reader {
+        rest: bytes,
+        minor,
+        references: 0,
+    };
+    let starts_as_code = bytes
+        .first()
+        .is_some_and(|kind| kind & !REFERENCE_FLAG == b'c');
+    starts_as_code
+        && (minor > NEWEST_KNOWN_MINOR || (reader.object(0).is_some() && reader.rest.is_empty()))
 }
 
 struct Reader<'a> {
@@ -28,11 +35,17 @@ impl Reader<'_> {
     }
 
     fn int(&mut self) -> Option<i32> {
-        Some(i32::from_le_bytes(self.rest.split_off(..4)?.try_into().ok()?))
+        Some(i32::from_le_bytes(
+            self.rest.split_off(..4)?.try_into().ok()?,
+        ))
     }
 
     fn length(&mut self, is_short: bool) -> Option<usize> {
-        if is_short { self.byte().map(Into::into) } else { self.int()?.try_into().ok() }
+        if is_short {
+            self.byte().map(Into::into)
+        } else {
+            self.int()?.try_into().ok()
+        }
     }
 
     fn objects(&mut self, number: usize, depth: usize) -> Option<()> {
@@ -47,14 +60,19 @@ impl Reader<'_> {
             b'i' => self.skip(4),
             b'g' => self.skip(8),
             b'y' => self.skip(16),
-            b'l' => self.int().and_then(|digits| self.skip(2 * digits.unsigned_abs() as usize)),
-            b'r' => self.length(false).filter(|&index| index < self.references).map(drop),
-            kind @ (b's' | b't' | b'u' | b'a' | b'A' | b'z' | b'Z') => {
-                self.length(matches!(kind, b'z' | b'Z')).and_then(|bytes| self.skip(bytes))
-            }
-            kind @ (b'(' | b')' | b'[' | b'<' | b'>') => {
-                self.length(kind == b')').and_then(|items| self.objects(items, depth))
-            }
+            b'l' => self
+                .int()
+                .and_then(|digits| self.skip(2 * digits.unsigned_abs() as usize)),
+            b'r' => self
+                .length(false)
+                .filter(|&index| index < self.references)
+                .map(drop),
+            kind @ (b's' | b't' | b'u' | b'a' | b'A' | b'z' | b'Z') => self
+                .length(matches!(kind, b'z' | b'Z'))
+                .and_then(|bytes| self.skip(bytes)),
+            kind @ (b'(' | b')' | b'[' | b'<' | b'>') => self
+                .length(kind == b')')
+                .and_then(|items| self.objects(items, depth)),
             b':' => self.objects(3, depth),
             b'c' => {
                 // Some integers, eight objects, the first line's number, then the line table and, from 3.11, the exception table.

@@ -34,7 +34,10 @@ pub(super) fn find(job: &Job, records: &[Vec<Entry>]) -> Vec<Stray> {
     let site = job.site();
     let mut owners: BTreeMap<&str, &Dist> = BTreeMap::new();
     for (dist, entries) in site.dists.iter().zip(records) {
-        let mut tops: Vec<_> = entries.iter().map(|entry| entry.path.split('/').next().unwrap_or_default()).collect();
+        let mut tops: Vec<_> = entries
+            .iter()
+            .map(|entry| entry.path.split('/').next().unwrap_or_default())
+            .collect();
         tops.dedup();
         for top in tops {
             if job.needs().managed.contains(&dist.name) || !owners.contains_key(top) {
@@ -55,7 +58,9 @@ pub(super) fn find(job: &Job, records: &[Vec<Entry>]) -> Vec<Stray> {
     }
     let modules: BTreeMap<_, _> = owners
         .iter()
-        .filter_map(|(top, dist)| module_of(&site.path, top).map(|(module, form)| (module, (form, *dist))))
+        .filter_map(|(top, dist)| {
+            module_of(&site.path, top).map(|(module, form)| (module, (form, *dist)))
+        })
         .collect();
     let managed: HashSet<_> = modules
         .iter()
@@ -72,14 +77,29 @@ pub(super) fn find(job: &Job, records: &[Vec<Entry>]) -> Vec<Stray> {
         }
         let &(rightful, dist) = modules.get(module)?;
         Some(if form < rightful {
-            (format!("shadows `{module}` of {}", dist.name), managed.contains(module))
+            (
+                format!("shadows `{module}` of {}", dist.name),
+                managed.contains(module),
+            )
         } else {
-            (format!("has the name of `{module}` of {}, which Python finds first", dist.name), false)
+            (
+                format!(
+                    "has the name of `{module}` of {}, which Python finds first",
+                    dist.name
+                ),
+                false,
+            )
         })
     };
     names
         .into_iter()
-        .filter_map(|name| judge(name).map(|(effect, breaks)| Stray { name: name.clone(), effect, breaks }))
+        .filter_map(|name| {
+            judge(name).map(|(effect, breaks)| Stray {
+                name: name.clone(),
+                effect,
+                breaks,
+            })
+        })
         .collect()
 }
 
@@ -93,29 +113,46 @@ fn module_of<'a>(site: &Path, name: &'a str) -> Option<(&'a str, Form)> {
         _ if name.ends_with(".so") => Form::Library,
         _ => return None,
     };
-    (!module.is_empty() && module.chars().all(|c| c.is_alphanumeric() || c == '_')).then_some((module, form))
+    (!module.is_empty() && module.chars().all(|c| c.is_alphanumeric() || c == '_'))
+        .then_some((module, form))
 }
 
 /// A line of code in a `.pth` file can do anything, so only Python can say what it does.
 fn judge_pth(job: &Job, name: &str, managed: &HashSet<&str>) -> (String, bool) {
     let site = &job.site().path;
-    let content = String::from_utf8_lossy(&std::fs::read(site.join(name)).unwrap_or_default()).into_owned();
-    let runs_code = content.lines().any(|line| line.starts_with("import ") || line.starts_with("import\t"));
+    let content =
+        String::from_utf8_lossy(&std::fs::read(site.join(name)).unwrap_or_default()).into_owned();
+    let runs_code = content
+        .lines()
+        .any(|line| line.starts_with("import ") || line.starts_with("import\t"));
     let Some(python) = job.python.as_ref().filter(|_| runs_code && !job.is_survey) else {
         return ("adds to the end of sys.path".into(), false);
     };
     let mut command = Command::new(&python.executable);
     command
-        .args(["-I", "-S", "-B", "-c", include_str!("../../python/pth_effect.py")])
+        .args([
+            "-I",
+            "-S",
+            "-B",
+            "-c",
+            include_str!("../../python/pth_effect.py"),
+        ])
         .arg(site)
         .arg(name)
         .args(managed);
     let answer = process::ask(&mut command, Duration::from_secs(60));
-    match answer.and_then(|answer| serde_json::from_str::<Vec<String>>(answer.lines().last()?).ok()) {
+    match answer.and_then(|answer| serde_json::from_str::<Vec<String>>(answer.lines().last()?).ok())
+    {
         Some(hidden) if hidden.is_empty() => ("runs code at every start of Python".into(), false),
         Some(mut hidden) => {
             hidden.sort();
-            (format!("shadows {}", text::some_of(hidden.iter().map(|module| format!("`{module}`")), 3, ", ")), true)
+            (
+                format!(
+                    "shadows {}",
+                    text::some_of(hidden.iter().map(|module| format!("`{module}`")), 3, ", ")
+                ),
+                true,
+            )
         }
         None => ("keeps Python from starting".into(), true),
     }

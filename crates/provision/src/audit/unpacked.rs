@@ -19,22 +19,34 @@ pub(crate) struct Unpacked(Range<Duration>);
 
 impl Unpacked {
     pub(crate) fn during<T>(folder: &Path, install: impl FnOnce() -> T) -> (T, Self) {
-        let now = || Some(State::of(&rustix::fs::fstat(tempfile::tempfile_in(folder).ok()?).ok()?).modified);
+        let now = || {
+            Some(State::of(&rustix::fs::fstat(tempfile::tempfile_in(folder).ok()?).ok()?).modified)
+        };
         let (start, outcome, end) = (now(), install(), now());
-        (outcome, start.zip(end).map(|(start, end)| Self(start..end)).unwrap_or_default())
+        (
+            outcome,
+            start
+                .zip(end)
+                .map(|(start, end)| Self(start..end))
+                .unwrap_or_default(),
+        )
     }
 
     /// The inodes that need no hash. `files` has a file once for each package that owns it.
     pub(super) fn among<'a>(&self, files: impl Iterator<Item = &'a State>) -> HashSet<u64> {
         let (mut owners, mut bytes) = (HashMap::<u64, u32>::new(), 0);
-        for file in
-            files.filter(|file| file.links == LINKS && self.0.start < file.modified && file.modified <= self.0.end)
-        {
+        for file in files.filter(|file| {
+            file.links == LINKS && self.0.start < file.modified && file.modified <= self.0.end
+        }) {
             *owners.entry(file.inode).or_default() += 1;
             bytes += file.size;
         }
         // Of two owners, only the hash says whose it is.
-        owners.into_iter().filter(|&(_, owners)| owners == 1 && bytes >= LEAST_BYTES).map(|(inode, _)| inode).collect()
+        owners
+            .into_iter()
+            .filter(|&(_, owners)| owners == 1 && bytes >= LEAST_BYTES)
+            .map(|(inode, _)| inode)
+            .collect()
     }
 }
 
@@ -51,8 +63,13 @@ mod tests {
         let state = |name: &str| State::of(&rustix::fs::stat(path(name)).unwrap());
         let write = |name: &str, bytes: u64, links: u64| {
             std::thread::sleep(Duration::from_millis(20));
-            fs::File::create(path(name)).unwrap().set_len(bytes).unwrap();
-            (1..links).for_each(|link| fs::hard_link(path(name), path(&format!("{name}{link}"))).unwrap());
+            fs::File::create(path(name))
+                .unwrap()
+                .set_len(bytes)
+                .unwrap();
+            (1..links).for_each(|link| {
+                fs::hard_link(path(name), path(&format!("{name}{link}"))).unwrap()
+            });
         };
         write("old", 1, 2);
         let ((), unpacked) = Unpacked::during(folder.path(), || {
@@ -63,8 +80,14 @@ mod tests {
             write("shared", 1, 3);
         });
         write("later", 1, 2);
-        let files = ["old", "large", "small", "twice", "twice", "copied", "shared", "later"].map(state);
-        assert_eq!(unpacked.among(files.iter()), [state("large").inode, state("small").inode].into());
+        let files = [
+            "old", "large", "small", "twice", "twice", "copied", "shared", "later",
+        ]
+        .map(state);
+        assert_eq!(
+            unpacked.among(files.iter()),
+            [state("large").inode, state("small").inode].into()
+        );
         assert!(unpacked.among([state("small")].iter()).is_empty());
     }
 }

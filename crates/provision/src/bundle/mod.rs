@@ -43,6 +43,10 @@ impl Entry {
     fn of(root: &Path, path: &Path) -> Result<Self> {
         let file = root.join(path);
         let sha256 = digest::hex_of_file(&file)?;
-        Ok(Self { path: path.into(), size: file.metadata().or_could_not("read", &file)?.len(), sha256 })
+        Ok(Self {
+            path: path.into(),
+            size: file.metadata().or_could_not("read", &file)?.len(),
+            sha256,
+        })
     }
 }

@@ -14,8 +14,17 @@ use crate::extension::tree;
 use crate::job::Job;
 use crate::site::Dist;
 
-const COMPILER_VARIABLES: [&str; 9] =
-    ["CC", "CXX", "CFLAGS", "CXXFLAGS", "CPPFLAGS", "LDFLAGS", "CMAKE_ARGS", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS"];
+const COMPILER_VARIABLES: [&str; 9] = [
+    "CC",
+    "CXX",
+    "CFLAGS",
+    "CXXFLAGS",
+    "CPPFLAGS",
+    "LDFLAGS",
+    "CMAKE_ARGS",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+];
 
 pub(crate) struct Key {
     /// Such as `torch2.13.0-cu130-sm90-cp312-x86_64-HASH`.
@@ -28,10 +37,17 @@ pub(crate) struct Key {
 impl Key {
     pub(crate) fn of(job: &Job, extension: &Extension) -> Self {
         let host = job.request.host;
-        let torch = job.torch().map(|torch| (torch.version.unwrap_or("to come".into()), torch.build));
+        let torch = job
+            .torch()
+            .map(|torch| (torch.version.unwrap_or("to come".into()), torch.build));
         // A profile without [torch] can still list it as a package.
         let torch = torch.or_else(|| {
-            job.site().torch().map(|torch| (torch.version.without_local().to_string(), torch.build.unwrap_or_default()))
+            job.site().torch().map(|torch| {
+                (
+                    torch.version.without_local().to_string(),
+                    torch.build.unwrap_or_default(),
+                )
+            })
         });
         let archs = toolchain::arch_list(job, extension).filter(|_| extension.cuda != Some(false));
         let sms = archs.as_ref().map(|list| {
@@ -39,24 +55,53 @@ impl Key {
                 .map(|arch| arch.replace(|c: char| !c.is_ascii_alphanumeric(), ""))
                 .collect::<Vec<_>>()
         });
-        let variables = extension.public_env().into_iter().flat_map(|(name, value)| [name, value]);
+        let variables = extension
+            .public_env()
+            .into_iter()
+            .flat_map(|(name, value)| [name, value]);
         let parts = [
-            torch.as_ref().map(|(version, build)| format!("torch{}-{build}", version.replace('+', "_"))),
+            torch
+                .as_ref()
+                .map(|(version, build)| format!("torch{}-{build}", version.replace('+', "_"))),
             sms.as_ref().map(|sms| format!("sm{}", sms.join("_"))),
-            toolchain::gfx_list(job).filter(|_| extension.cuda != Some(false)).map(|list| list.replace(';', "_")),
-            job.python.as_ref().map(|python| format!("cp3{}", python.minor())),
+            toolchain::gfx_list(job)
+                .filter(|_| extension.cuda != Some(false))
+                .map(|list| list.replace(';', "_")),
+            job.python
+                .as_ref()
+                .map(|python| format!("cp3{}", python.minor())),
             Some(host.arch.clone()),
-            Some(digest::key([host.os.to_string(), extension.source.to_string()].into_iter().chain(variables))),
+            Some(digest::key(
+                [host.os.to_string(), extension.source.to_string()]
+                    .into_iter()
+                    .chain(variables),
+            )),
         ];
         let name = parts.into_iter().flatten().collect::<Vec<_>>().join("-");
-        let settings = COMPILER_VARIABLES.map(dirs::env_text).into_iter().chain([host.glibc.clone()]);
-        let purpose =
-            [torch.map(|(version, _)| format!("torch {version}")), sms.map(|sms| format!("sm_{}", sms.join(", sm_")))];
-        let purpose = purpose.into_iter().flatten().collect::<Vec<_>>().join(" on ");
+        let settings = COMPILER_VARIABLES
+            .map(dirs::env_text)
+            .into_iter()
+            .chain([host.glibc.clone()]);
+        let purpose = [
+            torch.map(|(version, _)| format!("torch {version}")),
+            sms.map(|sms| format!("sm_{}", sms.join(", sm_"))),
+        ];
+        let purpose = purpose
+            .into_iter()
+            .flatten()
+            .collect::<Vec<_>>()
+            .join(" on ");
         Self {
-            folder: dirs::cache().join("wheels").join(extension.name.normalized.as_ref()).join(&name),
+            folder: dirs::cache()
+                .join("wheels")
+                .join(extension.name.normalized.as_ref())
+                .join(&name),
             settings: digest::key(settings.map(Option::unwrap_or_default)),
-            purpose: if purpose.is_empty() { purpose } else { format!(" for {purpose}") },
+            purpose: if purpose.is_empty() {
+                purpose
+            } else {
+                format!(" for {purpose}")
+            },
             name,
         }
     }
@@ -76,7 +121,9 @@ impl Key {
 
     pub(crate) fn newest_wheel(&self) -> Option<PathBuf> {
         let mut variants: Vec<_> = self.variants().collect();
-        variants.sort_by_key(|folder| std::cmp::Reverse(folder.metadata().and_then(|found| found.modified()).ok()));
+        variants.sort_by_key(|folder| {
+            std::cmp::Reverse(folder.metadata().and_then(|found| found.modified()).ok())
+        });
         variants.iter().find_map(|folder| sound_wheel_in(folder))
     }
 
@@ -101,35 +148,57 @@ impl Key {
     }
 
     /// `None` where torchup did not build `dist`; else why it must be built again, if so.
-    pub(crate) fn compare_with_installed(&self, extension: &Extension, dist: &Dist) -> Option<Option<String>> {
+    pub(crate) fn compare_with_installed(
+        &self,
+        extension: &Extension,
+        dist: &Dist,
+    ) -> Option<Option<String>> {
         let (key, variant) = key_and_variant(dist)?;
         if key != self.name {
             return Some(Some(self.difference_from(key)));
         }
-        let Source::Path { path } = &extension.source else { return Some(None) };
-        let is_edited = tree::fingerprint(path).is_ok_and(|revision| !variant.ends_with(&digest::key([revision])));
+        let Source::Path { path } = &extension.source else {
+            return Some(None);
+        };
+        let is_edited = tree::fingerprint(path)
+            .is_ok_and(|revision| !variant.ends_with(&digest::key([revision])));
         Some(is_edited.then(|| format!("{} has changed", path.display())))
     }
 
     pub(crate) fn difference_from(&self, old: &str) -> String {
-        let target = |name: &str| name.rsplit_once('-').unwrap_or_default().0.replace('-', " ");
+        let target = |name: &str| {
+            name.rsplit_once('-')
+                .unwrap_or_default()
+                .0
+                .replace('-', " ")
+        };
         if target(old) == target(&self.name) {
             return "its source or its variables have changed".into();
         }
-        format!("it was built for {}, not for {}", target(old), target(&self.name))
+        format!(
+            "it was built for {}, not for {}",
+            target(old),
+            target(&self.name)
+        )
     }
 
     fn variant(&self, revision: &str) -> PathBuf {
-        self.folder.join(format!("{}-{}", self.settings, digest::key([revision])))
+        self.folder
+            .join(format!("{}-{}", self.settings, digest::key([revision])))
     }
 
     fn variants(&self) -> impl Iterator<Item = PathBuf> {
-        files::list(&self.folder).into_iter().filter(|folder| files::name_of(folder).starts_with(&self.settings))
+        files::list(&self.folder)
+            .into_iter()
+            .filter(|folder| files::name_of(folder).starts_with(&self.settings))
     }
 }
 
 fn key_and_variant(dist: &Dist) -> Option<(&str, &str)> {
-    let (_, rest) = dist.direct.as_ref()?.rsplit_once(&format!("/wheels/{}/", dist.name))?;
+    let (_, rest) = dist
+        .direct
+        .as_ref()?
+        .rsplit_once(&format!("/wheels/{}/", dist.name))?;
     match rest.split('/').collect::<Vec<_>>()[..] {
         [key, variant, _wheel] => Some((key, variant)),
         _ => None,
@@ -137,7 +206,9 @@ fn key_and_variant(dist: &Dist) -> Option<(&str, &str)> {
 }
 
 fn sound_wheel_in(folder: &Path) -> Option<PathBuf> {
-    let wheel = files::list(folder).into_iter().find(|file| files::name_of(file).ends_with(".whl"))?;
+    let wheel = files::list(folder)
+        .into_iter()
+        .find(|file| files::name_of(file).ends_with(".whl"))?;
     let checksum = std::fs::read_to_string(folder.join("sha256")).ok()?;
     (digest::hex_of_file(&wheel).ok()? == checksum).then_some(wheel)
 }

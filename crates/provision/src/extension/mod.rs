@@ -24,7 +24,12 @@ const BYTES_PER_JOB: u64 = 4 << 30;
 /// The wheel, and how it was had.
 pub(crate) fn wheel(job: &Job, extension: &Extension) -> Result<(PathBuf, String)> {
     let key = Key::of(job, extension);
-    let cached = |wheel| (wheel, format!("installed the cached wheel{}", key.purpose()));
+    let cached = |wheel| {
+        (
+            wheel,
+            format!("installed the cached wheel{}", key.purpose()),
+        )
+    };
     let located = match source::locate(job, extension, &job.venv().python()) {
         Ok(located) => located,
         // Without a network, or with its folder gone, the last build still serves.
@@ -36,13 +41,28 @@ pub(crate) fn wheel(job: &Job, extension: &Extension) -> Result<(PathBuf, String
     let scratch = Scratch::new()?;
     let tree = located.fetch(job, scratch.path())?;
     let (built, how) = compile(job, extension, &tree, &scratch)?;
-    Ok((key.store(&located.revision, &built)?, format!("compiled{} {how}", key.purpose())))
+    Ok((
+        key.store(&located.revision, &built)?,
+        format!("compiled{} {how}", key.purpose()),
+    ))
 }
 
-fn compile(job: &Job, extension: &Extension, tree: &Path, scratch: &Scratch) -> Result<(PathBuf, String)> {
+fn compile(
+    job: &Job,
+    extension: &Extension,
+    tree: &Path,
+    scratch: &Scratch,
+) -> Result<(PathBuf, String)> {
     let output = scratch.path().join("wheel");
-    let mut command = uv::command(job, &["build", "--wheel", "--no-build-isolation", "--python"])?;
-    command.arg(job.venv().python()).arg("--out-dir").arg(&output).arg(tree);
+    let mut command = uv::command(
+        job,
+        &["build", "--wheel", "--no-build-isolation", "--python"],
+    )?;
+    command
+        .arg(job.venv().python())
+        .arg("--out-dir")
+        .arg(&output)
+        .arg(tree);
 
     let tools = tools::install(job, tree, &scratch.path().join("tools"))?;
     let mut environment = toolchain::Environment::default();
@@ -58,17 +78,25 @@ fn compile(job: &Job, extension: &Extension, tree: &Path, scratch: &Scratch) -> 
     for (name, value) in &extension.env {
         environment.set(name, value);
     }
-    let jobs = environment.get("MAX_JOBS").and_then(|jobs| jobs.parse().ok()).unwrap_or(1);
+    let jobs = environment
+        .get("MAX_JOBS")
+        .and_then(|jobs| jobs.parse().ok())
+        .unwrap_or(1);
     let how = format!("with {compiler}, {}", count(jobs, "job"));
     environment.apply(job, &mut command);
 
     job.progress(&format!("compiling {how}"), None);
     uv::run(job, &mut command, &format!("compile {}", extension.name))?;
-    let wheel = files::list(&output).into_iter().find(|file| files::name_of(file).ends_with(".whl"));
+    let wheel = files::list(&output)
+        .into_iter()
+        .find(|file| files::name_of(file).ends_with(".whl"));
     let wheel = wheel.ok_or_else(|| crate::steps::had_no_effect("it made no wheel"))?;
     let package = files::name_of(&wheel).split('-').next().unwrap_or_default();
     if package.parse().ok().as_ref() != Some(&extension.name.normalized) {
-        let message = format!("the source of extension `{}` builds the package `{package}`", extension.name);
+        let message = format!(
+            "the source of extension `{}` builds the package `{package}`",
+            extension.name
+        );
         return Err(Error::new(
             "extension-name-mismatch",
             message,
@@ -79,7 +107,9 @@ fn compile(job: &Job, extension: &Extension, tree: &Path, scratch: &Scratch) -> 
 }
 
 fn jobs(cores: usize, memory: Option<u64>) -> usize {
-    let by_memory = memory.map_or(usize::MAX, |bytes| usize::try_from(bytes / BYTES_PER_JOB).unwrap_or(usize::MAX));
+    let by_memory = memory.map_or(usize::MAX, |bytes| {
+        usize::try_from(bytes / BYTES_PER_JOB).unwrap_or(usize::MAX)
+    });
     cores.min(by_memory).max(1)
 }
 

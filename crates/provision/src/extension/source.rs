@@ -19,7 +19,10 @@ pub(crate) struct Located {
 }
 
 enum Place {
-    Archive { url: Box<Url>, sha256: Option<String> },
+    Archive {
+        url: Box<Url>,
+        sha256: Option<String>,
+    },
     Git(String),
     Path(PathBuf),
 }
@@ -30,18 +33,26 @@ pub(crate) fn obstacle(job: &Job, extension: &Extension) -> Option<Error> {
         return None;
     }
     let (kind, problem, fix) = match source {
-        Source::Path { path } if !path.exists() => {
-            ("no-source", format!("{} does not exist", path.display()), "correct its path")
-        }
+        Source::Path { path } if !path.exists() => (
+            "no-source",
+            format!("{} does not exist", path.display()),
+            "correct its path",
+        ),
         Source::Git { .. } if which::which("git").is_err() => {
             ("no-git", "there is no git on PATH".into(), "install git")
         }
-        Source::Git { git, .. } if job.request.offline && !git::is_local(git) => {
-            ("no-source", format!("{git} cannot be cloned offline"), "give it a `path` or `package` source")
-        }
+        Source::Git { git, .. } if job.request.offline && !git::is_local(git) => (
+            "no-source",
+            format!("{git} cannot be cloned offline"),
+            "give it a `path` or `package` source",
+        ),
         _ => return None,
     };
-    Some(Error::new(kind, format!("extension {name}: {problem}"), format!("{fix}, or use `--skip {name}`")))
+    Some(Error::new(
+        kind,
+        format!("extension {name}: {problem}"),
+        format!("{fix}, or use `--skip {name}`"),
+    ))
 }
 
 /// Its archive's name in a bundle.
@@ -60,8 +71,19 @@ fn locked(job: &Job, extension: &Extension) -> Option<Located> {
             sha256: Some(file.as_ref()?.sha256().into()),
         },
     };
-    let revision = if let Place::Archive { sha256: Some(sha256), .. } = &place { sha256 } else { &locked.revision };
-    Some(Located { revision: revision.clone(), place })
+    let revision = if let Place::Archive {
+        sha256: Some(sha256),
+        ..
+    } = &place
+    {
+        sha256
+    } else {
+        &locked.revision
+    };
+    Some(Located {
+        revision: revision.clone(),
+        place,
+    })
 }
 
 /// `python` is for uv.
@@ -74,10 +96,14 @@ pub(crate) fn locate(job: &Job, extension: &Extension, python: &Path) -> Result<
     }
     match &extension.source {
         Source::Package { package } => locate_package(job, package, python),
-        Source::Git { git, rev } => {
-            Ok(Located { revision: git::commit_of(job, git, rev)?, place: Place::Git(git.clone()) })
-        }
-        Source::Path { path } => Ok(Located { revision: tree::fingerprint(path)?, place: Place::Path(path.clone()) }),
+        Source::Git { git, rev } => Ok(Located {
+            revision: git::commit_of(job, git, rev)?,
+            place: Place::Git(git.clone()),
+        }),
+        Source::Path { path } => Ok(Located {
+            revision: tree::fingerprint(path)?,
+            place: Place::Path(path.clone()),
+        }),
     }
 }
 
@@ -86,10 +112,17 @@ impl Located {
     pub(crate) fn exactly(&self, job: &Job, tree: &Path) -> Result<(String, Option<lock::File>)> {
         Ok(match &self.place {
             Place::Archive { url, sha256 } => {
-                let fetched =
-                    tree.ancestors().map(|folder| folder.join(download::file_name(url))).find(|file| file.is_file());
-                let sha256 = sha256.clone().or_else(|| digest::hex_of_file(&fetched?).ok());
-                (sha256.clone().unwrap_or_default(), Some(lock::File::new(url, sha256)))
+                let fetched = tree
+                    .ancestors()
+                    .map(|folder| folder.join(download::file_name(url)))
+                    .find(|file| file.is_file());
+                let sha256 = sha256
+                    .clone()
+                    .or_else(|| digest::hex_of_file(&fetched?).ok());
+                (
+                    sha256.clone().unwrap_or_default(),
+                    Some(lock::File::new(url, sha256)),
+                )
             }
             Place::Git(address) => (git::head(job, address, tree)?, None),
             Place::Path(_) => (self.revision.clone(), None),
@@ -117,21 +150,45 @@ fn locate_package(job: &Job, package: &Requirement, python: &Path) -> Result<Loc
     let scratch = Scratch::new()?;
     let mut command = uv::pip(job, "compile", python)?;
     command
-        .args(["--no-deps", "--no-binary=:all:", "--no-header", "--format=pylock.toml"])
+        .args([
+            "--no-deps",
+            "--no-binary=:all:",
+            "--no-header",
+            "--format=pylock.toml",
+        ])
         .arg(scratch.write("source.in", package.to_string())?);
     let doing = format!("find the source package of {package}");
-    let lock: Option<Value> = toml::from_str(&uv::run(job, uv::impatient(&mut command), &doing)?.stdout).ok();
+    let lock: Option<Value> =
+        toml::from_str(&uv::run(job, uv::impatient(&mut command), &doing)?.stdout).ok();
     let located = || {
         let sdist = lock.as_ref()?.get("packages")?.get(0)?.get("sdist")?;
         let url = match sdist.get("url") {
             Some(url) => Url::parse(url.as_str()?).ok()?,
-            None => Url::from_file_path(Path::new(sdist.get("path")?.as_str()?).canonicalize().ok()?).ok()?,
+            None => Url::from_file_path(
+                Path::new(sdist.get("path")?.as_str()?)
+                    .canonicalize()
+                    .ok()?,
+            )
+            .ok()?,
         };
-        let listed = sdist.get("hashes").and_then(|hashes| hashes.get("sha256")?.as_str()).map(str::to_owned);
-        let local = || digest::hex_of_file(&url.to_file_path().ok().filter(|_| url.scheme() == "file")?).ok();
+        let listed = sdist
+            .get("hashes")
+            .and_then(|hashes| hashes.get("sha256")?.as_str())
+            .map(str::to_owned);
+        let local = || {
+            digest::hex_of_file(&url.to_file_path().ok().filter(|_| url.scheme() == "file")?).ok()
+        };
         let sha256 = local().or(listed);
-        let revision = sha256.clone().unwrap_or_else(|| download::file_name(&url).into());
-        Some(Located { revision, place: Place::Archive { url: Box::new(url), sha256 } })
+        let revision = sha256
+            .clone()
+            .unwrap_or_else(|| download::file_name(&url).into());
+        Some(Located {
+            revision,
+            place: Place::Archive {
+                url: Box::new(url),
+                sha256,
+            },
+        })
     };
     located().ok_or_else(|| {
         Error::new(

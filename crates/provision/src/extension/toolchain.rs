@@ -32,8 +32,11 @@ impl Environment {
     }
 
     pub(super) fn prepend(&mut self, name: &str, folders: impl IntoIterator<Item = PathBuf>) {
-        let all: Vec<_> =
-            folders.into_iter().map(|folder| folder.display().to_string()).chain(self.get(name)).collect();
+        let all: Vec<_> = folders
+            .into_iter()
+            .map(|folder| folder.display().to_string())
+            .chain(self.get(name))
+            .collect();
         if !all.is_empty() {
             self.set(name, all.join(":"));
         }
@@ -49,15 +52,27 @@ impl Environment {
 }
 
 enum Nvcc {
-    System { home: PathBuf, version: String },
-    Wheels { wheels: &'static NvccWheels, version: String },
+    System {
+        home: PathBuf,
+        version: String,
+    },
+    Wheels {
+        wheels: &'static NvccWheels,
+        version: String,
+    },
 }
 
 /// The architectures to compile for, as torch spells them: the profile's, else the GPUs' own.
 /// An inherited list counts only without a GPU, since images preset one that is far too long or too short.
 pub(super) fn arch_list(job: &Job, extension: &Extension) -> Option<String> {
-    let sms = job.target.torch.as_ref().map_or_else(|| job.request.host.sms(), |torch| torch.hardware.sms.clone());
-    let detected: Vec<_> = sms.iter().map(|sm| format!("{}.{}", sm / 10, sm % 10)).collect();
+    let sms = job.target.torch.as_ref().map_or_else(
+        || job.request.host.sms(),
+        |torch| torch.hardware.sms.clone(),
+    );
+    let detected: Vec<_> = sms
+        .iter()
+        .map(|sm| format!("{}.{}", sm / 10, sm % 10))
+        .collect();
     let inherited = || dirs::env_text(ARCH_LIST).filter(|_| extension.cuda == Some(true));
     extension
         .env
@@ -69,13 +84,25 @@ pub(super) fn arch_list(job: &Job, extension: &Extension) -> Option<String> {
 
 /// The AMD targets to compile for. By itself torch would compile for all that it knows.
 pub(super) fn gfx_list(job: &Job) -> Option<String> {
-    job.target.torch.as_ref().map(|torch| torch.hardware.gfx.join(";")).filter(|list| !list.is_empty())
+    job.target
+        .torch
+        .as_ref()
+        .map(|torch| torch.hardware.gfx.join(";"))
+        .filter(|list| !list.is_empty())
 }
 
 pub(crate) fn obstacles(job: &Job, extension: &Extension) -> Vec<Error> {
-    let tree = if let Source::Path { path } = &extension.source { Some(path.as_path()) } else { None };
+    let tree = if let Source::Path { path } = &extension.source {
+        Some(path.as_path())
+    } else {
+        None
+    };
     let nvcc = needs_nvcc(job, extension, tree).then(|| find_nvcc(job, extension));
-    require_cxx(extension).err().into_iter().chain(nvcc.and_then(Result::err)).collect()
+    require_cxx(extension)
+        .err()
+        .into_iter()
+        .chain(nvcc.and_then(Result::err))
+        .collect()
 }
 
 /// Sets the variables for the compilers, and says which ones they are.
@@ -100,10 +127,14 @@ pub(super) fn set_up(
         return Ok(files::name_of(&compiler).into());
     }
     let (home, description) = match find_nvcc(job, extension)? {
-        Nvcc::System { home, version } => (home.clone(), format!("nvcc {version} in {}", home.display())),
-        Nvcc::Wheels { wheels, version } => {
-            (install_nvcc(job, wheels, scratch)?, format!("nvcc {version} from wheels"))
-        }
+        Nvcc::System { home, version } => (
+            home.clone(),
+            format!("nvcc {version} in {}", home.display()),
+        ),
+        Nvcc::Wheels { wheels, version } => (
+            install_nvcc(job, wheels, scratch)?,
+            format!("nvcc {version} from wheels"),
+        ),
     };
     environment.set("CUDA_HOME", home.display().to_string());
     environment.prepend("PATH", [home.join("bin")]);
@@ -111,10 +142,16 @@ pub(super) fn set_up(
     let libraries = files::list(&job.site_of_torch().path.join("nvidia"));
     environment.prepend(
         "CPLUS_INCLUDE_PATH",
-        libraries.iter().map(|library| library.join("include")).filter(|folder| folder.is_dir()),
+        libraries
+            .iter()
+            .map(|library| library.join("include"))
+            .filter(|folder| folder.is_dir()),
     );
     let links = link_libraries(
-        libraries.iter().chain([&home]).map(|library| library.join("lib")),
+        libraries
+            .iter()
+            .chain([&home])
+            .map(|library| library.join("lib")),
         &scratch.path().join("links"),
     )?;
     environment.prepend("LIBRARY_PATH", [links]);
@@ -125,14 +162,22 @@ fn require_cxx(extension: &Extension) -> Result<PathBuf> {
     let own = extension.env.get("CXX").map(PathBuf::from);
     own.or_else(cxx).ok_or_else(|| {
         let message = format!("{} needs a C++ compiler, and there is none", extension.name);
-        Error::new("no-compiler", message, format!("{GET_CXX}, or use `--skip {}`", extension.name))
+        Error::new(
+            "no-compiler",
+            message,
+            format!("{GET_CXX}, or use `--skip {}`", extension.name),
+        )
     })
 }
 
 /// A source that only has CUDA as an option is built without it on the CPU.
 pub(crate) fn needs_nvcc(job: &Job, extension: &Extension, tree: Option<&Path>) -> bool {
-    let Some(torch) = &job.target.torch else { return false };
-    extension.cuda.unwrap_or_else(|| torch.device == Device::Cuda && tree.is_some_and(tree::has_cuda_files))
+    let Some(torch) = &job.target.torch else {
+        return false;
+    };
+    extension
+        .cuda
+        .unwrap_or_else(|| torch.device == Device::Cuda && tree.is_some_and(tree::has_cuda_files))
 }
 
 /// torch accepts a toolkit of its own major version. One of its very version is preferred.
@@ -140,8 +185,12 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
     let name = &extension.name;
     let skip = format!("or use `--skip {name}`");
     let inherited = job.base.as_ref().map(|base| &base.torch);
-    let build_name =
-        inherited.map_or_else(|| job.torch().map(|torch| torch.build), |torch| torch.build.clone()).unwrap_or_default();
+    let build_name = inherited
+        .map_or_else(
+            || job.torch().map(|torch| torch.build),
+            |torch| torch.build.clone(),
+        )
+        .unwrap_or_default();
     let build = builds::table().find(&build_name);
     let of_table = build.and_then(|build| Some(build.cuda.as_ref()?.version.clone()));
     let Some(cuda) = &of_table.or_else(|| inherited?.cuda_version()) else {
@@ -165,18 +214,31 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
         .filter(|(_, version)| major_of(version) == major_of(cuda))
         .min_by_key(|(_, version)| version != cuda);
     match (matching, build.and_then(|build| build.nvcc.as_ref())) {
-        (Some((home, version)), _) => Ok(Nvcc::System { home: home.clone(), version: version.clone() }),
-        (None, Some(wheels)) => Ok(Nvcc::Wheels { wheels, version: cuda.clone() }),
+        (Some((home, version)), _) => Ok(Nvcc::System {
+            home: home.clone(),
+            version: version.clone(),
+        }),
+        (None, Some(wheels)) => Ok(Nvcc::Wheels {
+            wheels,
+            version: cuda.clone(),
+        }),
         (None, None) => {
             let (kind, found) = match toolkits.first() {
-                Some((home, version)) => ("nvcc-torch-mismatch", format!("{} has {version}", home.display())),
+                Some((home, version)) => (
+                    "nvcc-torch-mismatch",
+                    format!("{} has {version}", home.display()),
+                ),
                 None => ("cuda-home-unset", "there is no toolkit".into()),
             };
             let message = format!(
                 "{name} needs nvcc {} for torch's {build_name} build, but {found}, and no wheel has that nvcc",
                 major_of(cuda)
             );
-            Err(Error::new(kind, message, format!("install the CUDA {cuda} toolkit and set CUDA_HOME, {skip}")))
+            Err(Error::new(
+                kind,
+                message,
+                format!("install the CUDA {cuda} toolkit and set CUDA_HOME, {skip}"),
+            ))
         }
     }
 }
@@ -184,9 +246,16 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
 fn install_nvcc(job: &Job, wheels: &NvccWheels, scratch: &Scratch) -> Result<PathBuf> {
     let folder = scratch.path().join("cuda");
     tools::into_folder(job, vec![wheels.requirement.to_string()], &folder).map_err(|error| {
-        let fix = format!("make `{}` available, or install the CUDA toolkit and set CUDA_HOME", wheels.requirement);
-        Error::new(&error.kind, format!("no CUDA toolkit here matches torch, and torchup {error}"), fix)
-            .with_excerpt(&error.excerpt)
+        let fix = format!(
+            "make `{}` available, or install the CUDA toolkit and set CUDA_HOME",
+            wheels.requirement
+        );
+        Error::new(
+            &error.kind,
+            format!("no CUDA toolkit here matches torch, and torchup {error}"),
+            fix,
+        )
+        .with_excerpt(&error.excerpt)
     })?;
     Ok(folder.join(&wheels.home))
 }
@@ -194,8 +263,13 @@ fn install_nvcc(job: &Job, wheels: &NvccWheels, scratch: &Scratch) -> Result<Pat
 /// Wheels hold `libcudart.so.13` but not the `libcudart.so` that the linker looks for.
 fn link_libraries(folders: impl Iterator<Item = PathBuf>, links: &Path) -> Result<PathBuf> {
     files::create_dir(links)?;
-    for library in folders.filter(|folder| folder != Path::new("/usr/lib")).flat_map(|folder| files::list(&folder)) {
-        let Some((stem, _)) = files::name_of(&library).split_once(".so.") else { continue };
+    for library in folders
+        .filter(|folder| folder != Path::new("/usr/lib"))
+        .flat_map(|folder| files::list(&folder))
+    {
+        let Some((stem, _)) = files::name_of(&library).split_once(".so.") else {
+            continue;
+        };
         let link = links.join(format!("{stem}.so"));
         if link.symlink_metadata().is_err() {
             std::os::unix::fs::symlink(&library, &link).or_could_not("write", &link)?;

@@ -17,19 +17,34 @@ pub(super) fn install(job: &Job, tree: &Path, folder: &Path) -> Result<PathBuf> 
     let mut needs = declared(tree);
     // The whole point is to build against this torch, whichever one the source names.
     needs.retain(|need| need.name != torch_name() && need.evaluate_markers(&python.markers, &[]));
-    needs.retain(|need| !job.importable(&need.name).last().is_some_and(|dist| need.allows(&dist.version)));
+    needs.retain(|need| {
+        !job.importable(&need.name)
+            .last()
+            .is_some_and(|dist| need.allows(&dist.version))
+    });
     let exact = needs.iter().map(ToString::to_string).collect();
     if let Err(error) = into_folder(job, exact, folder) {
         // A wheelhouse seldom has the very versions, and a build without isolation never looked at them.
         if !is_unavailable(&error) {
             return Err(error);
         }
-        let absent = needs.iter().filter(|need| job.importable(&need.name).is_empty() && need.name.as_ref() != "wheel");
-        into_folder(job, absent.map(|need| need.name.to_string()).collect(), folder)?;
+        let absent = needs
+            .iter()
+            .filter(|need| job.importable(&need.name).is_empty() && need.name.as_ref() != "wheel");
+        into_folder(
+            job,
+            absent.map(|need| need.name.to_string()).collect(),
+            folder,
+        )?;
     }
     let has_ninja = which::which("ninja").is_ok()
-        || [folder.join("bin"), job.venv().bin()].iter().any(|bin| bin.join("ninja").exists());
-    if job.site_of_torch().torch().is_some() && !has_ninja && into_folder(job, vec!["ninja".into()], folder).is_err() {
+        || [folder.join("bin"), job.venv().bin()]
+            .iter()
+            .any(|bin| bin.join("ninja").exists());
+    if job.site_of_torch().torch().is_some()
+        && !has_ninja
+        && into_folder(job, vec!["ninja".into()], folder).is_err()
+    {
         job.warn("ninja could not be had, so the extension's files are compiled one by one");
     }
     Ok(folder.to_owned())
@@ -39,8 +54,15 @@ pub(super) fn into_folder(job: &Job, requirements: Vec<String>, folder: &Path) -
     if requirements.is_empty() {
         return Ok(());
     }
-    let install = Install { requirements, excludes: vec![torch_name()], ..Install::default() };
-    install.with_flags(["--target".as_ref(), folder]).run(job, "install the build tools").map(drop)
+    let install = Install {
+        requirements,
+        excludes: vec![torch_name()],
+        ..Install::default()
+    };
+    install
+        .with_flags(["--target".as_ref(), folder])
+        .run(job, "install the build tools")
+        .map(drop)
 }
 
 /// What the source says that it needs once it is installed. Only a build can tell what a `setup.py` adds.
@@ -51,10 +73,14 @@ pub(crate) fn run_time_needs(tree: &Path) -> Vec<Requirement> {
         .lines()
         .filter_map(|line| line.strip_prefix("Requires-Dist:"))
         .filter(|line| !line.contains("extra =="));
-    let eggs: String =
-        torchup_host::files::list(tree).into_iter().map(|folder| read(folder.join("requires.txt"))).collect();
+    let eggs: String = torchup_host::files::list(tree)
+        .into_iter()
+        .map(|folder| read(folder.join("requires.txt")))
+        .collect();
     let project: Option<Value> = toml::from_str(&read(tree.join("pyproject.toml"))).ok();
-    let of_project = project.as_ref().and_then(|project| project.get("project")?.get("dependencies")?.as_array());
+    let of_project = project
+        .as_ref()
+        .and_then(|project| project.get("project")?.get("dependencies")?.as_array());
     let lines = of_metadata
         .chain(eggs.lines().take_while(|line| !line.starts_with('[')))
         .chain(of_project.into_iter().flatten().filter_map(Value::as_str));
@@ -64,10 +90,17 @@ pub(crate) fn run_time_needs(tree: &Path) -> Vec<Requirement> {
 pub(crate) fn declared(tree: &Path) -> Vec<Requirement> {
     // From this version on, setuptools makes wheels by itself.
     const WITHOUT_DECLARATION: &str = "setuptools>=70.1";
-    let project =
-        std::fs::read_to_string(tree.join("pyproject.toml")).ok().and_then(|text| toml::from_str::<Value>(&text).ok());
-    match project.as_ref().and_then(|project| project.get("build-system")?.get("requires")?.as_array()) {
-        Some(requires) => requires.iter().filter_map(|need| need.as_str()?.parse().ok()).collect(),
+    let project = std::fs::read_to_string(tree.join("pyproject.toml"))
+        .ok()
+        .and_then(|text| toml::from_str::<Value>(&text).ok());
+    match project
+        .as_ref()
+        .and_then(|project| project.get("build-system")?.get("requires")?.as_array())
+    {
+        Some(requires) => requires
+            .iter()
+            .filter_map(|need| need.as_str()?.parse().ok())
+            .collect(),
         None => WITHOUT_DECLARATION.parse().into_iter().collect(),
     }
 }

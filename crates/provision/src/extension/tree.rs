@@ -44,7 +44,11 @@ pub(crate) fn fingerprint(root: &Path) -> Result<String> {
         let relative = entry.path().strip_prefix(root).unwrap_or(entry.path());
         if entry.path().is_file() && !relative.components().any(|part| part.as_os_str() == ".git") {
             words.push(relative.as_os_str().as_encoded_bytes().to_vec());
-            words.push(digest::of_file(entry.path()).or_could_not("read", entry.path())?.to_vec());
+            words.push(
+                digest::of_file(entry.path())
+                    .or_could_not("read", entry.path())?
+                    .to_vec(),
+            );
         }
     }
     Ok(digest::key(words))
@@ -61,7 +65,9 @@ pub(super) fn copy(original: &Path, copy: &Path) -> Result<()> {
             std::fs::copy(from, &to).or_could_not("copy", from)?;
         } else if let Ok(target) = from.canonicalize() {
             // A link within the tree stays within the copy.
-            let target = target.strip_prefix(original).map_or_else(|_| target.clone(), |inside| copy.join(inside));
+            let target = target
+                .strip_prefix(original)
+                .map_or_else(|_| target.clone(), |inside| copy.join(inside));
             std::os::unix::fs::symlink(target, &to).or_could_not("write", &to)?;
         }
     }
@@ -69,5 +75,10 @@ pub(super) fn copy(original: &Path, copy: &Path) -> Result<()> {
 }
 
 pub(crate) fn has_cuda_files(tree: &Path) -> bool {
-    sources(tree).flatten().any(|entry| entry.path().extension().is_some_and(|extension| extension == "cu"))
+    sources(tree).flatten().any(|entry| {
+        entry
+            .path()
+            .extension()
+            .is_some_and(|extension| extension == "cu")
+    })
 }

@@ -16,17 +16,26 @@ const MAX_LAUNCHER_BYTES: u64 = 4096;
 
 /// Its first line says whose torch it is, so that a change shows.
 pub(crate) fn pth_text(base: &Base) -> String {
-    let lines = base
-        .folders
-        .iter()
-        .map(|folder| format!("import site; site.addsitedir({})\n", literal(&folder.to_string_lossy())));
-    format!("# torch {}\n{}", base.torch.version, lines.collect::<String>())
+    let lines = base.folders.iter().map(|folder| {
+        format!(
+            "import site; site.addsitedir({})\n",
+            literal(&folder.to_string_lossy())
+        )
+    });
+    format!(
+        "# torch {}\n{}",
+        base.torch.version,
+        lines.collect::<String>()
+    )
 }
 
 /// The launchers to write, and with `None` those to remove.
 /// The image's own `torchrun` would start the image's Python, which does not see the venv.
 pub(crate) fn launcher_changes(job: &Job) -> BTreeMap<PathBuf, Option<String>> {
-    let (bin, scripts) = (job.venv().bin(), job.base.as_ref().map(|base| &base.scripts));
+    let (bin, scripts) = (
+        job.venv().bin(),
+        job.base.as_ref().map(|base| &base.scripts),
+    );
     let text_of = |name: &str| {
         let (_, entry) = scripts?.get(name)?;
         Some(format!(
@@ -38,7 +47,10 @@ pub(crate) fn launcher_changes(job: &Job) -> BTreeMap<PathBuf, Option<String>> {
         ))
     };
     let mut changes = BTreeMap::new();
-    for (file, text) in files::list(&bin).into_iter().filter_map(|file| Some((file.clone(), launcher_in(&file)?))) {
+    for (file, text) in files::list(&bin)
+        .into_iter()
+        .filter_map(|file| Some((file.clone(), launcher_in(&file)?)))
+    {
         let wanted = text_of(files::name_of(&file));
         if wanted.as_ref() != Some(&text) || which::which(&file).is_err() {
             changes.insert(file, wanted);
@@ -47,7 +59,10 @@ pub(crate) fn launcher_changes(job: &Job) -> BTreeMap<PathBuf, Option<String>> {
     for (name, (package, _)) in scripts.into_iter().flatten() {
         let file = bin.join(name);
         // Where the venv has its own copy of the package, a missing script is damage for the audit.
-        if files::name_of(&file) == name && file.symlink_metadata().is_err() && job.site().get(package).is_none() {
+        if files::name_of(&file) == name
+            && file.symlink_metadata().is_err()
+            && job.site().get(package).is_none()
+        {
             changes.insert(file, text_of(name));
         }
     }
@@ -55,8 +70,12 @@ pub(crate) fn launcher_changes(job: &Job) -> BTreeMap<PathBuf, Option<String>> {
 }
 
 fn launcher_in(file: &Path) -> Option<String> {
-    file.symlink_metadata().ok().filter(|found| found.is_file() && found.len() < MAX_LAUNCHER_BYTES)?;
-    std::fs::read_to_string(file).ok().filter(|text| text.contains(LAUNCHER_MARK))
+    file.symlink_metadata()
+        .ok()
+        .filter(|found| found.is_file() && found.len() < MAX_LAUNCHER_BYTES)?;
+    std::fs::read_to_string(file)
+        .ok()
+        .filter(|text| text.contains(LAUNCHER_MARK))
 }
 
 /// A Python string in ASCII, since a `.pth` file is read in the locale's encoding.

@@ -55,18 +55,36 @@ pub fn can_inherit(profile: &Profile, venv: &Venv) -> bool {
 
 /// What to install, and the environment to inherit from if that is how torch comes.
 pub(crate) fn target(request: &Request) -> (Target, Option<Base>) {
-    let Request { profile, host, venv, .. } = request;
+    let Request {
+        profile,
+        host,
+        venv,
+        ..
+    } = request;
     let asked = request.torch_build.as_ref();
-    let Some(torch) = &profile.torch else { return (Target::new(profile, host, asked), None) };
-    let is_open = asked.or(torch.build.as_ref()).is_none_or(|name| name.build().is_none() && !name.is_nightly());
+    let Some(torch) = &profile.torch else {
+        return (Target::new(profile, host, asked), None);
+    };
+    let is_open = asked
+        .or(torch.build.as_ref())
+        .is_none_or(|name| name.build().is_none() && !name.is_nightly());
     let must = torch.is_inherited(asked);
     let may = must || (is_open && request.container.is_some());
     let found = (may && !request.host_is_remote).then(|| Base::find(profile, venv));
     let inherits = must || (may && !matches!(found, Some(Err(_))));
-    let mut target = Target::new(profile, host, inherits.then(BuildName::inherit).as_ref().or(asked));
+    let mut target = Target::new(
+        profile,
+        host,
+        inherits.then(BuildName::inherit).as_ref().or(asked),
+    );
     match found {
         Some(Ok(base)) => {
-            target.problems.extend(target.torch.as_ref().and_then(|wanted| base.misfit(wanted.device)));
+            target.problems.extend(
+                target
+                    .torch
+                    .as_ref()
+                    .and_then(|wanted| base.misfit(wanted.device)),
+            );
             return (target, Some(base));
         }
         Some(Err(error)) if must => target.problems.push(error),
@@ -78,7 +96,10 @@ pub(crate) fn target(request: &Request) -> (Target, Option<Base>) {
 impl Base {
     /// Which GPUs and drivers it suits is left to the checks: an image can bring its own driver library.
     fn misfit(&self, wanted: Device) -> Option<Error> {
-        let own = self.torch.device().filter(|&own| own != wanted && matches!(wanted, Device::Cuda | Device::Rocm))?;
+        let own = self
+            .torch
+            .device()
+            .filter(|&own| own != wanted && matches!(wanted, Device::Cuda | Device::Rocm))?;
         let message = format!(
             "torch {} of {} is the {} build, which cannot use {}",
             self.torch.version,
@@ -86,27 +107,46 @@ impl Base {
             self.torch.build.as_deref()?,
             wanted.hardware()
         );
-        let kind = if own == Device::Cpu { "cpu-only-torch" } else { "wrong-torch-build" };
+        let kind = if own == Device::Cpu {
+            "cpu-only-torch"
+        } else {
+            "wrong-torch-build"
+        };
         Some(
-            Error::new(kind, message, "inherit from an image or a Python whose torch is for this GPU")
-                .in_layer(Layer::TorchBuild),
+            Error::new(
+                kind,
+                message,
+                "inherit from an image or a Python whose torch is for this GPU",
+            )
+            .in_layer(Layer::TorchBuild),
         )
     }
 
     /// The profile's interpreter; else the venv's last; else the first on PATH that has a torch.
     pub(crate) fn find(profile: &Profile, venv: &Venv) -> Result<Self> {
-        let named = profile.torch.as_ref().and_then(|torch| torch.python.as_ref());
+        let named = profile
+            .torch
+            .as_ref()
+            .and_then(|torch| torch.python.as_ref());
         let programs: Vec<_> = match named {
             Some(program) => which::which_all(program).into_iter().flatten().collect(),
             None => {
-                let last = Receipt::read(venv).and_then(|receipt| receipt.inherited).map(|last| last.python);
+                let last = Receipt::read(venv)
+                    .and_then(|receipt| receipt.inherited)
+                    .map(|last| last.python);
                 let on_path = std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
                     .filter(|folder| folder.is_absolute())
                     .filter_map(|folder| {
-                        ["python3", "python"].map(|name| folder.join(name)).into_iter().find(|file| file.is_file())
+                        ["python3", "python"]
+                            .map(|name| folder.join(name))
+                            .into_iter()
+                            .find(|file| file.is_file())
                     })
                     .collect::<Vec<_>>();
-                last.into_iter().chain(dirs::env_path("UV_PYTHON")).chain(on_path).collect()
+                last.into_iter()
+                    .chain(dirs::env_path("UV_PYTHON"))
+                    .chain(on_path)
+                    .collect()
             }
         };
         let own_bin = venv.bin().canonicalize().ok();
@@ -123,42 +163,97 @@ impl Base {
     fn of(program: &Path) -> Option<Self> {
         let mut command = Command::new(program);
         // Not isolated, since a site's modules work through PYTHONPATH.
-        command.args(["-s", "-B", "-c", include_str!("../../python/describe_packages.py")]).current_dir("/");
+        command
+            .args([
+                "-s",
+                "-B",
+                "-c",
+                include_str!("../../python/describe_packages.py"),
+            ])
+            .current_dir("/");
         let answer = process::ask(&mut command, Duration::from_secs(300))?;
-        let Description { torch, folders, packages } =
-            serde_json::from_str::<Option<_>>(answer.lines().last()?).ok()??;
+        let Description {
+            torch,
+            folders,
+            packages,
+        } = serde_json::from_str::<Option<_>>(answer.lines().last()?).ok()??;
         let python = Interpreter::query(program)?;
 
         let (mut dists, mut scripts) = (BTreeMap::new(), BTreeMap::new());
         for package in packages {
-            let Some((name, version)) = package.name.parse::<PackageName>().ok().zip(package.version.parse().ok())
+            let Some((name, version)) = package
+                .name
+                .parse::<PackageName>()
+                .ok()
+                .zip(package.version.parse().ok())
             else {
                 continue;
             };
             for (script, entry) in package.scripts {
                 scripts.entry(script).or_insert((name.clone(), entry));
             }
-            dists.entry(name.clone()).or_insert(Dist::inherited(name, version, package.requires));
+            dists
+                .entry(name.clone())
+                .or_insert(Dist::inherited(name, version, package.requires));
         }
         // A package that asks for `triton` must not bring a second one, over the image's of another name.
-        let tritons: Vec<_> = builds::table().tritons.iter().map(|name| &name.normalized).collect();
-        if let Some(version) = tritons.iter().find_map(|name| dists.get(*name)).map(|dist| dist.version.clone()) {
-            dists.entry(tritons[0].clone()).or_insert(Dist::inherited(tritons[0].clone(), version, Vec::new()));
+        let tritons: Vec<_> = builds::table()
+            .tritons
+            .iter()
+            .map(|name| &name.normalized)
+            .collect();
+        if let Some(version) = tritons
+            .iter()
+            .find_map(|name| dists.get(*name))
+            .map(|dist| dist.version.clone())
+        {
+            dists.entry(tritons[0].clone()).or_insert(Dist::inherited(
+                tritons[0].clone(),
+                version,
+                Vec::new(),
+            ));
         }
         // Images are full of unmet requirements, and work. Those are not torchup's to meet.
-        let versions: BTreeMap<_, _> = dists.iter().map(|(name, dist)| (name.clone(), dist.version.clone())).collect();
+        let versions: BTreeMap<_, _> = dists
+            .iter()
+            .map(|(name, dist)| (name.clone(), dist.version.clone()))
+            .collect();
         let is_met = |need: &Requirement| {
-            need.url().is_none() && versions.get(&need.name).is_some_and(|version| need.allows(version))
+            need.url().is_none()
+                && versions
+                    .get(&need.name)
+                    .is_some_and(|version| need.allows(version))
         };
-        dists.values_mut().for_each(|dist| dist.retain_requirements(is_met));
+        dists
+            .values_mut()
+            .for_each(|dist| dist.retain_requirements(is_met));
 
-        let site = Site { path: torch.parent()?.to_owned(), dists: dists.into_values().collect(), entries: Vec::new() };
-        let pinned =
-            site.get(&torch_name())?.requirements(&[]).into_iter().filter(is_binary_pin).map(|need| need.name.clone());
-        let tied =
-            site.dists.iter().map(|dist| dist.name.clone()).filter(|name| builds::table().is_tied_to_torch(name));
+        let site = Site {
+            path: torch.parent()?.to_owned(),
+            dists: dists.into_values().collect(),
+            entries: Vec::new(),
+        };
+        let pinned = site
+            .get(&torch_name())?
+            .requirements(&[])
+            .into_iter()
+            .filter(is_binary_pin)
+            .map(|need| need.name.clone());
+        let tied = site
+            .dists
+            .iter()
+            .map(|dist| dist.name.clone())
+            .filter(|name| builds::table().is_tied_to_torch(name));
         let kept = tied.chain(pinned).chain([torch_name()]).collect();
-        Some(Self { program: program.to_owned(), python, folders, torch: site.torch()?, site, kept, scripts })
+        Some(Self {
+            program: program.to_owned(),
+            python,
+            folders,
+            torch: site.torch()?,
+            site,
+            kept,
+            scripts,
+        })
     }
 }
 

@@ -84,24 +84,52 @@ struct Hashes {
 
 impl Pylock {
     pub(super) fn files_mut(&mut self) -> impl Iterator<Item = &mut File> {
-        let of_extensions = self.tool.torchup.extensions.iter_mut().filter_map(|extension| extension.sdist.as_mut());
-        self.packages.iter_mut().flat_map(Package::files_mut).chain(of_extensions)
+        let of_extensions = self
+            .tool
+            .torchup
+            .extensions
+            .iter_mut()
+            .filter_map(|extension| extension.sdist.as_mut());
+        self.packages
+            .iter_mut()
+            .flat_map(Package::files_mut)
+            .chain(of_extensions)
     }
 
     /// What would let a file in unchecked, or lead outside a folder.
     pub(super) fn flaw(&self) -> Option<String> {
-        let of_extensions = self.tool.torchup.extensions.iter().filter_map(|extension| extension.sdist.as_ref());
-        let is_checksum = |text: &str| text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit());
+        let of_extensions = self
+            .tool
+            .torchup
+            .extensions
+            .iter()
+            .filter_map(|extension| extension.sdist.as_ref());
+        let is_checksum =
+            |text: &str| text.len() == 64 && text.chars().all(|c| c.is_ascii_hexdigit());
         let is_a_name = |name: &str| !name.is_empty() && files::name_of(Path::new(name)) == name;
-        let odd =
-            self.packages.iter().flat_map(Package::files).chain(of_extensions).find_map(|file| match file.name() {
+        let odd = self
+            .packages
+            .iter()
+            .flat_map(Package::files)
+            .chain(of_extensions)
+            .find_map(|file| match file.name() {
                 name if !is_a_name(&name) => Some(format!("{name:?} is not the name of a file")),
-                name => (!is_checksum(file.sha256())).then(|| format!("{name} has no SHA-256 hash")),
+                name => {
+                    (!is_checksum(file.sha256())).then(|| format!("{name} has no SHA-256 hash"))
+                }
             });
-        let is_empty = |package: &&Package| package.files().next().is_none() && !package.is_a_source_tree();
-        let empty = || Some(format!("{} has no file", self.packages.iter().find(is_empty)?.name));
-        let version =
-            || (!self.lock_version.starts_with("1.")).then(|| format!("lock-version {} is not 1", self.lock_version));
+        let is_empty =
+            |package: &&Package| package.files().next().is_none() && !package.is_a_source_tree();
+        let empty = || {
+            Some(format!(
+                "{} has no file",
+                self.packages.iter().find(is_empty)?.name
+            ))
+        };
+        let version = || {
+            (!self.lock_version.starts_with("1."))
+                .then(|| format!("lock-version {} is not 1", self.lock_version))
+        };
         odd.or_else(empty).or_else(version)
     }
 }
@@ -112,7 +140,10 @@ impl Package {
     }
 
     fn files_mut(&mut self) -> impl Iterator<Item = &mut File> {
-        self.wheels.iter_mut().chain(&mut self.archive).chain(&mut self.sdist)
+        self.wheels
+            .iter_mut()
+            .chain(&mut self.archive)
+            .chain(&mut self.sdist)
     }
 
     /// A repository or a folder, which has no file to hash.
@@ -125,11 +156,15 @@ impl Package {
         self.sdist.take_if(|_| !self.wheels.is_empty());
         self.files_mut().for_each(|file| file.tidy(folder));
         self.rest.remove("index");
-        if let Some(toml::Value::String(url)) = self.rest.get_mut("vcs").and_then(|vcs| vcs.get_mut("url")) {
+        if let Some(toml::Value::String(url)) =
+            self.rest.get_mut("vcs").and_then(|vcs| vcs.get_mut("url"))
+        {
             *url = without_credentials(url);
         }
-        if let Some(toml::Value::String(path)) =
-            self.rest.get_mut("directory").and_then(|directory| directory.get_mut("path"))
+        if let Some(toml::Value::String(path)) = self
+            .rest
+            .get_mut("directory")
+            .and_then(|directory| directory.get_mut("path"))
         {
             *path = folder.join(&path).display().to_string();
         }
@@ -137,8 +172,13 @@ impl Package {
 
     pub(super) fn localise(&mut self, job: &Job, lock: &Path) {
         // One that the wheelhouse has is taken, and not another that would have to be fetched.
-        if self.wheels.iter().any(|wheel| wheel.in_wheelhouse(job).is_some()) {
-            self.wheels.retain(|wheel| wheel.in_wheelhouse(job).is_some());
+        if self
+            .wheels
+            .iter()
+            .any(|wheel| wheel.in_wheelhouse(job).is_some())
+        {
+            self.wheels
+                .retain(|wheel| wheel.in_wheelhouse(job).is_some());
         }
         for file in self.files_mut() {
             let address = file.address(job, lock);
@@ -146,23 +186,43 @@ impl Package {
                 .as_ref()
                 .filter(|url| url.scheme() == "file")
                 .and_then(|url| Some(url.to_file_path().ok()?.display().to_string()));
-            file.url = address.filter(|_| file.path.is_none()).map(|url| job.indexes().with_login(&url).into());
+            file.url = address
+                .filter(|_| file.path.is_none())
+                .map(|url| job.indexes().with_login(&url).into());
         }
     }
 }
 
 impl File {
     pub(crate) fn new(url: &Url, sha256: Option<String>) -> Self {
-        Self { url: Some(without_credentials(url.as_str())), hashes: Hashes { sha256 }, ..Self::default() }
+        Self {
+            url: Some(without_credentials(url.as_str())),
+            hashes: Hashes { sha256 },
+            ..Self::default()
+        }
     }
 
     pub(crate) fn name(&self) -> String {
         let of_url = || {
-            let last = self.url.as_ref()?.split(['?', '#']).next()?.rsplit('/').next()?;
-            Some(percent_encoding::percent_decode_str(last).decode_utf8_lossy().into_owned())
+            let last = self
+                .url
+                .as_ref()?
+                .split(['?', '#'])
+                .next()?
+                .rsplit('/')
+                .next()?;
+            Some(
+                percent_encoding::percent_decode_str(last)
+                    .decode_utf8_lossy()
+                    .into_owned(),
+            )
         };
         let of_path = || Some(files::name_of(Path::new(self.path.as_ref()?)).to_owned());
-        self.name.clone().or_else(of_url).or_else(of_path).unwrap_or_default()
+        self.name
+            .clone()
+            .or_else(of_url)
+            .or_else(of_path)
+            .unwrap_or_default()
     }
 
     pub(crate) fn sha256(&self) -> &str {
@@ -170,28 +230,43 @@ impl File {
     }
 
     fn in_wheelhouse(&self, job: &Job) -> Option<Url> {
-        Url::from_file_path(Some(job.request.wheelhouse.as_ref()?.join(self.name())).filter(|file| file.is_file())?)
-            .ok()
+        Url::from_file_path(
+            Some(job.request.wheelhouse.as_ref()?.join(self.name()))
+                .filter(|file| file.is_file())?,
+        )
+        .ok()
     }
 
     fn own_address(&self, folder: &Path) -> Option<Url> {
-        let of_path = self.path.as_ref().and_then(|path| Url::from_file_path(folder.join(path)).ok());
+        let of_path = self
+            .path
+            .as_ref()
+            .and_then(|path| Url::from_file_path(folder.join(path)).ok());
         of_path.or_else(|| Url::parse(self.url.as_ref()?).ok())
     }
 
     pub(super) fn address(&self, job: &Job, lock: &Path) -> Option<Url> {
-        self.in_wheelhouse(job).or_else(|| self.own_address(lock.parent()?))
+        self.in_wheelhouse(job)
+            .or_else(|| self.own_address(lock.parent()?))
     }
 
     pub(super) fn anchor(&mut self, lock: &Path) {
         if self.path.is_some() {
-            (self.url, self.path) = (lock.parent().and_then(|folder| self.own_address(folder)).map(Into::into), None);
+            (self.url, self.path) = (
+                lock.parent()
+                    .and_then(|folder| self.own_address(folder))
+                    .map(Into::into),
+                None,
+            );
         }
     }
 
     fn tidy(&mut self, folder: &Path) {
         let address = self.own_address(folder);
-        let local = address.as_ref().filter(|url| url.scheme() == "file").and_then(|url| url.to_file_path().ok());
+        let local = address
+            .as_ref()
+            .filter(|url| url.scheme() == "file")
+            .and_then(|url| url.to_file_path().ok());
         let of_local = || torchup_host::digest::hex_of_file(local.as_ref()?).ok();
         self.hashes.sha256 = self.hashes.sha256.take().or_else(of_local);
         (self.url, self.path) = (address.map(|url| without_credentials(url.as_str())), None);
@@ -200,7 +275,9 @@ impl File {
 
 /// A signed query is a credential too. `git@` is how every ssh address begins.
 fn without_credentials(address: &str) -> String {
-    let Ok(mut url) = Url::parse(address) else { return redact(address) };
+    let Ok(mut url) = Url::parse(address) else {
+        return redact(address);
+    };
     if !url.scheme().contains("ssh") {
         let _ = url.set_username("");
     }

@@ -29,17 +29,27 @@ pub struct Lock {
 
 impl Lock {
     pub fn read(path: &Path) -> Result<Self> {
-        let refuse =
-            |problem: String, fix: &str| Error::bad_input("bad-lock", format!("{}{problem}", path.display()), fix);
+        let refuse = |problem: String, fix: &str| {
+            Error::bad_input("bad-lock", format!("{}{problem}", path.display()), fix)
+        };
         let source = text::read_input_up_to(path, "lock", MAX_BYTES)?;
         let at_line = |error: toml::de::Error| {
             let line = text::line_at(source.as_bytes(), error.span().map_or(0, |span| span.start));
-            refuse(format!(":{line}: {}", error.message().trim()), "write it again with `torchup lock`")
+            refuse(
+                format!(":{line}: {}", error.message().trim()),
+                "write it again with `torchup lock`",
+            )
         };
         let head: toml::Table = toml::from_str(&source).map_err(at_line)?;
-        match head.get("tool").and_then(|tool| tool.get("torchup")?.get("format")?.as_integer()) {
+        match head
+            .get("tool")
+            .and_then(|tool| tool.get("torchup")?.get("format")?.as_integer())
+        {
             Some(format) if format > FORMAT.into() => {
-                return Err(refuse(format!(" has format {format}, from a later torchup"), "update torchup"));
+                return Err(refuse(
+                    format!(" has format {format}, from a later torchup"),
+                    "update torchup",
+                ));
             }
             Some(_) => {}
             None => {
@@ -49,9 +59,15 @@ impl Lock {
                 ));
             }
         }
-        let lock =
-            Self { document: toml::from_str(&source).map_err(at_line)?, path: dirs::absolute(path), sources: None };
-        let flaw = lock.document.flaw().map(|flaw| refuse(format!(": {flaw}"), "write it again with `torchup lock`"));
+        let lock = Self {
+            document: toml::from_str(&source).map_err(at_line)?,
+            path: dirs::absolute(path),
+            sources: None,
+        };
+        let flaw = lock
+            .document
+            .flaw()
+            .map(|flaw| refuse(format!(": {flaw}"), "write it again with `torchup lock`"));
         flaw.map_or(Ok(()), Err)?;
         lock.profile().map(|_| lock)
     }
@@ -64,7 +80,11 @@ impl Lock {
     /// The profile that it was made from, with Python, torch and the extensions pinned.
     pub fn profile(&self) -> Result<Profile> {
         let facts = &self.document.tool.torchup;
-        Profile::from_toml(Origin::File(self.path.clone()), facts.track.clone(), &facts.profile)
+        Profile::from_toml(
+            Origin::File(self.path.clone()),
+            facts.track.clone(),
+            &facts.profile,
+        )
     }
 
     pub fn to_toml(&self) -> String {
@@ -78,7 +98,11 @@ impl Lock {
     /// As in "59 packages for linux aarch64, Python 3.12, torch 2.13.0 (cu130)".
     pub fn summary(&self) -> String {
         let facts = &self.document.tool.torchup;
-        let torch = facts.torch.as_ref().map(|torch| format!(", {torch}")).unwrap_or_default();
+        let torch = facts
+            .torch
+            .as_ref()
+            .map(|torch| format!(", {torch}"))
+            .unwrap_or_default();
         format!(
             "{} for {} {}, Python {}{torch}",
             text::count(self.packages().len(), "package"),
@@ -104,24 +128,39 @@ impl Lock {
     }
 
     pub(crate) fn has(&self, name: &PackageName, version: &Version) -> bool {
-        self.packages().iter().any(|package| &package.name == name && package.version.as_ref() == Some(version))
+        self.packages()
+            .iter()
+            .any(|package| &package.name == name && package.version.as_ref() == Some(version))
     }
 
     pub(crate) fn extension(&self, name: &PackageName) -> Option<&LockedExtension> {
-        self.document.tool.torchup.extensions.iter().find(|extension| &extension.name == name)
+        self.document
+            .tool
+            .torchup
+            .extensions
+            .iter()
+            .find(|extension| &extension.name == name)
     }
 
     pub(crate) fn pins(&self) -> impl Iterator<Item = Requirement> {
         let pin = |package: &Package| {
-            package.version.as_ref().map_or(package.name.to_string(), |version| format!("{}=={version}", package.name))
+            package
+                .version
+                .as_ref()
+                .map_or(package.name.to_string(), |version| {
+                    format!("{}=={version}", package.name)
+                })
         };
-        self.packages().iter().filter_map(move |package| pin(package).parse().ok())
+        self.packages()
+            .iter()
+            .filter_map(move |package| pin(package).parse().ok())
     }
 
     /// A lock of only these packages, for uv, with each file's address as this machine reaches it.
     pub(crate) fn part(&self, job: &Job, names: &[PackageName]) -> String {
         let mut part = self.document.clone();
-        part.packages.retain(|package| names.contains(&package.name));
+        part.packages
+            .retain(|package| names.contains(&package.name));
         for package in &mut part.packages {
             package.localise(job, &self.path);
         }
@@ -135,13 +174,18 @@ impl Lock {
 
     /// Under the name by which the user knows it.
     pub(crate) fn named(self, path: &Path) -> Self {
-        Self { path: dirs::absolute(path), ..self }
+        Self {
+            path: dirs::absolute(path),
+            ..self
+        }
     }
 
     /// With absolute paths, which hold wherever it is stored.
     pub(crate) fn anchored(&self) -> Self {
         let mut lock = self.clone();
-        lock.document.files_mut().for_each(|file| file.anchor(&self.path));
+        lock.document
+            .files_mut()
+            .for_each(|file| file.anchor(&self.path));
         lock
     }
 }

@@ -16,9 +16,14 @@ pub(crate) fn installed(wanted: impl Fn(u64) -> bool) -> Vec<Interpreter> {
         .into_iter()
         .chain(folders().iter().flat_map(|folder| programs_in(folder)))
         .filter_map(|program| program.canonicalize().ok())
-        .filter(|program| minor_in_name(program).is_none_or(&wanted) && seen.insert(program.clone()))
+        .filter(|program| {
+            minor_in_name(program).is_none_or(&wanted) && seen.insert(program.clone())
+        })
         .collect();
-    let mut found: Vec<_> = programs.par_iter().filter_map(|program| Interpreter::query(program)).collect();
+    let mut found: Vec<_> = programs
+        .par_iter()
+        .filter_map(|program| Interpreter::query(program))
+        .collect();
     seen.clear();
     found.retain(|python| wanted(python.minor()) && seen.insert(python.executable.clone()));
     found
@@ -29,12 +34,14 @@ fn folders() -> Vec<PathBuf> {
     let pyenv = dirs::env_path("PYENV_ROOT").unwrap_or_else(|| home.join(".pyenv"));
     let mut folders = Vec::new();
     let mut prefixes = files::list(&pyenv.join("versions"));
-    for folder in
-        std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default()).filter(|folder| folder.is_absolute())
+    for folder in std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute())
     {
         // A shim is slow, and fails for every version but the selected one.
         match folder.with_file_name("versions") {
-            versions if folder.ends_with("shims") && versions.is_dir() => prefixes.extend(files::list(&versions)),
+            versions if folder.ends_with("shims") && versions.is_dir() => {
+                prefixes.extend(files::list(&versions))
+            }
             _ => folders.push(folder),
         }
     }
@@ -47,20 +54,38 @@ fn folders() -> Vec<PathBuf> {
 }
 
 fn conda_prefixes(home: &Path) -> Vec<PathBuf> {
-    let of_program = dirs::env_path("CONDA_EXE").and_then(|conda| Some(conda.parent()?.parent()?.to_owned()));
-    let usual =
-        ["miniforge3", "miniconda3", "anaconda3", "mambaforge", "micromamba", ".conda"].map(|name| home.join(name));
+    let of_program =
+        dirs::env_path("CONDA_EXE").and_then(|conda| Some(conda.parent()?.parent()?.to_owned()));
+    let usual = [
+        "miniforge3",
+        "miniconda3",
+        "anaconda3",
+        "mambaforge",
+        "micromamba",
+        ".conda",
+    ]
+    .map(|name| home.join(name));
     let roots: Vec<_> = of_program
         .into_iter()
         .chain(dirs::env_path("MAMBA_ROOT_PREFIX"))
         .chain(usual)
         .chain([torchup_host::system_path("/opt/conda")])
         .collect();
-    let registered = std::fs::read_to_string(home.join(".conda/environments.txt")).unwrap_or_default();
+    let registered =
+        std::fs::read_to_string(home.join(".conda/environments.txt")).unwrap_or_default();
     (dirs::env_path("CONDA_PREFIX").into_iter())
         .chain(roots.iter().cloned())
-        .chain(roots.iter().flat_map(|root| files::list(&root.join("envs"))))
-        .chain(registered.lines().filter(|line| line.starts_with('/')).map(PathBuf::from))
+        .chain(
+            roots
+                .iter()
+                .flat_map(|root| files::list(&root.join("envs"))),
+        )
+        .chain(
+            registered
+                .lines()
+                .filter(|line| line.starts_with('/'))
+                .map(PathBuf::from),
+        )
         .collect()
 }
 
@@ -75,5 +100,8 @@ fn programs_in(folder: &Path) -> Vec<PathBuf> {
 }
 
 fn minor_in_name(program: &Path) -> Option<u64> {
-    files::name_of(program).strip_prefix("python3.")?.parse().ok()
+    files::name_of(program)
+        .strip_prefix("python3.")?
+        .parse()
+        .ok()
 }

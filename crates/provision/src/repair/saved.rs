@@ -13,7 +13,13 @@ const MAX_COPY_BYTES: u64 = 16 << 20;
 
 /// Leaves the file where it is. Does nothing where there is no file.
 pub(crate) fn copy(job: &Job, path: &Path) -> Result<()> {
-    let Some(file) = path.metadata().ok().filter(|file| file.is_file() && is_in_venv(job, path)) else { return Ok(()) };
+    let Some(file) = path
+        .metadata()
+        .ok()
+        .filter(|file| file.is_file() && is_in_venv(job, path))
+    else {
+        return Ok(());
+    };
     let place = place_for(job, path)?;
     if file.len() > MAX_COPY_BYTES {
         return files::link_or_copy(path, &place);
@@ -24,7 +30,12 @@ pub(crate) fn copy(job: &Job, path: &Path) -> Result<()> {
 
 /// Copies the damaged files of the packages that are about to go.
 pub(crate) fn edits(job: &Job, is_doomed: impl Fn(&PackageName) -> bool) -> Result<()> {
-    let mut damage = job.audit().damaged.iter().filter(|(name, _)| is_doomed(name)).flat_map(|(_, damage)| damage);
+    let mut damage = job
+        .audit()
+        .damaged
+        .iter()
+        .filter(|(name, _)| is_doomed(name))
+        .flat_map(|(_, damage)| damage);
     damage.try_for_each(|damage| copy(job, &job.site().path.join(&damage.path)))
 }
 
@@ -39,7 +50,12 @@ pub(super) fn is_in_venv(job: &Job, path: &Path) -> bool {
 
 fn within_venv(job: &Job, path: &Path) -> Option<PathBuf> {
     let folder = path.parent()?.canonicalize().ok()?;
-    Some(folder.strip_prefix(job.venv().path().canonicalize().ok()?).ok()?.join(path.file_name()?))
+    Some(
+        folder
+            .strip_prefix(job.venv().path().canonicalize().ok()?)
+            .ok()?
+            .join(path.file_name()?),
+    )
 }
 
 /// A path that is not taken yet.
@@ -49,7 +65,10 @@ fn place_for(job: &Job, path: &Path) -> Result<PathBuf> {
         Some(folder) => folder,
         None => {
             let all = job.venv().state().join("saved");
-            let last = files::list(&all).iter().filter_map(|folder| files::name_of(folder).parse::<u32>().ok()).max();
+            let last = files::list(&all)
+                .iter()
+                .filter_map(|folder| files::name_of(folder).parse::<u32>().ok())
+                .max();
             let folder = all.join((u64::from(last.unwrap_or(0)) + 1).to_string());
             files::create_dir(&folder)?;
             job.report.borrow_mut().saved = Some(folder.clone());
@@ -57,7 +76,8 @@ fn place_for(job: &Job, path: &Path) -> Result<PathBuf> {
             folder
         }
     };
-    let mut place = folder.join(within_venv(job, path).unwrap_or_else(|| files::name_of(path).into()));
+    let mut place =
+        folder.join(within_venv(job, path).unwrap_or_else(|| files::name_of(path).into()));
     while place.symlink_metadata().is_ok() {
         place.as_mut_os_string().push("~");
     }

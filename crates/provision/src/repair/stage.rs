@@ -45,45 +45,91 @@ pub(super) fn clean_copies(job: &Job, packages: &[Wanted]) -> Result<Stage> {
         return Ok(stage);
     }
     drop(stage);
-    job.progress(&format!("uv's cache holds the damage too: clearing {}", some_of(&spoiled, 3, ", ")), None);
+    job.progress(
+        &format!(
+            "uv's cache holds the damage too: clearing {}",
+            some_of(&spoiled, 3, ", ")
+        ),
+        None,
+    );
     let mut clean = uv::command(job, &["cache", "clean"])?;
     // Any running `uv run` holds the cache's lock for as long as it lives.
-    uv::attempt(job, clean.args(spoiled.iter().map(ToString::to_string)).env("UV_LOCK_TIMEOUT", "5"))?;
+    uv::attempt(
+        job,
+        clean
+            .args(spoiled.iter().map(ToString::to_string))
+            .env("UV_LOCK_TIMEOUT", "5"),
+    )?;
     let stage = Stage::install(job, packages, &[])?;
     if stage.spoiled()?.is_empty() {
         return Ok(stage);
     }
     drop(stage);
     let stage = Stage::install(job, packages, &["--no-cache"])?;
-    stage.site.dists.iter().try_for_each(|dist| stage.accept_as_shipped(job, dist))?;
+    stage
+        .site
+        .dists
+        .iter()
+        .try_for_each(|dist| stage.accept_as_shipped(job, dist))?;
     Ok(stage)
 }
 
 impl Stage {
     fn install(job: &Job, packages: &[Wanted], flags: &[&str]) -> Result<Self> {
         let folder = Scratch::under(&job.venv().state().join("tmp"))?;
-        let is_locked =
-            |package: &&Wanted| job.request.lock.is_some_and(|lock| lock.has(&package.name, &package.version));
+        let is_locked = |package: &&Wanted| {
+            job.request
+                .lock
+                .is_some_and(|lock| lock.has(&package.name, &package.version))
+        };
         let (locked, others): (Vec<_>, Vec<_>) = packages.iter().partition(is_locked);
-        let (special, plain): (Vec<_>, Vec<_>) = others.into_iter().partition(|package| package.torch_index.is_some());
-        let named = special.iter().map(|package| (package.name.clone(), package.line.clone())).collect();
+        let (special, plain): (Vec<_>, Vec<_>) = others
+            .into_iter()
+            .partition(|package| package.torch_index.is_some());
+        let named = special
+            .iter()
+            .map(|package| (package.name.clone(), package.line.clone()))
+            .collect();
         let from_indexes = Install {
             requirements: plain.iter().map(|package| package.line.clone()).collect(),
-            from_torch_index: special.iter().find_map(|package| package.torch_index).map(|index| (index, named)),
+            from_torch_index: special
+                .iter()
+                .find_map(|package| package.torch_index)
+                .map(|index| (index, named)),
             ..Install::default()
         };
-        let from_lock =
-            Install { locked: locked.iter().map(|package| package.name.clone()).collect(), ..Install::default() };
-        for install in
-            [from_lock, from_indexes.with_flags(["--no-deps"])].into_iter().filter(|install| !install.is_empty())
+        let from_lock = Install {
+            locked: locked.iter().map(|package| package.name.clone()).collect(),
+            ..Install::default()
+        };
+        for install in [from_lock, from_indexes.with_flags(["--no-deps"])]
+            .into_iter()
+            .filter(|install| !install.is_empty())
         {
-            let install = install.with_flags(["--prefix"]).with_flags([folder.path()]).with_flags(flags);
-            install.run(job, &format!("get a clean copy of {}", some_of(packages, 3, ", ")))?;
+            let install = install
+                .with_flags(["--prefix"])
+                .with_flags([folder.path()])
+                .with_flags(flags);
+            install.run(
+                job,
+                &format!("get a clean copy of {}", some_of(packages, 3, ", ")),
+            )?;
         }
-        let site = Site::read(folder.path().join(format!("lib/python3.{}/site-packages", job.python()?.minor())));
-        match packages.iter().find(|package| site.get(&package.name).is_none()) {
-            Some(package) => Err(crate::steps::had_no_effect(&format!("there is no clean copy of {package}"))),
-            None => Ok(Self { site, _folder: folder }),
+        let site = Site::read(folder.path().join(format!(
+            "lib/python3.{}/site-packages",
+            job.python()?.minor()
+        )));
+        match packages
+            .iter()
+            .find(|package| site.get(&package.name).is_none())
+        {
+            Some(package) => Err(crate::steps::had_no_effect(&format!(
+                "there is no clean copy of {package}"
+            ))),
+            None => Ok(Self {
+                site,
+                _folder: folder,
+            }),
         }
     }
 
@@ -98,7 +144,12 @@ impl Stage {
     }
 
     fn faults(&self, entries: &[Entry]) -> Vec<(usize, files::Fault)> {
-        files::check(&self.site.path, &entries.iter().collect::<Vec<_>>(), &Stamps::default()).faults
+        files::check(
+            &self.site.path,
+            &entries.iter().collect::<Vec<_>>(),
+            &Stamps::default(),
+        )
+        .faults
     }
 
     /// Some wheels are published with a RECORD that is wrong. What a fresh download holds is then the truth.
@@ -110,10 +161,12 @@ impl Stage {
             match fault {
                 files::Fault::Missing => drop(entries.remove(index)),
                 files::Fault::NotExecutable => {
-                    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755)).or_could_not("write", &path)?
+                    std::fs::set_permissions(&path, PermissionsExt::from_mode(0o755))
+                        .or_could_not("write", &path)?
                 }
                 _ => {
-                    entries[index].sha256 = Some(digest::of_file(&path).or_could_not("read", &path)?);
+                    entries[index].sha256 =
+                        Some(digest::of_file(&path).or_could_not("read", &path)?);
                     entries[index].size = path.metadata().ok().map(|file| file.len());
                 }
             }

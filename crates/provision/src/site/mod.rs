@@ -25,9 +25,19 @@ pub(crate) struct Site {
 impl Site {
     pub(crate) fn read(path: PathBuf) -> Self {
         let listing = files::list(&path);
-        let mut dists: Vec<_> = listing.iter().filter_map(|folder| Dist::read(folder)).collect();
+        let mut dists: Vec<_> = listing
+            .iter()
+            .filter_map(|folder| Dist::read(folder))
+            .collect();
         dists.sort_by(|a, b| (&a.name, &a.version).cmp(&(&b.name, &b.version)));
-        Self { path, dists, entries: listing.iter().map(|entry| files::name_of(entry).to_owned()).collect() }
+        Self {
+            path,
+            dists,
+            entries: listing
+                .iter()
+                .map(|entry| files::name_of(entry).to_owned())
+                .collect(),
+        }
     }
 
     pub(crate) fn named(&self, name: &PackageName) -> &[Dist] {
@@ -41,8 +51,12 @@ impl Site {
 
     /// The text of `uv pip freeze`.
     pub(crate) fn freeze(&self) -> String {
-        let line =
-            |dist: &Dist| dist.direct.clone().unwrap_or_else(|| format!("{}=={}", dist.name, dist.version)) + "\n";
+        let line = |dist: &Dist| {
+            dist.direct
+                .clone()
+                .unwrap_or_else(|| format!("{}=={}", dist.name, dist.version))
+                + "\n"
+        };
         self.dists.iter().map(line).collect()
     }
 }

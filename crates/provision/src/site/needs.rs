@@ -49,29 +49,51 @@ impl Needs {
                 }),
                 None => needs.follow(
                     job,
-                    job.importable(&name).last().iter().flat_map(|torch| required_by(job, torch, &[])).collect(),
+                    job.importable(&name)
+                        .last()
+                        .iter()
+                        .flat_map(|torch| required_by(job, torch, &[]))
+                        .collect(),
                 ),
             }
             needs.managed.insert(name);
             needs.of_torch = needs.managed.clone();
         }
-        let roots = job.requirements().into_iter().filter(|root| applies(job, root, &[]));
+        let roots = job
+            .requirements()
+            .into_iter()
+            .filter(|root| applies(job, root, &[]));
         needs.follow(job, roots.map(|root| (root, None)).collect());
-        needs.managed.extend(job.profile().extensions.iter().map(|extension| extension.name.normalized.clone()));
-        needs.gaps.retain(|gap| !(gap.is_debatable && job.tolerated.contains(&gap.text)));
+        needs.managed.extend(
+            job.profile()
+                .extensions
+                .iter()
+                .map(|extension| extension.name.normalized.clone()),
+        );
+        needs
+            .gaps
+            .retain(|gap| !(gap.is_debatable && job.tolerated.contains(&gap.text)));
         needs
     }
 
     /// The packages that `dists` need, directly or not.
-    pub(crate) fn beneath<'a>(job: &Job, dists: impl Iterator<Item = &'a Dist>) -> BTreeSet<PackageName> {
+    pub(crate) fn beneath<'a>(
+        job: &Job,
+        dists: impl Iterator<Item = &'a Dist>,
+    ) -> BTreeSet<PackageName> {
         let mut needs = Self::default();
-        needs.follow(job, dists.flat_map(|dist| required_by(job, dist, &[])).collect());
+        needs.follow(
+            job,
+            dists.flat_map(|dist| required_by(job, dist, &[])).collect(),
+        );
         needs.managed
     }
 
     /// Whether the installed copy of this package is about to be exchanged for another.
     pub(crate) fn will_replace(&self, name: &PackageName) -> bool {
-        self.gaps.iter().any(|gap| &gap.name == name && !gap.is_missing)
+        self.gaps
+            .iter()
+            .any(|gap| &gap.name == name && !gap.is_missing)
     }
 
     fn follow(&mut self, job: &Job, mut queue: VecDeque<(Requirement, Option<PackageName>)>) {
@@ -81,26 +103,52 @@ impl Needs {
             if job.is_extension(name) || self.gaps.iter().any(|gap| &gap.name == name) {
                 continue;
             }
-            let asker = parent.as_ref().map_or("the profile".into(), ToString::to_string);
+            let asker = parent
+                .as_ref()
+                .map_or("the profile".into(), ToString::to_string);
             let mut gap = |text: String, is_missing, is_debatable| {
                 let demand = parent.clone().map(|parent| (parent, bare(&need)));
-                self.gaps.push(Gap { name: name.clone(), text, is_missing, is_debatable, demand })
+                self.gaps.push(Gap {
+                    name: name.clone(),
+                    text,
+                    is_missing,
+                    is_debatable,
+                    demand,
+                })
             };
-            let Some(dist) = job.importable(name).iter().rfind(|dist| need.allows(&dist.version)) else {
+            let Some(dist) = job
+                .importable(name)
+                .iter()
+                .rfind(|dist| need.allows(&dist.version))
+            else {
                 match job.importable(name).last() {
                     Some(dist) => gap(
-                        format!("{name} is {}, but {asker} needs {}", dist.version, bare(&need)),
+                        format!(
+                            "{name} is {}, but {asker} needs {}",
+                            dist.version,
+                            bare(&need)
+                        ),
                         false,
                         parent.is_some(),
                     ),
-                    None if parent.is_some() => gap(format!("{name} is missing, which {asker} needs"), true, true),
+                    None if parent.is_some() => gap(
+                        format!("{name} is missing, which {asker} needs"),
+                        true,
+                        true,
+                    ),
                     None => gap(format!("{name} is not installed"), true, false),
                 }
                 continue;
             };
             if let Some(url) = need.url().filter(|_| parent.is_none()) {
                 let from = dist.direct.as_deref().unwrap_or("an index");
-                gap(torchup_host::redact(&format!("{name} must come from {url}, and came from {from}")), false, true);
+                gap(
+                    torchup_host::redact(&format!(
+                        "{name} must come from {url}, and came from {from}"
+                    )),
+                    false,
+                    true,
+                );
             }
             if self.followed.insert((name.clone(), need.extras.clone())) {
                 queue.extend(required_by(job, dist, &need.extras));
@@ -109,16 +157,30 @@ impl Needs {
     }
 }
 
-fn required_by(job: &Job, dist: &Dist, extras: &[ExtraName]) -> Vec<(Requirement, Option<PackageName>)> {
-    let needs = dist.requirements(extras).into_iter().filter(|need| applies(job, need, extras));
+fn required_by(
+    job: &Job,
+    dist: &Dist,
+    extras: &[ExtraName],
+) -> Vec<(Requirement, Option<PackageName>)> {
+    let needs = dist
+        .requirements(extras)
+        .into_iter()
+        .filter(|need| applies(job, need, extras));
     needs.map(|need| (need, Some(dist.name.clone()))).collect()
 }
 
 fn applies(job: &Job, need: &Requirement, extras: &[ExtraName]) -> bool {
-    job.python.as_ref().is_none_or(|python| need.evaluate_markers(&python.markers, extras))
+    job.python
+        .as_ref()
+        .is_none_or(|python| need.evaluate_markers(&python.markers, extras))
 }
 
 /// Without its marker.
 fn bare(need: &Requirement) -> String {
-    need.to_string().split(';').next().unwrap_or_default().trim().to_owned()
+    need.to_string()
+        .split(';')
+        .next()
+        .unwrap_or_default()
+        .trim()
+        .to_owned()
 }

@@ -17,20 +17,38 @@ pub(crate) struct Entry {
 
 /// The error says what is wrong with the file. Bytecode is left out: Python rewrites and removes it at will.
 pub(crate) fn read(dist_info: &Path) -> std::result::Result<Vec<Entry>, &'static str> {
-    parse(&std::fs::read(dist_info.join("RECORD")).map_err(|_| "is missing")?).ok_or("is cut short or garbled")
+    parse(&std::fs::read(dist_info.join("RECORD")).map_err(|_| "is missing")?)
+        .ok_or("is cut short or garbled")
 }
 
 fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
     bytes.ends_with(b"\n").then_some(())?;
-    let mut reader = csv::ReaderBuilder::new().has_headers(false).flexible(true).from_reader(bytes);
+    let mut reader = csv::ReaderBuilder::new()
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(bytes);
     let (mut row, mut entries) = (csv::StringRecord::new(), Vec::new());
     while reader.read_record(&mut row).ok()? {
-        let (path, hash, size) = (row.get(0).filter(|path| !path.is_empty())?, row.get(1)?, row.get(2)?);
-        if path.ends_with('/') || (path.ends_with(".pyc") && (hash.is_empty() || path.contains("__pycache__/"))) {
+        let (path, hash, size) = (
+            row.get(0).filter(|path| !path.is_empty())?,
+            row.get(1)?,
+            row.get(2)?,
+        );
+        if path.ends_with('/')
+            || (path.ends_with(".pyc") && (hash.is_empty() || path.contains("__pycache__/")))
+        {
             continue;
         }
-        let size = if size.is_empty() { None } else { Some(size.parse().ok()?) };
-        entries.push(Entry { path: path.to_owned(), sha256: hash.strip_prefix("sha256=").and_then(decode), size });
+        let size = if size.is_empty() {
+            None
+        } else {
+            Some(size.parse().ok()?)
+        };
+        entries.push(Entry {
+            path: path.to_owned(),
+            sha256: hash.strip_prefix("sha256=").and_then(decode),
+            size,
+        });
     }
     Some(entries)
 }
@@ -53,9 +71,15 @@ pub(crate) fn write(dist_info: &Path, entries: &[Entry]) -> Result<()> {
 fn to_bytes(entries: &[Entry]) -> std::io::Result<Vec<u8>> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for entry in entries {
-        let hash = entry.sha256.map(|digest| format!("sha256={}", URL_SAFE_NO_PAD.encode(digest)));
+        let hash = entry
+            .sha256
+            .map(|digest| format!("sha256={}", URL_SAFE_NO_PAD.encode(digest)));
         let size = entry.size.map(|size| size.to_string());
-        writer.write_record([&entry.path, &hash.unwrap_or_default(), &size.unwrap_or_default()])?;
+        writer.write_record([
+            &entry.path,
+            &hash.unwrap_or_default(),
+            &size.unwrap_or_default(),
+        ])?;
     }
     writer.into_inner().map_err(csv::IntoInnerError::into_error)
 }
@@ -68,12 +92,17 @@ mod tests {
 
     #[test]
     fn reads_quoted_paths_and_leaves_out_bytecode() {
-        let text =
-            format!("\"a,b.py\",sha256={EMPTY},0\r\na/__pycache__/b.cpython-312.pyc,,\r\nx.dist-info/RECORD,,\r\n");
+        let text = format!(
+            "\"a,b.py\",sha256={EMPTY},0\r\na/__pycache__/b.cpython-312.pyc,,\r\nx.dist-info/RECORD,,\r\n"
+        );
         let entries = parse(text.as_bytes()).unwrap();
         assert_eq!(
             entries[0],
-            Entry { path: "a,b.py".into(), sha256: Some(torchup_host::digest::of_bytes(b"")), size: Some(0) }
+            Entry {
+                path: "a,b.py".into(),
+                sha256: Some(torchup_host::digest::of_bytes(b"")),
+                size: Some(0)
+            }
         );
         assert_eq!(entries.len(), 2);
     }
@@ -93,9 +122,11 @@ mod tests {
         );
         torchup_mutate::check(&[&seed], |bytes| {
             // A byte order mark counts only at the very start.
-            let Some(entries) =
-                parse(bytes).filter(|entries| entries.first().is_some_and(|first| !first.path.starts_with('\u{feff}')))
-            else {
+            let Some(entries) = parse(bytes).filter(|entries| {
+                entries
+                    .first()
+                    .is_some_and(|first| !first.path.starts_with('\u{feff}'))
+            }) else {
                 return;
             };
             assert_eq!(parse(&to_bytes(&entries).unwrap()).unwrap(), entries);

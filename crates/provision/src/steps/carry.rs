@@ -40,7 +40,10 @@ impl Step for Carry {
                     Ok(()) => packages.push(dist.name.clone()),
                     Err(error) => {
                         is_all_carried = false;
-                        job.warn(&format!("your package {} {} was not carried over: {error}", dist.name, dist.version));
+                        job.warn(&format!(
+                            "your package {} {} was not carried over: {error}",
+                            dist.name, dist.version
+                        ));
                     }
                 }
                 job.forget_disk();
@@ -58,8 +61,15 @@ impl Step for Carry {
             let _ = old.path.parent().map(std::fs::remove_dir);
         }
         job.forget_disk();
-        let names = if packages.is_empty() { "no package".into() } else { some_of(packages, 5, ", ") };
-        Ok(format!("carried over {names} and {} of your own", count(loose, "file")))
+        let names = if packages.is_empty() {
+            "no package".into()
+        } else {
+            some_of(packages, 5, ", ")
+        };
+        Ok(format!(
+            "carried over {names} and {} of your own",
+            count(loose, "file")
+        ))
     }
 }
 
@@ -73,10 +83,16 @@ fn old_minors(job: &Job) -> Vec<u64> {
 }
 
 fn is_users(job: &Job, dist: &Dist) -> bool {
-    let entry = job.receipt.as_ref().and_then(|receipt| receipt.packages.get(&dist.name));
+    let entry = job
+        .receipt
+        .as_ref()
+        .and_then(|receipt| receipt.packages.get(&dist.name));
     let is_ours = entry.is_some_and(|entry| entry.by_torchup)
         || job.needs().managed.contains(&dist.name)
-        || job.base.as_ref().is_some_and(|base| base.kept.contains(&dist.name));
+        || job
+            .base
+            .as_ref()
+            .is_some_and(|base| base.kept.contains(&dist.name));
     !is_ours && job.site().get(&dist.name).is_none()
 }
 
@@ -88,10 +104,20 @@ fn carry_package(job: &Job, old: &Site, dist: &Dist) -> Result<()> {
         return repair::reinstall(job, dist);
     };
     // The metadata goes last and its INSTALLER at the very end, so that a cut-off copy reads as half-finished.
-    entries.sort_by_key(|entry| (entry.path.contains(".dist-info/"), entry.path.ends_with("/INSTALLER")));
-    let inside = entries.iter().filter(|entry| !entry.path.starts_with("../") && !entry.path.starts_with('/'));
+    entries.sort_by_key(|entry| {
+        (
+            entry.path.contains(".dist-info/"),
+            entry.path.ends_with("/INSTALLER"),
+        )
+    });
+    let inside = entries
+        .iter()
+        .filter(|entry| !entry.path.starts_with("../") && !entry.path.starts_with('/'));
     for entry in inside.filter(|entry| old.path.join(&entry.path).exists()) {
-        copy_if_absent(&old.path.join(&entry.path), &job.site().path.join(&entry.path))?;
+        copy_if_absent(
+            &old.path.join(&entry.path),
+            &job.site().path.join(&entry.path),
+        )?;
     }
     Ok(())
 }
@@ -99,10 +125,20 @@ fn carry_package(job: &Job, old: &Site, dist: &Dist) -> Result<()> {
 /// Copies the files that belong to no package, and saves those that were edited.
 /// False if something is left that exists nowhere else.
 fn carry_files(job: &Job, old: &Site, carried: &mut usize) -> Result<bool> {
-    let records: Vec<_> = old.dists.iter().map(|dist| record::read(&dist.folder).ok()).collect();
+    let records: Vec<_> = old
+        .dists
+        .iter()
+        .map(|dist| record::read(&dist.folder).ok())
+        .collect();
     // Without its RECORD, a package's files cannot be told from the user's.
-    let Some(records) = records.into_iter().collect::<Option<Vec<_>>>() else { return Ok(false) };
-    let entries: Vec<_> = records.iter().flatten().filter(|entry| !entry.path.starts_with("../")).collect();
+    let Some(records) = records.into_iter().collect::<Option<Vec<_>>>() else {
+        return Ok(false);
+    };
+    let entries: Vec<_> = records
+        .iter()
+        .flatten()
+        .filter(|entry| !entry.path.starts_with("../"))
+        .collect();
     for (entry, _) in audit::files::check(&old.path, &entries, &Stamps::default())
         .faults
         .iter()
@@ -111,7 +147,9 @@ fn carry_files(job: &Job, old: &Site, carried: &mut usize) -> Result<bool> {
         saved::copy(job, &old.path.join(&entry.path))?;
     }
     let owned: HashSet<_> = entries.iter().map(|entry| Path::new(&entry.path)).collect();
-    let walk = walkdir::WalkDir::new(&old.path).into_iter().filter_entry(|entry| entry.file_name() != "__pycache__");
+    let walk = walkdir::WalkDir::new(&old.path)
+        .into_iter()
+        .filter_entry(|entry| entry.file_name() != "__pycache__");
     for file in walk.flatten().filter(|entry| !entry.file_type().is_dir()) {
         let relative = file.path().strip_prefix(&old.path).unwrap_or(file.path());
         if owned.contains(relative)

@@ -34,8 +34,16 @@ impl Step for BuildExtension<'_> {
             Some(difference) => difference,
             None => doubt_about_foreign(job, self.0, dist, &key),
         };
-        let damage = || job.audit().damaged.contains_key(&dist.name).then(|| "its files are damaged".to_owned());
-        fault.or_else(damage).map_or_else(|| Need::Met(format!("{}{}", dist.version, key.purpose())), Need::Work)
+        let damage = || {
+            job.audit()
+                .damaged
+                .contains_key(&dist.name)
+                .then(|| "its files are damaged".to_owned())
+        };
+        fault.or_else(damage).map_or_else(
+            || Need::Met(format!("{}{}", dist.version, key.purpose())),
+            Need::Work,
+        )
     }
 
     fn obstacles(&self, job: &Job) -> Vec<Error> {
@@ -62,7 +70,11 @@ impl Step for BuildExtension<'_> {
         let (wheel, how) = extension::wheel(job, self.0)?;
         repair::install_wheel(job, &self.0.name.normalized, &wheel)?;
         let needed = packages::close_gaps(job)?;
-        Ok([how].into_iter().chain(needed).collect::<Vec<_>>().join("; "))
+        Ok([how]
+            .into_iter()
+            .chain(needed)
+            .collect::<Vec<_>>()
+            .join("; "))
     }
 }
 
@@ -70,24 +82,39 @@ impl Step for BuildExtension<'_> {
 fn torch_version(job: &Job) -> Option<pep440_rs::Version> {
     match job.torch() {
         Some(torch) => torch.version?.parse().ok(),
-        None => Some(job.profile().torch.as_ref()?.pinned_version(job.request.torch_build.as_ref())?.version.clone()),
+        None => Some(
+            job.profile()
+                .torch
+                .as_ref()?
+                .pinned_version(job.request.torch_build.as_ref())?
+                .version
+                .clone(),
+        ),
     }
 }
 
 /// Why a copy that torchup did not build must go. One that a venv had before torchup first saw it may stay.
 fn doubt_about_foreign(job: &Job, extension: &Extension, dist: &Dist, key: &Key) -> Option<String> {
     const SAME_INSTALL_MS: i64 = 5000;
-    let blamed = job.failed_checks.as_ref().is_some_and(|text| text.replace('_', "-").contains(dist.name.as_ref()));
+    let blamed = job
+        .failed_checks
+        .as_ref()
+        .is_some_and(|text| text.replace('_', "-").contains(dist.name.as_ref()));
     if blamed {
         return Some("it fails its check, and torchup did not build it".into());
     }
     if let Source::Package { package } = &extension.source
         && !package.allows(&dist.version)
     {
-        return Some(format!("it is {}, but the profile needs {package}", dist.version));
+        return Some(format!(
+            "it is {}, but the profile needs {package}",
+            dist.version
+        ));
     }
-    if let Some((receipt, entry)) =
-        job.receipt.as_ref().and_then(|receipt| Some((receipt, receipt.packages.get(&dist.name)?)))
+    if let Some((receipt, entry)) = job
+        .receipt
+        .as_ref()
+        .and_then(|receipt| Some((receipt, receipt.packages.get(&dist.name)?)))
     {
         match receipt.adopted.get(&dist.name) {
             Some(adopted) if *adopted != key.name => return Some(key.difference_from(adopted)),
@@ -96,8 +123,13 @@ fn doubt_about_foreign(job: &Job, extension: &Extension, dist: &Dist, key: &Key)
             _ => return Some("it was replaced by a build that torchup did not make".into()),
         }
     }
-    let torch_ms = job.site().get(&torch_name()).and_then(|torch| torch.installed_ms);
-    let is_older = torch_ms.zip(dist.installed_ms).is_some_and(|(torch, own)| own + SAME_INSTALL_MS < torch);
+    let torch_ms = job
+        .site()
+        .get(&torch_name())
+        .and_then(|torch| torch.installed_ms);
+    let is_older = torch_ms
+        .zip(dist.installed_ms)
+        .is_some_and(|(torch, own)| own + SAME_INSTALL_MS < torch);
     let is_new_torch = job.needs().will_replace(&torch_name()) || job.has_installed_torch;
     (is_older || is_new_torch).then(|| "it was built before this torch was installed".into())
 }

@@ -65,9 +65,15 @@ pub(crate) fn after_uv(profile: &Profile) -> Vec<Box<dyn Step + '_>> {
         Box::new(carry::Carry),
     ];
     steps.extend(
-        profile.extensions.iter().map(|extension| Box::new(extension::BuildExtension(extension)) as Box<dyn Step>),
+        profile
+            .extensions
+            .iter()
+            .map(|extension| Box::new(extension::BuildExtension(extension)) as Box<dyn Step>),
     );
-    steps.extend([Box::new(records::Freeze) as Box<dyn Step>, Box::new(records::WriteReceipt)]);
+    steps.extend([
+        Box::new(records::Freeze) as Box<dyn Step>,
+        Box::new(records::WriteReceipt),
+    ]);
     steps
 }
 

@@ -42,17 +42,26 @@ impl Step for Packages {
             return Need::Work(some_of(gaps.iter().map(|gap| &gap.text), 3, "; "));
         }
         match dropped(job) {
-            names if names.is_empty() => {
-                Need::Met(format!("{}{}", count(job.site().dists.len(), "package"), with(torch)))
-            }
-            names => Need::Work(format!("the profile no longer needs {}", some_of(names, 5, ", "))),
+            names if names.is_empty() => Need::Met(format!(
+                "{}{}",
+                count(job.site().dists.len(), "package"),
+                with(torch)
+            )),
+            names => Need::Work(format!(
+                "the profile no longer needs {}",
+                some_of(names, 5, ", ")
+            )),
         }
     }
 
     fn report_findings(&self, job: &Job) {
-        let is_extra = |name: &&PackageName| job.request.lock.is_some() && !job.needs().managed.contains(name);
+        let is_extra =
+            |name: &&PackageName| job.request.lock.is_some() && !job.needs().managed.contains(name);
         let (doomed, names) = (dropped(job), job.site().dists.iter().map(|dist| &dist.name));
-        let extra: Vec<_> = names.filter(is_extra).filter(|name| !doomed.contains(name)).collect();
+        let extra: Vec<_> = names
+            .filter(is_extra)
+            .filter(|name| !doomed.contains(name))
+            .collect();
         if !extra.is_empty() {
             job.warn(&format!(
                 "the venv also holds packages of yours that the lock lacks: {}",
@@ -62,7 +71,10 @@ impl Step for Packages {
     }
 
     fn obstacles(&self, job: &Job) -> Vec<Error> {
-        job.base.iter().flat_map(|base| resolve::obstacles(job, base)).collect()
+        job.base
+            .iter()
+            .flat_map(|base| resolve::obstacles(job, base))
+            .collect()
     }
 
     fn apply(&self, job: &mut Job) -> Result<String> {
@@ -79,7 +91,9 @@ impl Step for Packages {
 }
 
 fn with(torch: Option<String>) -> String {
-    torch.map(|torch| format!(", with {torch}")).unwrap_or_default()
+    torch
+        .map(|torch| format!(", with {torch}"))
+        .unwrap_or_default()
 }
 
 /// Installs what the profile lacks, if anything, and says what that was.
@@ -92,11 +106,19 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
     let mut install = profile_install(job);
     if job.needs().will_replace(&torch_name()) {
         // uv cannot tell the builds apart, and a companion is tied to the build that it came with.
-        let companions = builds::table().companions.iter().map(|name| name.normalized.clone());
-        install =
-            install.with_flags(companions.chain([torch_name()]).map(|name| format!("--reinstall-package={name}")));
+        let companions = builds::table()
+            .companions
+            .iter()
+            .map(|name| name.normalized.clone());
+        install = install.with_flags(
+            companions
+                .chain([torch_name()])
+                .map(|name| format!("--reinstall-package={name}")),
+        );
     }
-    let (installed, unpacked) = Unpacked::during(&job.venv().state(), || install_keeping_versions(job, install));
+    let (installed, unpacked) = Unpacked::during(&job.venv().state(), || {
+        install_keeping_versions(job, install)
+    });
     let installed = installed?;
     job.unpacked = unpacked;
     job.forget_disk();
@@ -105,8 +127,13 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
     job.has_installed_torch |= !had_torch && job.site().torch().is_some();
     // uv has now seen and accepted these. One gap can hide another beneath it.
     loop {
-        let debatable: Vec<_> =
-            job.needs().gaps.iter().filter(|gap| gap.is_debatable).map(|gap| gap.text.clone()).collect();
+        let debatable: Vec<_> = job
+            .needs()
+            .gaps
+            .iter()
+            .filter(|gap| gap.is_debatable)
+            .map(|gap| gap.text.clone())
+            .collect();
         if debatable.is_empty() {
             break;
         }
@@ -114,7 +141,10 @@ pub(super) fn close_gaps(job: &mut Job) -> Result<Option<String>> {
         job.forget_disk();
     }
     audit_after_uv(job)?;
-    let torch = job.torch().filter(|_| !had_torch).map(|torch| torch.to_string());
+    let torch = job
+        .torch()
+        .filter(|_| !had_torch)
+        .map(|torch| torch.to_string());
     Ok(Some(match installed.len() {
         0 => "uv found the installed packages right".into(),
         1..=3 => format!("installed {}", installed.join(", ")),
@@ -132,42 +162,74 @@ fn audit_after_uv(job: &mut Job) -> Result<()> {
 /// An extension can need a package that only its build reveals.
 fn refuse_incomplete_lock(job: &Job) -> Result<()> {
     let is_unlocked = |gap: &&Gap| {
-        job.request
-            .lock
-            .is_some_and(|lock| gap.is_missing && lock.packages().iter().all(|package| package.name != gap.name))
+        job.request.lock.is_some_and(|lock| {
+            gap.is_missing
+                && lock
+                    .packages()
+                    .iter()
+                    .all(|package| package.name != gap.name)
+        })
     };
-    let Some(gap) = job.needs().gaps.iter().find(is_unlocked) else { return Ok(()) };
+    let Some(gap) = job.needs().gaps.iter().find(is_unlocked) else {
+        return Ok(());
+    };
     Err(Error::new(
         "bad-lock",
         format!("the lock lacks a package: {}", gap.text),
-        format!("add {} to the profile's packages, and lock it again", gap.name),
+        format!(
+            "add {} to the profile's packages, and lock it again",
+            gap.name
+        ),
     ))
 }
 
 fn refuse_wrong_build(job: &Job) -> Result<()> {
-    let Some((installed, wanted)) = job.site().torch().zip(own_torch(job)) else { return Ok(()) };
-    let Some(objection) = installed.objection(wanted) else { return Ok(()) };
-    let kind = if installed.build.as_deref() == Some("cpu") { "cpu-only-torch" } else { "wrong-torch-build" };
+    let Some((installed, wanted)) = job.site().torch().zip(own_torch(job)) else {
+        return Ok(());
+    };
+    let Some(objection) = installed.objection(wanted) else {
+        return Ok(());
+    };
+    let kind = if installed.build.as_deref() == Some("cpu") {
+        "cpu-only-torch"
+    } else {
+        "wrong-torch-build"
+    };
     let fix = format!(
         "give the index or the wheelhouse torch {}+{}, and remove any setting of uv's that redirects torch",
         installed.version.clone().without_local(),
         wanted.build.name
     );
-    Err(Error::new(kind, format!("the wrong torch was delivered: {objection}"), fix).in_layer(Layer::TorchBuild))
+    Err(Error::new(
+        kind,
+        format!("the wrong torch was delivered: {objection}"),
+        fix,
+    )
+    .in_layer(Layer::TorchBuild))
 }
 
 /// What torchup installed for an earlier profile, and neither this one nor any of the user's own packages needs.
 fn dropped(job: &Job) -> Vec<PackageName> {
-    let Some(receipt) = job.receipt.as_ref().filter(|receipt| receipt.is_of_another_request(job)) else {
+    let Some(receipt) = job
+        .receipt
+        .as_ref()
+        .filter(|receipt| receipt.is_of_another_request(job))
+    else {
         return Vec::new();
     };
-    let others = job.site().dists.iter().filter(|dist| !job.needs().managed.contains(&dist.name));
+    let others = job
+        .site()
+        .dists
+        .iter()
+        .filter(|dist| !job.needs().managed.contains(&dist.name));
     let (ours, theirs): (Vec<_>, Vec<_>) = others.partition(|dist| {
-        receipt
-            .packages
-            .get(&dist.name)
-            .is_some_and(|entry| entry.by_torchup && entry.version == dist.version && entry.direct == dist.direct)
+        receipt.packages.get(&dist.name).is_some_and(|entry| {
+            entry.by_torchup && entry.version == dist.version && entry.direct == dist.direct
+        })
     });
     let in_use = Needs::beneath(job, theirs.into_iter());
-    ours.into_iter().map(|dist| dist.name.clone()).filter(|name| !in_use.contains(name)).collect()
+    ours.into_iter()
+        .map(|dist| dist.name.clone())
+        .filter(|name| !in_use.contains(name))
+        .collect()
 }

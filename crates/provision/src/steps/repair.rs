@@ -25,12 +25,19 @@ impl Step for Repair {
             faults.push(count(audit.bad_bytecode.len(), "corrupt .pyc file"));
         }
         faults.extend(
-            audit.strays.iter().filter(|stray| stray.breaks).map(|stray| format!("{} {}", stray.name, stray.effect)),
+            audit
+                .strays
+                .iter()
+                .filter(|stray| stray.breaks)
+                .map(|stray| format!("{} {}", stray.name, stray.effect)),
         );
         if !faults.is_empty() {
             Need::Work(faults.join("; "))
         } else if !audit.damaged.is_empty() {
-            Need::Met(format!("nothing to mend in this step; {} still damaged", some_of(audit.damaged.keys(), 5, ", ")))
+            Need::Met(format!(
+                "nothing to mend in this step; {} still damaged",
+                some_of(audit.damaged.keys(), 5, ", ")
+            ))
         } else if audit.files == 0 {
             Need::Skipped("nothing is installed yet".into())
         } else {

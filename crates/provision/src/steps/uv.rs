@@ -26,14 +26,25 @@ impl Step for GetUv {
         job.uv = job.uv.take().or_else(obtain::find);
         match &job.uv {
             Some(uv) => Need::Met(format!("uv {} at {}", uv.version, uv.path.display())),
-            None => Need::Work(format!("there is no uv {} or later on PATH", CONFIG.minimum)),
+            None => Need::Work(format!(
+                "there is no uv {} or later on PATH",
+                CONFIG.minimum
+            )),
         }
     }
 
     fn obstacles(&self, job: &Job) -> Vec<Error> {
-        let is_stuck = job.request.offline && !job.request.host_is_remote && obtain::in_wheelhouse(job).is_none();
-        let message = format!("offline, and neither PATH nor a wheelhouse has uv {} or later", CONFIG.minimum);
-        is_stuck.then(|| obtain::no_uv(&message)).into_iter().collect()
+        let is_stuck = job.request.offline
+            && !job.request.host_is_remote
+            && obtain::in_wheelhouse(job).is_none();
+        let message = format!(
+            "offline, and neither PATH nor a wheelhouse has uv {} or later",
+            CONFIG.minimum
+        );
+        is_stuck
+            .then(|| obtain::no_uv(&message))
+            .into_iter()
+            .collect()
     }
 
     fn apply(&self, job: &mut Job) -> Result<String> {

@@ -17,7 +17,10 @@ impl Step for MakeVenv {
     }
 
     fn inspect(&self, job: &mut Job) -> Need {
-        fault(job).map_or_else(|| Need::Met(job.venv().path().display().to_string()), Need::Work)
+        fault(job).map_or_else(
+            || Need::Met(job.venv().path().display().to_string()),
+            Need::Work,
+        )
     }
 
     fn apply(&self, job: &mut Job) -> Result<String> {
@@ -33,22 +36,49 @@ impl Step for MakeVenv {
         if let Some(old) = moved::former_place(job) {
             moved::repoint_scripts(job, &old)?;
         }
-        let mut command =
-            uv::command(job, &["venv", "--allow-existing", "--no-project", "--no-python-downloads", "--python"])?;
+        let mut command = uv::command(
+            job,
+            &[
+                "venv",
+                "--allow-existing",
+                "--no-project",
+                "--no-python-downloads",
+                "--python",
+            ],
+        )?;
         command.arg(&python.executable).arg(venv.path());
         let config = venv.config().unwrap_or_default();
-        if config.get("include-system-site-packages").is_some_and(|value| value == "true") {
+        if config
+            .get("include-system-site-packages")
+            .is_some_and(|value| value == "true")
+        {
             command.arg("--system-site-packages");
         }
-        command.args(config.get("prompt").map(|prompt| format!("--prompt={}", prompt.trim_matches(['\'', '"']))));
+        command.args(
+            config
+                .get("prompt")
+                .map(|prompt| format!("--prompt={}", prompt.trim_matches(['\'', '"']))),
+        );
         let is_interpreter = |name: &str| {
-            name.strip_prefix("python").is_some_and(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))
+            name.strip_prefix("python")
+                .is_some_and(|rest| rest.chars().all(|c| c.is_ascii_digit() || c == '.'))
         };
         let links = files::list(&venv.bin());
-        links.iter().filter(|link| is_interpreter(files::name_of(link))).try_for_each(|link| files::remove(link))?;
+        links
+            .iter()
+            .filter(|link| is_interpreter(files::name_of(link)))
+            .try_for_each(|link| files::remove(link))?;
         uv::run(job, &mut command, "create the venv")?;
         job.forget_disk();
-        Ok(format!("{} {}", if minors.is_empty() { "created" } else { "mended" }, venv.path().display()))
+        Ok(format!(
+            "{} {}",
+            if minors.is_empty() {
+                "created"
+            } else {
+                "mended"
+            },
+            venv.path().display()
+        ))
     }
 }
 
@@ -57,30 +87,55 @@ fn fault(job: &Job) -> Option<String> {
     if job.request.host_is_remote || venv.is_empty() {
         return Some(format!("there is no venv at {}", venv.path().display()));
     }
-    let Some(config) = venv.config() else { return Some("pyvenv.cfg is missing".into()) };
+    let Some(config) = venv.config() else {
+        return Some("pyvenv.cfg is missing".into());
+    };
     let Some(current) = Interpreter::of_venv(job) else {
         return Some(match std::fs::read_link(venv.python()) {
-            Ok(target) if !venv.python().exists() => format!("its Python, {}, is gone", target.display()),
+            Ok(target) if !venv.python().exists() => {
+                format!("its Python, {}, is gone", target.display())
+            }
             _ => "bin/python is missing or does not run".into(),
         });
     };
-    let Some(wanted) = job.python.as_ref().filter(|wanted| wanted.executable == current.executable) else {
-        let why =
-            current.objection(job).unwrap_or_else(|| "is not the one that its packages were installed for".into());
+    let Some(wanted) = job
+        .python
+        .as_ref()
+        .filter(|wanted| wanted.executable == current.executable)
+    else {
+        let why = current
+            .objection(job)
+            .unwrap_or_else(|| "is not the one that its packages were installed for".into());
         return Some(format!("its Python {} {why}", current.version()));
     };
     let version = config.get("version_info").or(config.get("version"));
     let minor = version.and_then(|version| version.split('.').nth(1)?.parse::<u64>().ok());
-    if minor != Some(wanted.minor()) || !config.get("home").is_some_and(|home| std::path::Path::new(home).is_dir()) {
+    if minor != Some(wanted.minor())
+        || !config
+            .get("home")
+            .is_some_and(|home| std::path::Path::new(home).is_dir())
+    {
         return Some("pyvenv.cfg does not describe the venv's Python".into());
     }
     if let Some(old) = moved::former_place(job) {
         return Some(format!("it was moved or copied from {}", old.display()));
     }
-    let parts = [venv.bin().join("activate"), venv.bin().join("python3"), venv.site_packages(wanted.minor())];
-    let missing =
-        parts.iter().find(|part| part.metadata().map_or(true, |found| found.is_file() && found.len() == 0))?;
-    Some(format!("{} is missing", missing.strip_prefix(venv.path()).unwrap_or(missing).display()))
+    let parts = [
+        venv.bin().join("activate"),
+        venv.bin().join("python3"),
+        venv.site_packages(wanted.minor()),
+    ];
+    let missing = parts.iter().find(|part| {
+        part.metadata()
+            .map_or(true, |found| found.is_file() && found.len() == 0)
+    })?;
+    Some(format!(
+        "{} is missing",
+        missing
+            .strip_prefix(venv.path())
+            .unwrap_or(missing)
+            .display()
+    ))
 }
 
 /// Another Python needs all packages anew. Getting them first leaves the venv as it was if that fails.

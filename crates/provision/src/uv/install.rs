@@ -33,7 +33,10 @@ pub(crate) struct Install {
 }
 
 impl Install {
-    pub(crate) fn with_flags(mut self, flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>) -> Self {
+    pub(crate) fn with_flags(
+        mut self,
+        flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
+    ) -> Self {
         self.flags.extend(flags.into_iter().map(Into::into));
         self
     }
@@ -48,43 +51,83 @@ impl Install {
         job.progress("resolving", None);
         self.fail_early_if_unreachable(job, &scratch, doing)?;
         while self.from_torch_index.is_some() && self.redirect_companions(job, &scratch, doing)? {}
-        super::run(job, super::with_few_streams(&mut self.command(job, &scratch)?), doing)
+        super::run(
+            job,
+            super::with_few_streams(&mut self.command(job, &scratch)?),
+            doing,
+        )
     }
 
     /// Resolves without installing, and gives the text of a `pylock.toml`.
     pub(crate) fn compile(self, job: &Job, doing: &str) -> Result<String> {
         let scratch = Scratch::new()?;
         job.progress("resolving", None);
-        let mut trial = self.clone().with_flags(["--target".as_ref(), scratch.path().join("nowhere").as_os_str()]);
+        let mut trial = self.clone().with_flags([
+            "--target".as_ref(),
+            scratch.path().join("nowhere").as_os_str(),
+        ]);
         trial.fail_early_if_unreachable(job, &scratch, doing)?;
-        while trial.from_torch_index.is_some() && trial.redirect_companions(job, &scratch, doing)? {}
-        let mut command = Self { flags: self.flags, ..trial }.command_for("compile", job, &scratch)?;
-        Ok(super::run(job, command.args(["--format=pylock.toml", "--generate-hashes", "--no-header"]), doing)?.stdout)
+        while trial.from_torch_index.is_some() && trial.redirect_companions(job, &scratch, doing)? {
+        }
+        let mut command = Self {
+            flags: self.flags,
+            ..trial
+        }
+        .command_for("compile", job, &scratch)?;
+        Ok(super::run(
+            job,
+            command.args(["--format=pylock.toml", "--generate-hashes", "--no-header"]),
+            doing,
+        )?
+        .stdout)
     }
 
     /// Asks only for the index pages of the named packages, with little patience.
     fn fail_early_if_unreachable(&self, job: &Job, scratch: &Scratch, doing: &str) -> Result<()> {
         let mut named = self.clone();
-        named.requirements.retain(|line| !line.contains('@') && !line.starts_with('-'));
-        named.flags.retain(|flag| flag != "--no-deps" && flag != "--dry-run");
+        named
+            .requirements
+            .retain(|line| !line.contains('@') && !line.starts_with('-'));
+        named
+            .flags
+            .retain(|flag| flag != "--no-deps" && flag != "--dry-run");
         if job.request.offline || named.is_empty() || !named.locked.is_empty() {
             return Ok(());
         }
-        let finished =
-            super::attempt(job, super::impatient(named.command(job, scratch)?.args(["--dry-run", "--no-deps"])))?;
+        let finished = super::attempt(
+            job,
+            super::impatient(
+                named
+                    .command(job, scratch)?
+                    .args(["--dry-run", "--no-deps"]),
+            ),
+        )?;
         let error = (!finished.succeeded()).then(|| failure::explain(job, &finished, doing));
-        error.filter(|error| error.kind == "index-unreachable").map_or(Ok(()), Err)
+        error
+            .filter(|error| error.kind == "index-unreachable")
+            .map_or(Ok(()), Err)
     }
 
     /// A companion that another package pulls in would come from the default index, built for another CUDA, and the
     /// Triton of a ROCm build or a nightly is not there at all. Names each such one for the torch index; true if any.
     fn redirect_companions(&mut self, job: &Job, scratch: &Scratch, doing: &str) -> Result<bool> {
         let plan = super::attempt(job, self.command(job, scratch)?.arg("--dry-run"))?;
-        let Some((_, named)) = &mut self.from_torch_index else { return Ok(false) };
+        let Some((_, named)) = &mut self.from_torch_index else {
+            return Ok(false);
+        };
         let table = builds::table();
-        let is_in_the_way = |name: &PackageName| ["=", "{"].iter().any(|next| plan.mentions(&format!(" {name}{next}")));
+        let is_in_the_way = |name: &PackageName| {
+            ["=", "{"]
+                .iter()
+                .any(|next| plan.mentions(&format!(" {name}{next}")))
+        };
         let before = named.len();
-        for name in table.companions.iter().chain(&table.tritons).map(|name| &name.normalized) {
+        for name in table
+            .companions
+            .iter()
+            .chain(&table.tritons)
+            .map(|name| &name.normalized)
+        {
             let must_move = if plan.succeeded() {
                 name.as_ref() != "triton" && plan.mentions(&format!(" + {name}=="))
             } else {
@@ -107,7 +150,11 @@ impl Install {
     /// Requirements go in files, which keeps credentials out of the process list.
     fn command_for(&self, verb: &str, job: &Job, scratch: &Scratch) -> Result<Command> {
         let from_file = (verb == "install").then_some("-r");
-        let mut command = super::pip(job, verb, self.python.as_ref().unwrap_or(&job.venv().python()))?;
+        let mut command = super::pip(
+            job,
+            verb,
+            self.python.as_ref().unwrap_or(&job.venv().python()),
+        )?;
         if let Some(lock) = job.request.lock.filter(|_| !self.locked.is_empty()) {
             command
                 .env_remove("UV_NO_VERIFY_HASHES")
@@ -115,7 +162,11 @@ impl Install {
                 .arg(scratch.write("pylock.toml", lock.part(job, &self.locked))?);
         }
         // The macOS of MLX's wheels, where uv would assume an older one for another machine.
-        if self.flags.iter().any(|flag| flag.to_string_lossy().ends_with("-apple-darwin")) {
+        if self
+            .flags
+            .iter()
+            .any(|flag| flag.to_string_lossy().ends_with("-apple-darwin"))
+        {
             command.env(
                 "MACOSX_DEPLOYMENT_TARGET",
                 job.request
@@ -132,22 +183,39 @@ impl Install {
             lines.push("-c constraints.txt".into());
         }
         if !lines.is_empty() {
-            command.args(from_file).arg(scratch.write("requirements.txt", lines.join("\n"))?);
+            command
+                .args(from_file)
+                .arg(scratch.write("requirements.txt", lines.join("\n"))?);
         }
         if let Some((index, named)) = &self.from_torch_index {
-            command.args(from_file).arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
+            command
+                .args(from_file)
+                .arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
             // From this release on, naming a pre-release no longer makes uv prefer one.
             if index.is_nightly && job.uv()?.version >= pep440_rs::Version::new([0, 12, 1]) {
-                command.args(named.iter().map(|(name, _)| format!("--prerelease-package={name}=allow")));
+                command.args(
+                    named
+                        .iter()
+                        .map(|(name, _)| format!("--prerelease-package={name}=allow")),
+                );
             }
         }
         if !self.excludes.is_empty() {
             let names: Vec<_> = self.excludes.iter().map(ToString::to_string).collect();
             let ours = file_url(&scratch.write("excludes.txt", names.join("\n"))?);
-            command
-                .env("UV_EXCLUDE", format!("{ours} {}", dirs::env_text("UV_EXCLUDE").unwrap_or_default()).trim_end());
+            command.env(
+                "UV_EXCLUDE",
+                format!(
+                    "{ours} {}",
+                    dirs::env_text("UV_EXCLUDE").unwrap_or_default()
+                )
+                .trim_end(),
+            );
         }
-        if wants_bytecode(job) && dirs::env_text("UV_COMPILE_BYTECODE").is_none() && self.flags.is_empty() {
+        if wants_bytecode(job)
+            && dirs::env_text("UV_COMPILE_BYTECODE").is_none()
+            && self.flags.is_empty()
+        {
             command.env("UV_COMPILE_BYTECODE", "1");
         }
         command.args(&self.flags);
@@ -157,7 +225,8 @@ impl Install {
 
 /// Whether to compile all modules at once, in place of each on its first import.
 fn wants_bytecode(job: &Job) -> bool {
-    let is_first_torch = job.target.torch.is_some() && !job.inherits() && job.site().torch().is_none();
+    let is_first_torch =
+        job.target.torch.is_some() && !job.inherits() && job.site().torch().is_none();
     // On a cluster, hundreds of ranks would each compile every module, onto one file system.
     !job.profile().cluster.is_default()
         || (is_first_torch && job.request.will_verify && resources::cores() >= CORES_FOR_BYTECODE)
@@ -167,12 +236,21 @@ fn wants_bytecode(job: &Job) -> bool {
 fn project_with_index(index: &Index, named: &[(PackageName, String)]) -> String {
     let quoted = |text: &str| toml::Value::from(text).to_string();
     // An index of nightlies still holds a few old releases, which uv would prefer.
-    let range =
-        |name: &PackageName, line: &str| if index.is_nightly && line == name.as_ref() { ">=0.dev0" } else { "" };
-    let requirements: Vec<_> =
-        named.iter().map(|(name, line)| quoted(&format!("{line}{}", range(name, line)))).collect();
-    let sources: std::collections::BTreeSet<_> =
-        named.iter().map(|(name, _)| format!("{name} = {{ index = \"torch\" }}\n")).collect();
+    let range = |name: &PackageName, line: &str| {
+        if index.is_nightly && line == name.as_ref() {
+            ">=0.dev0"
+        } else {
+            ""
+        }
+    };
+    let requirements: Vec<_> = named
+        .iter()
+        .map(|(name, line)| quoted(&format!("{line}{}", range(name, line))))
+        .collect();
+    let sources: std::collections::BTreeSet<_> = named
+        .iter()
+        .map(|(name, _)| format!("{name} = {{ index = \"torch\" }}\n"))
+        .collect();
     format!(
         "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = [{}]\n\n\
          [[tool.uv.index]]\nname = \"torch\"\nurl = {}\nexplicit = true\n\n[tool.uv.sources]\n{}",

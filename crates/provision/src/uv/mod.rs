@@ -20,8 +20,7 @@ use crate::job::Job;
 
 /// How long a server may stay silent on a first request.
 pub(crate) const PATIENCE_SECONDS: u64 = 12;
-pub(crate) const NETWORK_FIX: &str =
-    "check the network, the proxy and the index settings (UV_DEFAULT_INDEX), or use `--offline --wheelhouse DIR`";
+pub(crate) const NETWORK_FIX: &str = "check the network, the proxy and the index settings (UV_DEFAULT_INDEX), or use `--offline --wheelhouse DIR`";
 
 /// Settings that would undo torchup's own choices or delete the user's files. All other `UV_*` settings hold.
 const OVERRULED: [&str; 9] = [
@@ -45,8 +44,14 @@ pub(crate) struct Uv {
 impl Uv {
     /// `None` if it does not run.
     fn at(path: PathBuf) -> Option<Self> {
-        let answer = process::ask(Command::new(&path).arg("--version"), Duration::from_secs(30))?;
-        Some(Self { version: answer.split_whitespace().nth(1)?.parse().ok()?, path })
+        let answer = process::ask(
+            Command::new(&path).arg("--version"),
+            Duration::from_secs(30),
+        )?;
+        Some(Self {
+            version: answer.split_whitespace().nth(1)?.parse().ok()?,
+            path,
+        })
     }
 }
 
@@ -83,30 +88,44 @@ pub(crate) fn pip(job: &Job, verb: &str, python: &Path) -> Result<Command> {
 
 /// uv splits some paths on its command line at spaces or commas; a URL has neither.
 pub(crate) fn file_url(path: &Path) -> String {
-    url::Url::from_file_path(path).map_or_else(|()| path.display().to_string(), |url| url.as_str().replace(',', "%2C"))
+    url::Url::from_file_path(path).map_or_else(
+        |()| path.display().to_string(),
+        |url| url.as_str().replace(',', "%2C"),
+    )
 }
 
 /// Runs a tool, with live progress, and gives its output whatever its status.
 pub(crate) fn attempt(job: &Job, command: &mut Command) -> Result<Finished> {
     let mut progress = progress::Tracker::new(job);
-    process::run_logged(command, None, job.log, &mut |activity| progress.hear(activity))
+    process::run_logged(command, None, job.log, &mut |activity| {
+        progress.hear(activity)
+    })
 }
 
 /// `doing` completes "could not …".
 pub(crate) fn run(job: &Job, command: &mut Command, doing: &str) -> Result<Finished> {
     let finished = attempt(job, command)?;
-    if finished.succeeded() { Ok(finished) } else { Err(failure::explain(job, &finished, doing)) }
+    if finished.succeeded() {
+        Ok(finished)
+    } else {
+        Err(failure::explain(job, &finished, doing))
+    }
 }
 
 pub(crate) fn uninstall(job: &Job, names: &[impl ToString]) -> Result<()> {
     let mut command = command(job, &["pip", "uninstall", "--python"])?;
-    command.arg(job.venv().python()).args(names.iter().map(ToString::to_string));
+    command
+        .arg(job.venv().python())
+        .args(names.iter().map(ToString::to_string));
     run(job, &mut command, "remove packages").map(drop)
 }
 
 /// For a command that fetches only an index's pages. By itself uv waits two minutes for a silent server.
 pub(crate) fn impatient(command: &mut Command) -> &mut Command {
-    for (name, value) in [("UV_HTTP_TIMEOUT", PATIENCE_SECONDS), ("UV_HTTP_RETRIES", 1)] {
+    for (name, value) in [
+        ("UV_HTTP_TIMEOUT", PATIENCE_SECONDS),
+        ("UV_HTTP_RETRIES", 1),
+    ] {
         if dirs::env_text(name).is_none() {
             command.env(name, value.to_string());
         }
@@ -120,7 +139,9 @@ pub(crate) fn with_few_streams(command: &mut Command) -> &mut Command {
     let (cores, name) = (resources::cores(), "UV_CONCURRENT_DOWNLOADS");
     let is_chosen = || {
         dirs::env_text(name).is_some()
-            || indexes::uv_settings().iter().any(|file| file.get("concurrent-downloads").is_some())
+            || indexes::uv_settings()
+                .iter()
+                .any(|file| file.get("concurrent-downloads").is_some())
     };
     if cores <= MOST_CORES && !is_chosen() {
         command.env(name, (3 * cores.max(2)).to_string());

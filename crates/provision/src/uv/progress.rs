@@ -17,7 +17,12 @@ pub(super) struct Tracker<'a> {
 
 impl<'a> Tracker<'a> {
     pub(super) fn new(job: &'a Job<'a>) -> Self {
-        Self { job, pending: BTreeMap::new(), total_bytes: 0, written_bytes: 0 }
+        Self {
+            job,
+            pending: BTreeMap::new(),
+            total_bytes: 0,
+            written_bytes: 0,
+        }
     }
 
     pub(super) fn hear(&mut self, activity: Activity) {
@@ -45,7 +50,10 @@ impl<'a> Tracker<'a> {
             self.pending.clear();
             self.job.progress("installing", None);
         } else if let Some((done, total)) = ninja_count(line) {
-            self.job.progress(&format!("compiled {done} of {total} files"), Some(f64::from(done) / f64::from(total)));
+            self.job.progress(
+                &format!("compiled {done} of {total} files"),
+                Some(f64::from(done) / f64::from(total)),
+            );
         }
     }
 
@@ -63,8 +71,12 @@ impl<'a> Tracker<'a> {
             String::new()
         };
         let names = some_of(largest.iter().map(|&(name, _)| name), 1, "");
-        let text = format!("fetching {}{written}: {names}", human_bytes(self.total_bytes));
-        self.job.progress(&text, Some(done as f64 / self.total_bytes as f64));
+        let text = format!(
+            "fetching {}{written}: {names}",
+            human_bytes(self.total_bytes)
+        );
+        self.job
+            .progress(&text, Some(done as f64 / self.total_bytes as f64));
     }
 }
 
@@ -79,12 +91,17 @@ fn size_in(text: &str) -> Option<u64> {
 /// From "[3/12] nvcc …".
 fn ninja_count(line: &str) -> Option<(u32, u32)> {
     let (done, total) = line.strip_prefix('[')?.split_once(']')?.0.split_once('/')?;
-    Some((done.parse().ok()?, total.parse().ok().filter(|&total| total > 0)?))
+    Some((
+        done.parse().ok()?,
+        total.parse().ok().filter(|&total| total > 0)?,
+    ))
 }
 
 fn bytes_written(pid: u32) -> Option<u64> {
     let counters = std::fs::read_to_string(format!("/proc/{pid}/io")).ok()?;
-    counters.lines().find_map(|line| line.strip_prefix("wchar: ")?.parse().ok())
+    counters
+        .lines()
+        .find_map(|line| line.strip_prefix("wchar: ")?.parse().ok())
 }
 
 #[cfg(test)]

@@ -10,7 +10,9 @@ use crate::job::Job;
 /// The version in a wheel's file name, if it is of `package` and for this kind of machine.
 pub(crate) fn version_in(job: &Job, file_name: &str, package: &str) -> Option<Version> {
     let parts: Vec<_> = file_name.strip_suffix(".whl")?.split('-').collect();
-    let [name, version, _, .., platforms] = parts[..] else { return None };
+    let [name, version, _, .., platforms] = parts[..] else {
+        return None;
+    };
     let host = job.request.host;
     let runs_here = |platform: &str| match host.os {
         Os::Macos => platform.starts_with("macosx") && platform.ends_with(host.platform_machine()),
@@ -20,15 +22,22 @@ pub(crate) fn version_in(job: &Job, file_name: &str, package: &str) -> Option<Ve
         }
     };
     let fits = name.eq_ignore_ascii_case(package)
-        && platforms.split('.').any(|platform| platform == "any" || runs_here(platform));
+        && platforms
+            .split('.')
+            .any(|platform| platform == "any" || runs_here(platform));
     version.parse().ok().filter(|_| fits)
 }
 
 /// The wheelhouse's wheels of `package`, the newest first.
 pub(crate) fn wheels_of(job: &Job, package: &str) -> Vec<(Version, PathBuf)> {
-    let all = job.request.wheelhouse.iter().flat_map(|folder| files::list(folder));
-    let mut wheels: Vec<_> =
-        all.filter_map(|path| Some((version_in(job, files::name_of(&path), package)?, path))).collect();
+    let all = job
+        .request
+        .wheelhouse
+        .iter()
+        .flat_map(|folder| files::list(folder));
+    let mut wheels: Vec<_> = all
+        .filter_map(|path| Some((version_in(job, files::name_of(&path), package)?, path)))
+        .collect();
     wheels.sort_by(|a, b| b.cmp(a));
     wheels
 }

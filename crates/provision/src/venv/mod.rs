@@ -19,9 +19,14 @@ impl Venv {
     pub fn at(path: Option<&Path>) -> Result<Self> {
         let given = path.map_or_else(dirs::default_venv, dirs::expand_home);
         let refuse = |problem: &str| {
-            Error::bad_input("bad-venv", format!("the venv's path {given:?} {problem}"), "choose another --venv")
+            Error::bad_input(
+                "bad-venv",
+                format!("the venv's path {given:?} {problem}"),
+                "choose another --venv",
+            )
         };
-        let absolute = std::path::absolute(&given).map_err(|cause| refuse(&format!("cannot be used: {cause}")))?;
+        let absolute = std::path::absolute(&given)
+            .map_err(|cause| refuse(&format!("cannot be used: {cause}")))?;
         let mut path = PathBuf::new();
         for part in absolute.components() {
             if part == Component::ParentDir {
@@ -33,7 +38,9 @@ impl Venv {
         }
         match path.to_str() {
             Some(text) if !text.contains(|c: char| c == ':' || c.is_control()) => Ok(Self { path }),
-            Some(_) => Err(refuse("has a colon or a control character, so it cannot go on PATH")),
+            Some(_) => Err(refuse(
+                "has a colon or a control character, so it cannot go on PATH",
+            )),
             None => Err(refuse("is not UTF-8")),
         }
     }
@@ -80,10 +87,19 @@ impl Venv {
     /// The minor versions of Python for which there is a site-packages, the fullest first.
     pub(crate) fn site_minors(&self) -> Vec<u64> {
         let folders = files::list(&self.path.join("lib"));
-        let minors = folders.iter().filter_map(|folder| files::name_of(folder).strip_prefix("python3.")?.parse().ok());
-        let mut minors: Vec<u64> = minors.filter(|&minor| self.site_packages(minor).is_dir()).collect();
+        let minors = folders.iter().filter_map(|folder| {
+            files::name_of(folder)
+                .strip_prefix("python3.")?
+                .parse()
+                .ok()
+        });
+        let mut minors: Vec<u64> = minors
+            .filter(|&minor| self.site_packages(minor).is_dir())
+            .collect();
         if minors.len() > 1 {
-            minors.sort_by_cached_key(|&minor| std::cmp::Reverse(files::list(&self.site_packages(minor)).len()));
+            minors.sort_by_cached_key(|&minor| {
+                std::cmp::Reverse(files::list(&self.site_packages(minor)).len())
+            });
         }
         minors
     }
@@ -93,21 +109,33 @@ impl Venv {
         let bytes = std::fs::read(self.path.join("pyvenv.cfg")).ok()?;
         let text = String::from_utf8_lossy(&bytes);
         let pairs = text.lines().filter_map(|line| line.split_once('='));
-        Some(pairs.map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned())).collect())
+        Some(
+            pairs
+                .map(|(key, value)| (key.trim().to_owned(), value.trim().to_owned()))
+                .collect(),
+        )
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        files::list(&self.path)
-            .iter()
-            .all(|entry| matches!(files::name_of(entry), "lost+found" | ".torchup" | ".DS_Store"))
+        files::list(&self.path).iter().all(|entry| {
+            matches!(
+                files::name_of(entry),
+                "lost+found" | ".torchup" | ".DS_Store"
+            )
+        })
     }
 
     /// Also true of a venv that has lost its `pyvenv.cfg`, but never of a Python installation or a conda environment.
     pub(crate) fn is_venv(&self) -> bool {
-        let has_standard_library =
-            || self.site_minors().into_iter().any(|minor| self.site_packages(minor).with_file_name("os.py").exists());
-        let activates =
-            || std::fs::read_to_string(self.path.join("bin/activate")).is_ok_and(|text| text.contains("VIRTUAL_ENV"));
+        let has_standard_library = || {
+            self.site_minors()
+                .into_iter()
+                .any(|minor| self.site_packages(minor).with_file_name("os.py").exists())
+        };
+        let activates = || {
+            std::fs::read_to_string(self.path.join("bin/activate"))
+                .is_ok_and(|text| text.contains("VIRTUAL_ENV"))
+        };
         self.path.join("pyvenv.cfg").is_file()
             || Turn::exists(self)
             || (activates() && !self.site_minors().is_empty() && !has_standard_library())
@@ -122,7 +150,11 @@ impl Venv {
             Err(_) => return Ok(()),
         };
         let message = format!("{} {problem}; nothing was touched", self.path.display());
-        Err(Error::bad_input("not-a-venv", message, "give --venv a new or empty folder, or an existing venv"))
+        Err(Error::bad_input(
+            "not-a-venv",
+            message,
+            "give --venv a new or empty folder, or an existing venv",
+        ))
     }
 
     /// Fails unless Python would start as this venv's: without `pyvenv.cfg` it would be the base Python.
@@ -133,11 +165,18 @@ impl Venv {
         } else if self.is_venv() {
             Err(Error::new(
                 "broken-venv",
-                format!("the venv at {} has lost its Python or its pyvenv.cfg", self.path.display()),
+                format!(
+                    "the venv at {} has lost its Python or its pyvenv.cfg",
+                    self.path.display()
+                ),
                 up,
             ))
         } else {
-            Err(Error::new("no-venv", format!("there is no venv at {}", self.path.display()), up))
+            Err(Error::new(
+                "no-venv",
+                format!("there is no venv at {}", self.path.display()),
+                up,
+            ))
         }
     }
 }

@@ -27,11 +27,22 @@ impl Turn {
     pub(crate) fn acquire(venv: &Venv, events: &dyn Fn(Event)) -> Result<Self> {
         let path = Self::path(venv);
         files::create_dir(&venv.state())?;
-        let (file, at_once, waiting) = match File::options().write(true).create(true).truncate(false).open(&path) {
-            Ok(file) => (file, FlockOperation::NonBlockingLockExclusive, FlockOperation::LockExclusive),
+        let (file, at_once, waiting) = match File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+        {
+            Ok(file) => (
+                file,
+                FlockOperation::NonBlockingLockExclusive,
+                FlockOperation::LockExclusive,
+            ),
             // Someone who may only read the venv can still check it.
             Err(cause) => (
-                File::open(&path).map_err(|_| cause).or_could_not("write", &path)?,
+                File::open(&path)
+                    .map_err(|_| cause)
+                    .or_could_not("write", &path)?,
                 FlockOperation::NonBlockingLockShared,
                 FlockOperation::LockShared,
             ),
@@ -39,24 +50,36 @@ impl Turn {
         match fcntl_lock(&file, at_once) {
             Ok(()) => {}
             Err(Errno::AGAIN | Errno::ACCESS) => {
-                events(Event::Waiting { holder: &holder(&file) });
+                events(Event::Waiting {
+                    holder: &holder(&file),
+                });
                 rustix::io::retry_on_intr(|| fcntl_lock(&file, waiting))
                     .map_err(|cause| Error::io("lock", &path, &cause.into()))?;
             }
-            Err(_) => events(Event::Warning("this file system has no locks: run one `up` at a time on this venv")),
+            Err(_) => events(Event::Warning(
+                "this file system has no locks: run one `up` at a time on this venv",
+            )),
         }
         Ok(Self { _file: file })
     }
 }
 
 fn holder(file: &File) -> String {
-    let held = fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok().flatten();
-    let Some(pid) = held.and_then(|lock| lock.pid).map(|pid| pid.as_raw_nonzero()).filter(|pid| pid.is_positive())
+    let held = fcntl_getlk(file, &Flock::from(FlockType::WriteLock))
+        .ok()
+        .flatten();
+    let Some(pid) = held
+        .and_then(|lock| lock.pid)
+        .map(|pid| pid.as_raw_nonzero())
+        .filter(|pid| pid.is_positive())
     else {
         return "a process on another machine or in another container".into();
     };
     match std::fs::read_to_string(format!("/proc/{pid}/cmdline")) {
-        Ok(command) => format!("process {pid} ({})", torchup_host::redact(command.replace('\0', " ").trim())),
+        Ok(command) => format!(
+            "process {pid} ({})",
+            torchup_host::redact(command.replace('\0', " ").trim())
+        ),
         Err(_) => format!("process {pid}"),
     }
 }

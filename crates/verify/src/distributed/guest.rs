@@ -22,39 +22,89 @@ pub struct Guest<'a> {
 
 impl<'a> Guest<'a> {
     /// `module` is the dotted name of the one among `sources` that has `measure`.
-    pub fn new(subject: &'a Subject<'a>, module: &'static str, sources: &[(&str, &str)]) -> Result<Self> {
+    pub fn new(
+        subject: &'a Subject<'a>,
+        module: &'static str,
+        sources: &[(&str, &str)],
+    ) -> Result<Self> {
         let probes = Probes::unpack()?;
-        sources.iter().try_for_each(|(name, source)| probes.add(name, source))?;
+        sources
+            .iter()
+            .try_for_each(|(name, source)| probes.add(name, source))?;
         let like = Definition::distributed();
-        Ok(Self { subject, probes, check: Definition { id: module, ..*like } })
+        Ok(Self {
+            subject,
+            probes,
+            check: Definition {
+                id: module,
+                ..*like
+            },
+        })
     }
 
     /// `on_step` hears what rank 0 has measured, at each step that it begins and at its end.
-    pub fn run(&self, task: &Value, ranks: usize, log: &Log, on_step: &mut dyn FnMut(&Measured)) -> Result<()> {
-        let Self { subject, probes, check } = self;
+    pub fn run(
+        &self,
+        task: &Value,
+        ranks: usize,
+        log: &Log,
+        on_step: &mut dyn FnMut(&Measured),
+    ) -> Result<()> {
+        let Self {
+            subject,
+            probes,
+            check,
+        } = self;
         let command = |answer_file: &Path| {
             let _ = std::fs::remove_file(answer_file);
             let mut command = probes.command(&subject.python, check, subject, answer_file);
             // A check compiles one small kernel; a model has many.
-            command.env("TORCHUP_TASK", task.to_string()).env_remove("TORCHINDUCTOR_COMPILE_THREADS");
+            command
+                .env("TORCHUP_TASK", task.to_string())
+                .env_remove("TORCHINDUCTOR_COMPILE_THREADS");
             command
         };
-        let ((sender, news), deadlines) =
-            (mpsc::channel(), Deadlines { start: subject.deadline(), step: subject.deadline() });
-        let probe = watch::Probe { subject, folder: probes.folder(), command: &command };
-        let reports = probe.run_ranks(&local_ranks(ranks)?, sender, || roll::call(&news, ranks, deadlines, on_step));
-        let Some((report, trouble)) = reports.iter().find_map(|report| Some((report, report.trouble.as_ref()?))) else {
+        let ((sender, news), deadlines) = (
+            mpsc::channel(),
+            Deadlines {
+                start: subject.deadline(),
+                step: subject.deadline(),
+            },
+        );
+        let probe = watch::Probe {
+            subject,
+            folder: probes.folder(),
+            command: &command,
+        };
+        let reports = probe.run_ranks(&local_ranks(ranks)?, sender, || {
+            roll::call(&news, ranks, deadlines, on_step)
+        });
+        let Some((report, trouble)) = reports
+            .iter()
+            .find_map(|report| Some((report, report.trouble.as_ref()?)))
+        else {
             return Ok(());
         };
-        log.line(&format!("--- {task}, rank {}: {trouble}\n{}", report.rank, report.output));
-        let message = if ranks > 1 { format!("rank {} {trouble}", report.rank) } else { trouble.clone() };
-        Err(match torchup_failures::of_step(&report.output, subject.python.ancestors().nth(2)) {
-            Some(finding) => Error::new(&finding.kind, message, &finding.fix).in_layer(finding.layer),
-            None => Error::new(
-                "step-failed",
-                message,
-                "the log has the traceback; `torchup doctor` examines the environment",
-            ),
-        })
+        log.line(&format!(
+            "--- {task}, rank {}: {trouble}\n{}",
+            report.rank, report.output
+        ));
+        let message = if ranks > 1 {
+            format!("rank {} {trouble}", report.rank)
+        } else {
+            trouble.clone()
+        };
+        Err(
+            match torchup_failures::of_step(&report.output, subject.python.ancestors().nth(2)) {
+                Some(finding) => {
+                    Error::new(&finding.kind, message, &finding.fix).in_layer(finding.layer)
+                }
+                None => Error::new(
+                    "step-failed",
+                    message,
+                    "the log has the traceback; `torchup doctor` examines the environment",
+                ),
+            },
+        )
     }
 }

@@ -71,19 +71,49 @@ impl Probe<'_> {
         })
     }
 
-    pub(super) fn run_ranks<T>(&self, ranks: &[Rank], news: Sender<News>, wait: impl FnOnce() -> T) -> T {
-        self.run_while(ranks, &|rank, message| drop(news.send((rank, Some(message)))), wait)
+    pub(super) fn run_ranks<T>(
+        &self,
+        ranks: &[Rank],
+        news: Sender<News>,
+        wait: impl FnOnce() -> T,
+    ) -> T {
+        self.run_while(
+            ranks,
+            &|rank, message| drop(news.send((rank, Some(message)))),
+            wait,
+        )
     }
 }
 
-fn run(&Probe { subject, folder, command }: &Probe, rank: &Rank, is_over: &AtomicBool, tell: &dyn Fn(Message)) {
-    let facts = [("driver".into(), subject.host.driver.clone().into()), ("fabric".into(), fast_fabric().into())];
-    tell(Message::Hello { host: resources::host_name(), facts: facts.into_iter().collect() });
+fn run(
+    &Probe {
+        subject,
+        folder,
+        command,
+    }: &Probe,
+    rank: &Rank,
+    is_over: &AtomicBool,
+    tell: &dyn Fn(Message),
+) {
+    let facts = [
+        ("driver".into(), subject.host.driver.clone().into()),
+        ("fabric".into(), fast_fabric().into()),
+    ];
+    tell(Message::Hello {
+        host: resources::host_name(),
+        facts: facts.into_iter().collect(),
+    });
     let answer_file = folder.join(format!("rank-{}.json", rank.rank));
     let mut command = command(&answer_file);
-    command.envs(rank.variables()).env("TORCHUP_DEVICE", subject.device.unwrap_or(Device::Cpu).in_torch().to_string());
+    command.envs(rank.variables()).env(
+        "TORCHUP_DEVICE",
+        subject.device.unwrap_or(Device::Cpu).in_torch().to_string(),
+    );
     // Only NCCL's log says which transport it has taken.
-    command.env("NCCL_DEBUG", "INFO").env_remove("NCCL_DEBUG_FILE").env_remove("NCCL_DEBUG_SUBSYS");
+    command
+        .env("NCCL_DEBUG", "INFO")
+        .env_remove("NCCL_DEBUG_FILE")
+        .env_remove("NCCL_DEBUG_SUBSYS");
     if subject.options.rank.is_none() {
         command.env_remove("TORCHELASTIC_USE_AGENT_STORE");
     }
@@ -109,36 +139,60 @@ fn run(&Probe { subject, folder, command }: &Probe, rank: &Rank, is_over: &Atomi
             signals::end_child(child);
         } else if last_pulse.elapsed() > PULSE {
             last_pulse = Instant::now();
-            tell(Message::Pulse { is_stopped: is_stopped(child) });
+            tell(Message::Pulse {
+                is_stopped: is_stopped(child),
+            });
         }
     });
     let mut finished = match finished {
         Ok(finished) => finished,
         Err(error) => {
-            return tell(Message::Failed { why: error.message.clone(), is_death: true, output: String::new() });
+            return tell(Message::Failed {
+                why: error.message.clone(),
+                is_death: true,
+                output: String::new(),
+            });
         }
     };
     let transports = transports(&finished.lines);
-    finished.lines.retain(|line| !line.contains(STEP_MARK) && !line.contains("NCCL INFO"));
-    let (why, is_death) =
-        match probe::answer_of(&finished, "Python", &std::fs::read_to_string(answer_file).unwrap_or_default()) {
-            Answer::Measured(Value::Object(mut facts)) => {
-                facts.insert("transports".into(), transports.into());
-                return tell(Message::Done { facts });
-            }
-            Answer::Error { message, .. } => {
-                (message.lines().next().unwrap_or_default().chars().take(200).collect(), false)
-            }
-            Answer::NotApplicable(why) => (why, false),
-            Answer::Died(how) => (how, true),
-            _ => ("its answer makes no sense".into(), false),
-        };
-    tell(Message::Failed { why: redact(&why), is_death, output: redact(&finished.tail(OUTPUT_LINES).join("\n")) });
+    finished
+        .lines
+        .retain(|line| !line.contains(STEP_MARK) && !line.contains("NCCL INFO"));
+    let (why, is_death) = match probe::answer_of(
+        &finished,
+        "Python",
+        &std::fs::read_to_string(answer_file).unwrap_or_default(),
+    ) {
+        Answer::Measured(Value::Object(mut facts)) => {
+            facts.insert("transports".into(), transports.into());
+            return tell(Message::Done { facts });
+        }
+        Answer::Error { message, .. } => (
+            message
+                .lines()
+                .next()
+                .unwrap_or_default()
+                .chars()
+                .take(200)
+                .collect(),
+            false,
+        ),
+        Answer::NotApplicable(why) => (why, false),
+        Answer::Died(how) => (how, true),
+        _ => ("its answer makes no sense".into(), false),
+    };
+    tell(Message::Failed {
+        why: redact(&why),
+        is_death,
+        output: redact(&finished.tail(OUTPUT_LINES).join("\n")),
+    });
 }
 
 fn is_stopped(pid: u32) -> bool {
     let status = std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    status.rsplit_once(") ").is_some_and(|(_, rest)| rest.starts_with('T'))
+    status
+        .rsplit_once(") ")
+        .is_some_and(|(_, rest)| rest.starts_with('T'))
 }
 
 /// A network faster than Ethernet over TCP that this host is on.
@@ -151,8 +205,12 @@ fn fast_fabric() -> Option<&'static str> {
         .into_iter()
         .find(|adapter| files::list(&adapter.join("ports")).iter().any(is_active));
     let has_slingshot = !list("/sys/class/cxi").is_empty()
-        || list("/sys/class/net").iter().any(|name| files::name_of(name).starts_with("hsn"));
-    has_slingshot.then_some("Slingshot").or(adapter.map(|_| "InfiniBand, RoCE or EFA"))
+        || list("/sys/class/net")
+            .iter()
+            .any(|name| files::name_of(name).starts_with("hsn"));
+    has_slingshot
+        .then_some("Slingshot")
+        .or(adapter.map(|_| "InfiniBand, RoCE or EFA"))
 }
 
 /// From "Channel 00/0 : 0[0] -> 1[1] via P2P/CUMEM" and "… [send] via NET/IB/0/GDRDMA": `P2P`, `SHM`, `NET/IB` and so on.
@@ -162,8 +220,15 @@ fn transports(lines: &[String]) -> Vec<String> {
         .filter(|line| line.contains("NCCL INFO") && line.contains(" -> "))
         .filter_map(|line| Some(line.split_once(" via ")?.1));
     let name = |route: &str| match route.strip_prefix("NET/") {
-        Some(network) => format!("NET/{}", network.split('/').next().unwrap_or_default().trim()),
-        None => route.split(['/', ' ']).next().unwrap_or_default().to_owned(),
+        Some(network) => format!(
+            "NET/{}",
+            network.split('/').next().unwrap_or_default().trim()
+        ),
+        None => route
+            .split(['/', ' '])
+            .next()
+            .unwrap_or_default()
+            .to_owned(),
     };
     Vec::from_iter(routes.map(name).collect::<std::collections::BTreeSet<_>>())
 }

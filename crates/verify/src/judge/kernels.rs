@@ -53,29 +53,42 @@ pub(super) fn compare(measurements: &Value, operations: f64, passed: &str) -> Ju
     for Comparison { name, rms, max } in comparisons {
         let fault = match rms.zip(max) {
             None => "is missing or not finite".into(),
-            Some((rms, _)) if rms > limit => format!("is wrong: relative error {rms:.1e}, limit {limit:.1e}"),
+            Some((rms, _)) if rms > limit => {
+                format!("is wrong: relative error {rms:.1e}, limit {limit:.1e}")
+            }
             Some((_, max)) if max > limit * MAX_OVER_RMS => {
-                format!("is wrong in places: relative error {max:.1e}, limit {:.1e}", limit * MAX_OVER_RMS)
+                format!(
+                    "is wrong in places: relative error {max:.1e}, limit {:.1e}",
+                    limit * MAX_OVER_RMS
+                )
             }
             Some((rms, _)) => {
                 worst = Some(worst.map_or(rms, |worst| worst.max(rms)));
                 continue;
             }
         };
-        return Ok(Verdict::fail(format!("the {name} {fault}"), WRONG_NUMBERS_FIX));
+        return Ok(Verdict::fail(
+            format!("the {name} {fault}"),
+            WRONG_NUMBERS_FIX,
+        ));
     }
     let worst = worst.ok_or_else(|| serde::de::Error::custom("nothing was compared"))?;
     Ok(Verdict::pass(format!("{passed}; error {worst:.1e}")))
 }
 
-pub(super) fn field<'a, T: Deserialize<'a>>(measurements: &'a Value, name: &str) -> serde_json::Result<T> {
+pub(super) fn field<'a, T: Deserialize<'a>>(
+    measurements: &'a Value,
+    name: &str,
+) -> serde_json::Result<T> {
     T::deserialize(&measurements[name])
 }
 
 pub(crate) fn bf16(measurements: &Value, case: &Case) -> Judged {
     if !field::<bool>(measurements, "native")? {
-        let detail =
-            format!("not native on this GPU; matmul uses {}, train fp32", field::<&str>(measurements, "dtype")?);
+        let detail = format!(
+            "not native on this GPU; matmul uses {}, train fp32",
+            field::<&str>(measurements, "dtype")?
+        );
         return Ok(if case.subject.requires("bf16") {
             super::inapplicable("bf16", &detail, case.subject)
         } else {
@@ -94,16 +107,33 @@ pub(crate) fn compile(measurements: &Value, _: &Case) -> Judged {
         kernels => compare(
             measurements,
             1.0,
-            &format!("{}, forward and backward", torchup_host::text::count(kernels, "kernel")),
+            &format!(
+                "{}, forward and backward",
+                torchup_host::text::count(kernels, "kernel")
+            ),
         ),
     }
 }
 
 /// Its backward pass rounds the output, the probabilities, their gradient and the result.
 pub(crate) fn varlen_attn(measurements: &Value, _: &Case) -> Judged {
-    compare(measurements, 4.0, &format!("{} documents, output and gradients", field::<u64>(measurements, "documents")?))
+    compare(
+        measurements,
+        4.0,
+        &format!(
+            "{} documents, output and gradients",
+            field::<u64>(measurements, "documents")?
+        ),
+    )
 }
 
 pub(crate) fn experts(measurements: &Value, _: &Case) -> Judged {
-    compare(measurements, 1.0, &format!("{} experts, output and gradients", field::<u64>(measurements, "experts")?))
+    compare(
+        measurements,
+        1.0,
+        &format!(
+            "{} experts, output and gradients",
+            field::<u64>(measurements, "experts")?
+        ),
+    )
 }

@@ -54,10 +54,16 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> V
     match answer {
         Answer::Measured(measurements) | Answer::OnlyWithoutSpaces(measurements) => {
             let mut verdict = (definition.judge)(measurements, case).unwrap_or_else(|cause| {
-                Verdict::fail(format!("the probe's answer makes no sense: {cause}"), subject.repair_fix())
+                Verdict::fail(
+                    format!("the probe's answer makes no sense: {cause}"),
+                    subject.repair_fix(),
+                )
             });
             if let Some(halvings @ 1..64) = measurements["halvings"].as_u64() {
-                verdict.note(&format!("at 1/{} of the size, for lack of memory", 1_u64 << halvings));
+                verdict.note(&format!(
+                    "at 1/{} of the size, for lack of memory",
+                    1_u64 << halvings
+                ));
             }
             if matches!(answer, Answer::OnlyWithoutSpaces(_)) {
                 verdict.caution("but only through a link: torch cannot compile for the CPU from a path with spaces");
@@ -90,16 +96,30 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
     const MAX_CHARS: usize = 300;
     // A compiler's own error can stand far below the exception's first line.
     let mut lines = message.lines();
-    let telling: Vec<_> = lines.next().into_iter().chain(lines.find(|line| line.contains("error: "))).collect();
+    let telling: Vec<_> = lines
+        .next()
+        .into_iter()
+        .chain(lines.find(|line| line.contains("error: ")))
+        .collect();
     let first_lines: String = telling.join(": ").chars().take(MAX_CHARS).collect();
-    let in_layer = |layer, detail: String, fix: String| Verdict { layer: Some(layer), ..Verdict::fail(detail, fix) };
+    let in_layer = |layer, detail: String, fix: String| Verdict {
+        layer: Some(layer),
+        ..Verdict::fail(detail, fix)
+    };
     match stage {
-        Stage::Import => {
-            in_layer(Layer::TorchBuild, format!("torch does not import: {first_lines}"), subject.repair_fix())
-        }
+        Stage::Import => in_layer(
+            Layer::TorchBuild,
+            format!("torch does not import: {first_lines}"),
+            subject.repair_fix(),
+        ),
         Stage::Device => {
-            let fix = "`torchup doctor` examines the driver and the variables that hide a GPU".into();
-            in_layer(Layer::Driver, format!("torch cannot use the GPU: {first_lines}"), fix)
+            let fix =
+                "`torchup doctor` examines the driver and the variables that hide a GPU".into();
+            in_layer(
+                Layer::Driver,
+                format!("torch cannot use the GPU: {first_lines}"),
+                fix,
+            )
         }
         Stage::Measure => Verdict::fail(first_lines, subject.repair_fix()),
     }

@@ -149,7 +149,7 @@ fn a_full_temporary_folder() {
 fn with_real_torch() -> World {
     let mut world = World::new();
     world.venv = tools::real_venv()
-        .with_file_name(format!("copy{}", torchup_host::files::name_of(&world.root)));
+        .with_file_name(format!("copy{}", torchup_base::files::name_of(&world.root)));
     world
         .run(
             "cp",

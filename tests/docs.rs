@@ -9,7 +9,7 @@ use crate::support::{Output, ROOT, TORCHUP, World};
 #[test]
 fn every_toml_block_is_a_profile() {
     let world = World::new();
-    let pages = torchup_host::files::list(&Path::new(ROOT).join("docs"))
+    let pages = torchup_base::files::list(&Path::new(ROOT).join("docs"))
         .into_iter()
         .chain([Path::new(ROOT).join("README.md")]);
     let mut blocks = 0;
@@ -65,7 +65,7 @@ fn the_schema_has_exactly_the_keys_of_a_profile() {
 #[test]
 fn every_link_leads_to_a_page_and_a_heading() {
     let docs = Path::new(ROOT).join("docs");
-    for page in torchup_host::files::list(&docs)
+    for page in torchup_base::files::list(&docs)
         .into_iter()
         .chain([Path::new(ROOT).join("README.md")])
     {
@@ -115,7 +115,7 @@ fn run_page(world: &World, page: &str) {
     let mut bash = std::process::Command::new("bash");
     bash.args(["-exc", &script.replace("/opt/conda", "$HOME/venvs/train")])
         .current_dir(&world.root);
-    bash.env("PATH", torchup_host::dirs::path_with(&world.path("bin")))
+    bash.env("PATH", torchup_base::dirs::path_with(&world.path("bin")))
         .env("TORCHUP_SYSROOT", world.path("sysroot"));
     bash.env("HOME", world.path("home"))
         .env("UV_CACHE_DIR", torchup_provision::uv_cache_dir());

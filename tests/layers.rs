@@ -5,7 +5,8 @@ use std::path::Path;
 use crate::support::ROOT;
 
 /// From the bottom up. Each crate may use only those of the layers beneath its own.
-const LAYERS: [&[&str]; 4] = [
+const LAYERS: [&[&str]; 5] = [
+    &["base"],
     &["host"],
     &["profile"],
     &["failures"],

@@ -15,7 +15,7 @@ pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
         .args(args)
         .current_dir(&world.root)
         .env("TORCHUP_SYSROOT", world.path("sysroot"));
-    command.env("PATH", torchup_host::dirs::path_with(&world.path("bin")));
+    command.env("PATH", torchup_base::dirs::path_with(&world.path("bin")));
     command
 }
 

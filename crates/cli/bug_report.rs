@@ -1,8 +1,8 @@
 //! `doctor --markdown`: a block to paste into a bug report, which says nothing of who or where.
 
 use regex::Regex;
+use torchup_base::{dirs, files, redact};
 use torchup_diagnose::Diagnosis;
-use torchup_host::{dirs, files, redact};
 
 /// The variables that most often explain a failure.
 const VARIABLES: [&str; 8] = [

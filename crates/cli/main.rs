@@ -25,7 +25,7 @@ fn main() -> ExitCode {
     // `run` and `shell` become another program, whose signals are its own.
     if !matches!(cli.command, Command::Run(_) | Command::Shell(_)) {
         let ui = ui.clone();
-        torchup_host::signals::on_interrupt(move |signal| {
+        torchup_base::signals::on_interrupt(move |signal| {
             Outcome::interrupted(signal).present(&ui)
         });
     }

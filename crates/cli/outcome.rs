@@ -1,10 +1,11 @@
 //! How a command ends: its JSON object, its error and its exit status.
 
 use std::process::ExitCode;
+use torchup_base::ErrorKind;
 
 use serde::Serialize;
 use serde_json::{Map, Value};
-use torchup_host::Error;
+use torchup_base::Error;
 
 use crate::ui::Ui;
 
@@ -30,7 +31,7 @@ impl From<Error> for Outcome {
 impl Outcome {
     pub(crate) fn interrupted(signal: &str) -> Self {
         Error::new(
-            "interrupted",
+            ErrorKind::Interrupted,
             format!("interrupted by {signal}"),
             "run the same command again to finish",
         )
@@ -84,7 +85,7 @@ pub(crate) fn of_usage_error(error: &clap::Error) -> ExitCode {
         let _ = error.print();
         return ExitCode::SUCCESS;
     }
-    let text = torchup_host::redact(&error.to_string());
+    let text = torchup_base::redact(&error.to_string());
     let ui = Ui::new(
         std::env::args_os()
             .take_while(|arg| arg != "--")
@@ -97,7 +98,7 @@ pub(crate) fn of_usage_error(error: &clap::Error) -> ExitCode {
         .unwrap_or_default()
         .trim_start_matches("error: ");
     let outcome = Outcome::from(Error::bad_input(
-        "bad-arguments",
+        ErrorKind::BadArguments,
         message,
         "see `torchup --help`",
     ));

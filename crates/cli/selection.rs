@@ -2,7 +2,8 @@
 
 use std::path::Path;
 
-use torchup_host::{Host, Result, dirs};
+use torchup_base::{Result, dirs};
+use torchup_host::Host;
 use torchup_profile::{BuildName, Device, Name, Origin, Profile, tracks};
 use torchup_provision::{Receipt, Venv};
 
@@ -124,7 +125,7 @@ impl Selection {
                     .as_ref()
                     .map(|track| format!(" on track {track}"))
                     .unwrap_or_default();
-                format!("Profile {}{base}", torchup_host::files::name_of(path))
+                format!("Profile {}{base}", torchup_base::files::name_of(path))
             }
         };
         let reason = if self.is_detected {

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, Host, Result, dirs};
+use torchup_base::{Error, ErrorKind, Result, dirs};
+use torchup_host::Host;
 use torchup_profile::{Name, Profile};
 use torchup_provision::{Request, Venv};
 
@@ -50,7 +51,7 @@ fn existing_folder(given: &Path) -> Result<PathBuf> {
         .filter(|path| path.is_dir())
         .ok_or_else(|| {
             Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!("the wheelhouse {} is not a folder", given.display()),
                 "check its path",
             )
@@ -69,10 +70,10 @@ fn known_extensions(names: Vec<Name>, profile: &Profile) -> Result<Vec<Name>> {
     let fix = if known.is_empty() {
         "leave out --skip".into()
     } else {
-        format!("it has {}", torchup_host::text::some_of(known, 10, ", "))
+        format!("it has {}", torchup_base::text::some_of(known, 10, ", "))
     };
     Err(Error::bad_input(
-        "bad-arguments",
+        ErrorKind::BadArguments,
         format!("{} has no extension `{unknown}` to skip", profile.origin),
         fix,
     ))

@@ -61,7 +61,7 @@ impl Image {
             )),
             wheels,
         );
-        let unique = torchup_host::digest::key([world.root.to_str().unwrap()]);
+        let unique = torchup_base::digest::key([world.root.to_str().unwrap()]);
         Self {
             name: format!("localhost/torchup-test-{unique}:latest"),
             folder,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use base64::Engine;
 use sha2::{Digest, Sha256};
 use tiny_http::{Header, Request, Response};
-use torchup_host::files;
+use torchup_base::files;
 
 pub(crate) struct Server {
     pub(crate) url: String,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
-use torchup_host::{dirs, files};
+use torchup_base::{dirs, files};
 
 pub(crate) struct Python {
     pub(crate) path: PathBuf,

@@ -1,6 +1,7 @@
 //! A row's name: `TYPE_NxGPU_host_v2`.
 
-use torchup_host::{Gpu, dirs, redact, resources};
+use torchup_base::{dirs, redact};
+use torchup_host::{Gpu, resources};
 
 use crate::Plan;
 

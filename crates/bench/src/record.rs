@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_host::{Error, Result, files, redact, resources};
+use torchup_base::{Error, ErrorKind, Result, files, redact};
+use torchup_host::resources;
 
 use crate::Precision;
 use crate::table::Table;
@@ -76,7 +77,7 @@ impl Recorder {
     pub(crate) fn open(folder: &Path, record: Record) -> Result<Self> {
         if !resources::can_write_into(folder) {
             return Err(Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!("{} is not a folder that you can write to", folder.display()),
                 "give -o another",
             ));

@@ -5,7 +5,8 @@ use std::path::Path;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
-use torchup_host::{Error, Gpu, Host, Image, Result, resources};
+use torchup_base::{Error, ErrorKind, Result};
+use torchup_host::{Gpu, Host, Image, resources};
 use torchup_profile::{Device, Profile, speeds};
 
 use crate::record::Figures;
@@ -139,7 +140,7 @@ fn gpu<'a>(subject: &Subject<'a>) -> Option<&'a Gpu> {
 
 fn environment(subject: &Subject) -> Map<String, Value> {
     let is_tuning = |name: &String| {
-        TUNING.iter().any(|start| name.starts_with(start)) && !torchup_host::is_secret_name(name)
+        TUNING.iter().any(|start| name.starts_with(start)) && !torchup_base::is_secret_name(name)
     };
     let own = std::env::vars_os()
         .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
@@ -148,13 +149,13 @@ fn environment(subject: &Subject) -> Map<String, Value> {
         .chain(own)
         .filter(|(name, _)| is_tuning(name))
         .collect();
-    let limits = torchup_host::GpuState::read()
+    let limits = torchup_host::GpuState::read(torchup_base::Settings::of_process())
         .first()
         .and_then(|state| state.power_limit_watts);
     let facts = json!({
         "torchup": env!("CARGO_PKG_VERSION"), "host": resources::host_name(), "os": subject.host.os, "arch": subject.host.arch,
         "glibc": subject.host.glibc, "cores": resources::cores(), "driver": subject.host.driver, "gpu": gpu(subject), "power_limit_watts": limits,
-        "track": subject.profile.name(), "container": Image::current(), "variables": variables,
+        "track": subject.profile.name(), "container": Image::current(torchup_base::Settings::of_process()), "variables": variables,
     });
     facts.as_object().cloned().unwrap_or_default()
 }
@@ -197,12 +198,17 @@ impl Bench<'_> {
             });
             stored?;
             let error = outcome.err().unwrap_or_else(|| {
-                Error::new("step-failed", "its answer makes no sense", "see the log")
+                Error::new(
+                    ErrorKind::StepFailed,
+                    "its answer makes no sense",
+                    "see the log",
+                )
             });
-            if let Some(run) = left
-                .front_mut()
-                .filter(|run| has_begun && run.batch_size > 1 && error.kind == "gpu-out-of-memory")
-            {
+            if let Some(run) = left.front_mut().filter(|run| {
+                has_begun
+                    && run.batch_size > 1
+                    && error.kind == torchup_base::ErrorKind::GpuOutOfMemory
+            }) {
                 (run.batch_size, run.halvings) = (run.batch_size / 2, run.halvings + 1);
                 continue;
             }

@@ -17,7 +17,7 @@ fn with_subcommands(command: Command) -> Vec<Command> {
 
 fn manual() -> String {
     let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let pages = torchup_host::files::list(&root.join("docs"))
+    let pages = torchup_base::files::list(&root.join("docs"))
         .into_iter()
         .chain([root.join("README.md")]);
     pages

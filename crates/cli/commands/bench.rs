@@ -1,8 +1,8 @@
 //! `torchup bench`.
 
+use torchup_base::text::{count, shell_word, some_of};
+use torchup_base::{Error, ErrorKind, Log, Result, dirs, files};
 use torchup_bench::{Model, Plan, Precision, RunProbe, Subject, models};
-use torchup_host::text::{count, shell_word, some_of};
-use torchup_host::{Error, Log, Result, dirs, files};
 use torchup_profile::{Device, tracks};
 use torchup_provision::Receipt;
 use torchup_verify::{Guest, Options};
@@ -34,7 +34,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     let subject = super::verify::subject(&venv, Some(&selection), &host, Options::default());
     let device = subject.device.ok_or_else(|| {
         Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             format!("{} has no torch", selection.profile.origin),
             "use a track, or add [torch]",
         )
@@ -47,7 +47,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
             count(visible, "GPU")
         );
         return Err(Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             message,
             "lower --gpus, or NUM_GPU",
         ));
@@ -71,7 +71,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
         );
     }
     ui.speeds_header();
-    let log = Log::new("bench");
+    let log = Log::new(torchup_base::Settings::of_process(), "bench");
     let guest = Guest::new(&subject, torchup_bench::PROBE, &torchup_bench::SOURCES)?;
     let run_probe: RunProbe = &|task, ranks, on_report| guest.run(task, ranks, &log, on_report);
     let subject = Subject {
@@ -126,7 +126,7 @@ fn chosen(only: &[String]) -> Result<Vec<&'static Model>> {
             some_of(models().iter().map(|model| &model.name), 20, ", ")
         );
         return Err(Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             format!("there is no model `{unknown}`"),
             fix,
         ));

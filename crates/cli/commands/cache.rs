@@ -1,14 +1,17 @@
 //! `torchup cache`.
 
-use torchup_host::text::{human_bytes, some_of};
-use torchup_host::{Error, Result, cache, dirs};
+use torchup_base::text::{human_bytes, some_of};
+use torchup_base::{Error, ErrorKind, Result, cache, dirs};
 
 use crate::args::CacheAction;
 use crate::outcome::Outcome;
 use crate::ui::Ui;
 
 pub(crate) fn cache(action: Option<CacheAction>, ui: &Ui) -> Result<Outcome> {
-    let (folder, all) = (dirs::cache(), cache::parts());
+    let (folder, all) = (
+        dirs::cache(),
+        cache::parts(torchup_base::Settings::of_process()),
+    );
     let outcome = Outcome::default().with("folder", &folder);
     let Some(CacheAction::Clear { parts }) = action else {
         ui.result_line(&format!(
@@ -38,7 +41,7 @@ pub(crate) fn cache(action: Option<CacheAction>, ui: &Ui) -> Result<Outcome> {
             some_of(all.iter().map(|part| part.name), all.len(), ", ")
         );
         return Err(Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             format!("the cache has no part `{unknown}`"),
             fix,
         ));
@@ -46,7 +49,9 @@ pub(crate) fn cache(action: Option<CacheAction>, ui: &Ui) -> Result<Outcome> {
     let chosen = all
         .iter()
         .filter(|part| parts.is_empty() || parts.iter().any(|name| name == part.name));
-    let freed = chosen.map(cache::Part::clear).sum::<Result<u64>>()?;
+    let freed = chosen
+        .map(|part| part.clear(torchup_base::Settings::of_process()))
+        .sum::<Result<u64>>()?;
     ui.result_line(&format!(
         "Freed {} in {}.",
         human_bytes(freed),

@@ -1,7 +1,7 @@
 //! `torchup compare`.
 
+use torchup_base::{Error, ErrorKind, Result, dirs, files};
 use torchup_bench::compare::{Comparison, Wishes};
-use torchup_host::{Error, Result, dirs, files};
 
 use crate::args::Compare;
 use crate::outcome::Outcome;
@@ -32,7 +32,7 @@ pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
             .any(|file| file.canonicalize().ok() == page.canonicalize().ok())
         {
             return Err(Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!("{} is one of the files to compare", page.display()),
                 "give --html another name",
             ));

@@ -3,10 +3,11 @@
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
+use torchup_base::text::{count, shell_word};
+use torchup_base::{Error, ErrorKind, Layer, Result};
 use torchup_diagnose::{Diagnosis, Finding};
 use torchup_host::environment::Environment;
-use torchup_host::text::{count, shell_word};
-use torchup_host::{Error, Host, Image, Layer, Result};
+use torchup_host::{Host, Image};
 use torchup_provision::{Receipt, Venv};
 
 use super::verify::find_python;
@@ -91,7 +92,7 @@ fn program(args: &Doctor) -> Result<PathBuf> {
         (true, _) => Ok(venv.python()),
         (false, None) => Ok(find_python(Path::new("python3")).unwrap_or_else(|_| venv.python())),
         (false, Some(_)) => Err(Error::bad_input(
-            "no-venv",
+            ErrorKind::NoVenv,
             format!("there is no environment at {}", venv.path().display()),
             "check its path, or name its interpreter with --python",
         )),
@@ -101,9 +102,10 @@ fn program(args: &Doctor) -> Result<PathBuf> {
 /// A venv that was built in a container works only there. This goes there and does not return, or says why it cannot.
 fn enter_container(program: &Path, host: &Host, ui: &Ui) -> Result<()> {
     let venv = Venv::at(program.ancestors().nth(2))?;
-    let Some(receipt) = Receipt::read(&venv)
-        .filter(|receipt| receipt.container.is_some() && Image::current().is_none())
-    else {
+    let Some(receipt) = Receipt::read(&venv).filter(|receipt| {
+        receipt.container.is_some()
+            && Image::current(torchup_base::Settings::of_process()).is_none()
+    }) else {
         return Ok(());
     };
     let (place, selection) = (
@@ -166,7 +168,10 @@ fn facts(
     results: &[Value],
 ) -> Vec<(&'static str, String)> {
     let mut facts = super::detect::facts(host);
-    facts.extend(Image::current().map(|image| ("container", image.to_string())));
+    facts.extend(
+        Image::current(torchup_base::Settings::of_process())
+            .map(|image| ("container", image.to_string())),
+    );
     let version = environment
         .map(|environment| format!("{} at ", environment.python.version))
         .unwrap_or_default();

@@ -4,8 +4,8 @@ use std::fs::File;
 use std::io::IsTerminal;
 use std::path::Path;
 
+use torchup_base::{Error, ErrorKind, Result};
 use torchup_diagnose::Explainer;
-use torchup_host::{Error, Result};
 
 use crate::outcome::Outcome;
 use crate::ui::Ui;
@@ -23,7 +23,7 @@ pub(crate) fn explain(file: Option<&Path>, ui: &Ui) -> Result<Outcome> {
     };
     read.map_err(|cause| {
         Error::bad_input(
-            "bad-log",
+            ErrorKind::BadLog,
             format!("{}: cannot read this log: {cause}", name.display()),
             "check the path",
         )

@@ -1,7 +1,7 @@
 //! `torchup lock` and `torchup bundle`.
 
-use torchup_host::text::{human_bytes, shell_word};
-use torchup_host::{Error, Log, Result, dirs, files};
+use torchup_base::text::{human_bytes, shell_word};
+use torchup_base::{Error, ErrorKind, Log, Result, dirs, files};
 use torchup_provision::{Event, Lock, Receipt, Request};
 
 use crate::args::Export;
@@ -20,7 +20,7 @@ pub(crate) fn lock(args: &Export, ui: &Ui) -> Result<Outcome> {
             output.display()
         );
         return Err(Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             message,
             "give -o another name, such as pylock.toml",
         ));
@@ -94,7 +94,7 @@ fn export<T>(
     };
     ui.headline(&selection.headline(&host));
     ui.begin_activity(verb, "resolving");
-    let log = Log::new(verb);
+    let log = Log::new(torchup_base::Settings::of_process(), verb);
     let result = work(request, &log, &|event| ui.provision_event(&event));
     ui.end_activity();
     result.map_err(|error| error.with_log(log.path()))

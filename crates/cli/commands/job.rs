@@ -1,6 +1,6 @@
 //! `torchup job`.
 
-use torchup_host::{Error, Result, redact};
+use torchup_base::{Error, ErrorKind, Result, redact};
 use torchup_launch::job::Job;
 use torchup_profile::{Cluster, Device, tracks};
 use torchup_provision::Receipt;
@@ -74,7 +74,7 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
         .with("scheduler", job.scheduler()?)
         .with("script", redact(&script));
     match (args.submit, is_built) {
-        (true, false) => return Err(Error::new("no-venv", unbuilt, build_it)),
+        (true, false) => return Err(Error::new(ErrorKind::NoVenv, unbuilt, build_it)),
         (true, true) => {
             let id = job.submit(&script)?;
             ui.result_line(&id);

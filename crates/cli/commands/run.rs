@@ -1,6 +1,7 @@
 //! `torchup run` and `torchup shell`.
 
-use torchup_host::{Image, Rank, Result};
+use torchup_base::Result;
+use torchup_host::{Image, Rank};
 use torchup_profile::{Origin, Profile};
 use torchup_provision::{Receipt, Venv};
 
@@ -12,7 +13,9 @@ use crate::ui::Ui;
 
 pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
     let (venv, profile) = usable_venv(&args.place, ui)?;
-    if Rank::from_env().is_some_and(|rank| rank.rank == 0 && rank.master_addr.is_none()) {
+    if Rank::from_settings(torchup_base::Settings::of_process())
+        .is_some_and(|rank| rank.rank == 0 && rank.master_addr.is_none())
+    {
         ui.warning("this launcher does not name its hosts: give every rank MASTER_ADDR, the host of rank 0");
     }
     let ended = torchup_launch::run(
@@ -42,7 +45,7 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
         || receipt
             .as_ref()
             .is_some_and(|receipt| receipt.container.is_some());
-    if has_container && Image::current().is_none() {
+    if has_container && Image::current(torchup_base::Settings::of_process()).is_none() {
         let host = torchup_profile::tracks::detect();
         let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
         if let Some(wish) = Wish::elsewhere(place, &selection.profile, receipt.as_ref(), &venv)? {

@@ -1,7 +1,7 @@
 //! `torchup tracks`.
 
 use serde_json::json;
-use torchup_host::Result;
+use torchup_base::Result;
 use torchup_profile::tracks;
 
 use crate::outcome::Outcome;

@@ -1,7 +1,8 @@
 //! `torchup up`.
 
-use torchup_host::text::{count, shell_word};
-use torchup_host::{Image, Log, Result, dirs};
+use torchup_base::text::{count, shell_word};
+use torchup_base::{Log, Result, dirs};
+use torchup_host::Image;
 use torchup_provision::{Bundle, Event, Lock, Provisioner, Receipt, Report, Request, Status, Venv};
 use torchup_verify::{Check, Options, Subject};
 
@@ -68,7 +69,8 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
 
     // Another profile starts afresh, unless this is the container already.
     let last = last.flatten().filter(|_| {
-        last_origin.as_ref() == Some(&selection.profile.origin) || Image::current().is_some()
+        last_origin.as_ref() == Some(&selection.profile.origin)
+            || Image::current(torchup_base::Settings::of_process()).is_some()
     });
     let wish = Wish::of(&args.place, &selection.profile, last.as_ref())?;
     let is_outside =
@@ -122,7 +124,7 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
     if is_login_node {
         options.only = vec!["libraries".into()];
     }
-    let log = Log::new("up");
+    let log = Log::new(torchup_base::Settings::of_process(), "up");
     let events = |event: Event| ui.provision_event(&event);
     let mut provisioner = Provisioner::new(request, &log, &events);
     let mut checks = Vec::new();
@@ -218,7 +220,7 @@ fn plan_summary(report: &Report) -> String {
 }
 
 fn say_how_to_activate(venv: &Venv, ui: &Ui) {
-    let script = match torchup_host::files::name_of(&dirs::env_path("SHELL").unwrap_or_default()) {
+    let script = match torchup_base::files::name_of(&dirs::env_path("SHELL").unwrap_or_default()) {
         "fish" => "activate.fish",
         "csh" | "tcsh" => "activate.csh",
         _ => "activate",

@@ -2,7 +2,8 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, Host, Image, Log, Rank, Result, dirs};
+use torchup_base::{Error, ErrorKind, Log, Result, dirs};
+use torchup_host::{Host, Image, Rank};
 use torchup_profile::Device;
 use torchup_provision::{Receipt, Venv};
 use torchup_verify::{Check, Notebook, Options, Status, Subject};
@@ -14,13 +15,14 @@ use crate::selection::Selection;
 use crate::ui::Ui;
 
 pub(crate) fn verify(args: Verify, ui: &Ui) -> Result<Outcome> {
-    let rank = Rank::from_env().filter(|_| args.distributed);
+    let rank =
+        Rank::from_settings(torchup_base::Settings::of_process()).filter(|_| args.distributed);
     // The other checks would have every rank time all of its node's GPUs at once.
     if rank.is_some()
         && (args.native || args.burn.is_some() || args.only.iter().any(|id| id != "distributed"))
     {
         return Err(Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             "under a launcher, --distributed runs alone",
             "leave out --only, --native and --burn",
         ));
@@ -54,7 +56,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         ..Options::from_env()?
     };
     // Before detection, which can take seconds.
-    if Image::current().is_none() {
+    if Image::current(torchup_base::Settings::of_process()).is_none() {
         ui.status_line(&format!(
             "Verifying {}",
             args.python.as_deref().unwrap_or(venv.path()).display()
@@ -87,7 +89,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .map(|selection| selection.profile.verify.clone())
         .unwrap_or_default();
     if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
-        return Err(Error::bad_input("bad-arguments", problem, fix));
+        return Err(Error::bad_input(ErrorKind::BadArguments, problem, fix));
     }
     // The native check needs no Python, and is most useful when that is broken.
     if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
@@ -139,7 +141,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         outcome.is_negative = !torchup_verify::help_rank_0(&subject)?;
         return Ok(outcome);
     }
-    let log = Log::new("verify");
+    let log = Log::new(torchup_base::Settings::of_process(), "verify");
     let checks = run_checks(&subject, &log, ui)?;
     ui.verdict(&checks, log.path());
     let track = selection.as_ref().map(|selection| selection.profile.name());
@@ -147,7 +149,10 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         Outcome::default()
             .with("python", &subject.python)
             .with("track", track)
-            .with("container", Image::current()),
+            .with(
+                "container",
+                Image::current(torchup_base::Settings::of_process()),
+            ),
         &checks,
         &log,
     );
@@ -207,7 +212,7 @@ pub(super) fn find_python(given: &Path) -> Result<PathBuf> {
         .and_then(|path| std::path::absolute(path).ok());
     found.ok_or_else(|| {
         Error::bad_input(
-            "bad-arguments",
+            ErrorKind::BadArguments,
             format!("{} is not a program", given.display()),
             "give --python the path of an interpreter",
         )

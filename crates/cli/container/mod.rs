@@ -5,7 +5,8 @@ mod up;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, Host, Image, Result, dirs};
+use torchup_base::{Error, ErrorKind, Result, dirs};
+use torchup_host::{Host, Image};
 use torchup_launch::container::{self, Container, Engine};
 use torchup_profile::{EngineName, ImageName, Profile, Source};
 use torchup_provision::{ContainerRecord, Receipt, Venv};
@@ -53,7 +54,7 @@ impl Wish {
             .ok_or_else(|| {
                 let message = format!("{} names no container image", profile.origin);
                 Error::bad_input(
-                    "bad-arguments",
+                    ErrorKind::BadArguments,
                     message,
                     "give one, as in `--container IMAGE`, or set `image` under [container]",
                 )
@@ -79,7 +80,9 @@ impl Wish {
         venv: &Venv,
     ) -> Result<Option<Self>> {
         let last = receipt.and_then(|receipt| receipt.container.clone());
-        if Image::current().is_some() || (place.container.is_none() && last.is_none()) {
+        if Image::current(torchup_base::Settings::of_process()).is_some()
+            || (place.container.is_none() && last.is_none())
+        {
             return Ok(None);
         }
         let last = last.map(|last| ContainerRecord {
@@ -93,9 +96,9 @@ impl Wish {
 
     /// Whether this already is the container: torchup's own, or one with a torch that the user has started.
     pub(crate) fn is_met(&self, place: &Place, profile: &Profile, venv: &Venv) -> bool {
-        Image::current().is_some()
+        Image::current(torchup_base::Settings::of_process()).is_some()
             || (place.container.is_none()
-                && torchup_host::is_container()
+                && torchup_host::is_container(torchup_base::Settings::of_process())
                 && torchup_provision::can_inherit(profile, venv))
     }
 
@@ -112,7 +115,9 @@ impl Wish {
                 digest: None,
             }
         };
-        let image = Image::current().or(same).unwrap_or_else(assumed);
+        let image = Image::current(torchup_base::Settings::of_process())
+            .or(same)
+            .unwrap_or_else(assumed);
         ContainerRecord {
             image,
             by_flag: self.by_flag,
@@ -137,7 +142,7 @@ impl Wish {
                 pipe.display()
             );
             return Err(Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 message,
                 "save the profile as a file",
             ));
@@ -194,7 +199,7 @@ impl Wish {
                 self.image
             );
             Error::new(
-                "image-not-found",
+                ErrorKind::ImageNotFound,
                 message,
                 format!("`{}` pulls it", venv.command("up")),
             )
@@ -212,7 +217,7 @@ pub(crate) fn warn_if_changed(receipt: Option<&Receipt>, venv: &Venv, ui: &Ui) {
     let last = receipt
         .and_then(|receipt| receipt.container.as_ref())
         .map(|last| &last.image);
-    if let Some((now, last)) = Image::current()
+    if let Some((now, last)) = Image::current(torchup_base::Settings::of_process())
         .zip(last)
         .filter(|(now, last)| last.digest.is_some() && now.digest != last.digest)
     {

@@ -2,7 +2,8 @@
 
 use std::time::Instant;
 
-use torchup_host::{Error, Host, Image, Log, Result, dirs, files};
+use torchup_base::{Error, ErrorKind, Log, Result, dirs, files};
+use torchup_host::{Host, Image};
 use torchup_launch::container::{Container, Found};
 use torchup_provision::{Event, Status, StepReport, Venv};
 
@@ -29,7 +30,7 @@ pub(crate) fn bring_up(
         None => {
             let absent = || {
                 Error::new(
-                    "image-not-found",
+                    ErrorKind::ImageNotFound,
                     format!("offline, and {} is not on this machine", container.name),
                     "load or pull the image first",
                 )
@@ -65,7 +66,7 @@ pub(crate) fn bring_up(
 }
 
 fn pull(container: &Container, host: &Host, ui: &Ui) -> Result<Found> {
-    let log = &Log::new("pull");
+    let log = &Log::new(torchup_base::Settings::of_process(), "pull");
     ui.status_line(&format!(
         "Pulling {} with {}",
         container.name,
@@ -78,7 +79,7 @@ fn pull(container: &Container, host: &Host, ui: &Ui) -> Result<Found> {
     ui.end_activity();
     container.find(&host.arch)?.ok_or_else(|| {
         Error::new(
-            "image-not-found",
+            ErrorKind::ImageNotFound,
             format!("{} was pulled, and is not there", container.name),
             "see the log",
         )
@@ -111,7 +112,7 @@ pub(crate) fn step(now: &Image, last: Option<&Image>, is_plan: bool, dry_run: bo
         _ => (Status::Unchanged, runs.clone()),
     };
     let result = (status == Status::Changed).then_some(runs);
-    let seconds = torchup_host::text::rounded_seconds(pull_seconds.unwrap_or_default());
+    let seconds = torchup_base::text::rounded_seconds(pull_seconds.unwrap_or_default());
     StepReport {
         id: "container".into(),
         status,

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use console::style;
-use torchup_host::text::count;
+use torchup_base::text::count;
 use torchup_verify::{Check, Event, Status};
 
 use super::Ui;

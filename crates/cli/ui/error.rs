@@ -1,7 +1,7 @@
 //! An error: its cause, the lines that show it, the next step and the log.
 
 use console::style;
-use torchup_host::Error;
+use torchup_base::Error;
 
 use super::{Stream, Ui, printable};
 

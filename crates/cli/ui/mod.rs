@@ -31,7 +31,7 @@ enum Stream {
 
 impl Ui {
     pub(crate) fn new(is_json: bool) -> Self {
-        let wants_colour = torchup_host::dirs::env_text("NO_COLOR").is_none()
+        let wants_colour = torchup_base::dirs::env_text("NO_COLOR").is_none()
             && std::env::var("TERM").as_deref() != Ok("dumb");
         // Text is always styled, and stripped again for a stream that takes no colour.
         console::set_colors_enabled(wants_colour);

@@ -1,9 +1,9 @@
 //! A line for each result of `bench`.
 
 use console::style;
+use torchup_base::text::human_bytes;
 use torchup_bench::compare::figure;
 use torchup_bench::{Event, Measurement};
-use torchup_host::text::human_bytes;
 
 use super::Ui;
 

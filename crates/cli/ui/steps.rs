@@ -1,7 +1,7 @@
 //! A line for each step of `up`, with what was wrong beneath it.
 
 use console::style;
-use torchup_host::text::count;
+use torchup_base::text::count;
 use torchup_provision::{Damage, Event, Status, StepReport};
 
 use super::{Stream, Ui, duration};

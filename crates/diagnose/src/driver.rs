@@ -2,11 +2,12 @@
 
 use std::path::{Path, PathBuf};
 
+use torchup_base::Layer::Driver;
+use torchup_base::dirs;
+use torchup_base::text::{human_bytes, shell_word};
 use torchup_failures::{Diagnosis, Finding};
-use torchup_host::Layer::Driver;
 use torchup_host::environment::Environment;
-use torchup_host::text::{human_bytes, shell_word};
-use torchup_host::{Host, Os, Vendor, dirs, resources, system_path};
+use torchup_host::{Host, Os, Vendor, resources, system_path};
 
 /// NCCL takes about 10 MiB for each pair of GPUs, and a data loader a few batches.
 const SHM_FAULT_BYTES: u64 = 32 << 20;
@@ -19,8 +20,9 @@ pub(crate) fn examine(host: &Host, environment: Option<&Environment>, diagnosis:
     let wants_gpu = !environment.is_some_and(|environment| environment.is_for_cpu);
     let has = |vendor| host.gpus.iter().any(|gpu| gpu.is(vendor));
     let closed = [
-        has(Vendor::Amd).then(torchup_host::amd_access),
-        has(Vendor::Nvidia).then(torchup_host::nvidia_access),
+        has(Vendor::Amd).then(|| torchup_host::amd_access(torchup_base::Settings::of_process())),
+        has(Vendor::Nvidia)
+            .then(|| torchup_host::nvidia_access(torchup_base::Settings::of_process())),
     ];
     let (hiding, harmless): (Vec<_>, Vec<_>) = host
         .warnings
@@ -51,7 +53,7 @@ pub(crate) fn examine(host: &Host, environment: Option<&Environment>, diagnosis:
 }
 
 fn shared_memory(host: &Host, diagnosis: &mut Diagnosis) {
-    let folder = system_path("/dev/shm");
+    let folder = system_path(torchup_base::Settings::of_process(), "/dev/shm");
     let Some(disk) = resources::disk(&folder)
         .filter(|disk| folder.is_dir() && disk.free_bytes < SHM_WARNING_BYTES)
     else {
@@ -59,7 +61,7 @@ fn shared_memory(host: &Host, diagnosis: &mut Diagnosis) {
     };
     let is_fault = disk.free_bytes < SHM_FAULT_BYTES
         || (host.gpus.len() > 1 && disk.free_bytes <= DOCKERS_SHM_BYTES);
-    let fix = match torchup_host::is_container() {
+    let fix = match torchup_host::is_container(torchup_base::Settings::of_process()) {
         true => "start the container with `--ipc=host` or `--shm-size=16g`",
         false => {
             "remove what dead jobs have left there, or `sudo mount -o remount,size=16g /dev/shm`"

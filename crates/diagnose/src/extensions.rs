@@ -8,8 +8,8 @@ use std::path::Path;
 use elf::ElfStream;
 use elf::abi::{DT_NEEDED, STB_GLOBAL};
 use elf::endian::AnyEndian;
+use torchup_base::files;
 use torchup_host::environment::{Environment, Package};
-use torchup_host::files;
 
 type Library = ElfStream<AnyEndian, File>;
 

@@ -1,11 +1,12 @@
 //! The third layer: files, requirements, compiled packages, and the tools that compile at run time.
 
 use pep440_rs::Version;
+use torchup_base::Layer::Libraries;
+use torchup_base::dirs;
+use torchup_base::text::{count, major_of, python_constant, shell_word, some_of};
 use torchup_failures::{Diagnosis, Packages, fix_of};
-use torchup_host::Layer::Libraries;
 use torchup_host::environment::{Environment, Package};
-use torchup_host::text::{count, major_of, python_constant, shell_word, some_of};
-use torchup_host::{Host, dirs, toolchain};
+use torchup_host::{Host, toolchain};
 
 use crate::extensions;
 
@@ -226,9 +227,12 @@ fn compilers(environment: &Environment, diagnosis: &mut Diagnosis) {
             fix_of("python-headers-missing", &site),
         );
     }
-    let missing = [("C", toolchain::cc()), ("C++", toolchain::cxx())]
-        .into_iter()
-        .find(|(_, found)| found.is_none());
+    let missing = [
+        ("C", toolchain::cc(torchup_base::Settings::of_process())),
+        ("C++", toolchain::cxx(torchup_base::Settings::of_process())),
+    ]
+    .into_iter()
+    .find(|(_, found)| found.is_none());
     if let Some((language, _)) = missing {
         let cause = format!(
             "there is no {language} compiler on PATH, or in CC and CXX, which Triton and torch.compile need"
@@ -252,7 +256,7 @@ fn nvcc(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     if host.has_no_gpu_hardware() && named.is_none() && which::which("nvcc").is_err() {
         return;
     }
-    let toolkits = toolchain::cuda_toolkits(None);
+    let toolkits = toolchain::cuda_toolkits(torchup_base::Settings::of_process(), None);
     let is_torchs = |version: &str| major_of(version) == major;
     let fix = match toolkits.iter().find(|(_, version)| is_torchs(version)) {
         Some((home, _)) => format!("`export CUDA_HOME={}`", shell_word(home)),

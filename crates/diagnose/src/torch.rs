@@ -3,11 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use pep440_rs::Version;
+use torchup_base::Layer::{Driver, TorchBuild};
+use torchup_base::files;
+use torchup_base::text::{shell_word, some_of};
 use torchup_failures::{Diagnosis, Packages, library_path, without_folders};
-use torchup_host::Layer::{Driver, TorchBuild};
 use torchup_host::environment::{Environment, Package};
-use torchup_host::text::{shell_word, some_of};
-use torchup_host::{Host, Os, files};
+use torchup_host::{Host, Os};
 use torchup_profile::builds::{self, Hardware};
 use torchup_profile::{Device, TorchTarget};
 

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 
-use torchup_host::Layer;
+use torchup_base::Layer;
 
 use crate::facts::Facts;
 use crate::log::{Hit, Lines, Search};

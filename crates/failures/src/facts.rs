@@ -9,13 +9,15 @@ use std::sync::{Arc, LazyLock};
 use minijinja::value::Object;
 use minijinja::{Environment, Value};
 use pep440_rs::Version;
-use torchup_host::text::{major_of, shell_word};
-use torchup_host::{Host, dirs, files, resources, system_path, toolchain};
+use torchup_base::text::{major_of, shell_word};
+use torchup_base::{dirs, files};
+use torchup_host::{Host, resources, system_path, toolchain};
 use torchup_profile::{Origin, Profile, Target, tracks};
 
 use crate::packages::Packages;
 
-static HOST: LazyLock<Host> = LazyLock::new(torchup_host::detect);
+static HOST: LazyLock<Host> =
+    LazyLock::new(|| torchup_host::detect(torchup_base::Settings::of_process()));
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Facts {
@@ -107,7 +109,7 @@ impl Facts {
             "toolkit_of" => |_, cuda| {
                 let same_major = |version: &str| major_of(version) == major_of(cuda);
                 text(
-                    toolchain::cuda_toolkits(None)
+                    toolchain::cuda_toolkits(torchup_base::Settings::of_process(), None)
                         .into_iter()
                         .find(|(_, version)| same_major(version))?
                         .0,
@@ -136,7 +138,7 @@ impl Facts {
             .and_then(|packages| packages.owner_of(library))
             .map(|(_, file)| file);
         let in_toolkits = || {
-            toolchain::cuda_toolkits(None)
+            toolchain::cuda_toolkits(torchup_base::Settings::of_process(), None)
                 .into_iter()
                 .map(|(home, _)| home.join("lib64").join(library))
                 .collect()
@@ -187,8 +189,11 @@ fn of_machine(name: &str) -> Option<Value> {
             .into()
         }
         "kernel_module" => {
-            let banner =
-                std::fs::read_to_string(system_path("/proc/driver/nvidia/version")).ok()?;
+            let banner = std::fs::read_to_string(system_path(
+                torchup_base::Settings::of_process(),
+                "/proc/driver/nvidia/version",
+            ))
+            .ok()?;
             banner
                 .split_whitespace()
                 .find(|word| word.contains('.') && word.parse::<Version>().is_ok())?
@@ -199,7 +204,13 @@ fn of_machine(name: &str) -> Option<Value> {
             std::env::var("CUDA_VISIBLE_DEVICES").ok()?
         )
         .into(),
-        "toolkit" => text(toolchain::cuda_toolkits(None).into_iter().next()?.0)?.into(),
+        "toolkit" => text(
+            toolchain::cuda_toolkits(torchup_base::Settings::of_process(), None)
+                .into_iter()
+                .next()?
+                .0,
+        )?
+        .into(),
         "compilers" => {
             let find = |names: [&str; 2]| {
                 let usual = names
@@ -252,10 +263,13 @@ fn interfaces() -> Vec<String> {
     let is_up = |folder: &PathBuf| {
         std::fs::read_to_string(folder.join("operstate")).is_ok_and(|state| state.trim() != "down")
     };
-    let mut folders: Vec<_> = files::list(&system_path("/sys/class/net"))
-        .into_iter()
-        .filter(is_up)
-        .collect();
+    let mut folders: Vec<_> = files::list(&system_path(
+        torchup_base::Settings::of_process(),
+        "/sys/class/net",
+    ))
+    .into_iter()
+    .filter(is_up)
+    .collect();
     folders.sort_by_key(|folder| {
         (
             !folder.join("device").exists(),

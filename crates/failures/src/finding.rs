@@ -1,7 +1,7 @@
 //! What was found, and what to do about it.
 
 use serde::Serialize;
-use torchup_host::{Error, Layer, redact};
+use torchup_base::{Error, Layer, redact};
 
 /// All text is redacted on the way in.
 #[derive(Clone, Debug, Serialize)]
@@ -73,7 +73,7 @@ impl Finding {
 impl From<&Error> for Finding {
     fn from(error: &Error) -> Self {
         Self::new(
-            &error.kind,
+            &error.kind.to_string(),
             error.layer.unwrap_or(Layer::Libraries),
             &error.message,
             &error.fix,

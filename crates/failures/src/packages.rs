@@ -3,9 +3,9 @@
 use std::path::{Path, PathBuf};
 
 use pep440_rs::Version;
+use torchup_base::text::{python_constant, shell_word};
+use torchup_base::{dirs, files};
 use torchup_host::environment::{Environment, Package};
-use torchup_host::text::{python_constant, shell_word, torchup_command};
-use torchup_host::{dirs, files};
 use torchup_profile::builds::{self, Index, label_of};
 
 /// torch 2.N goes with torchvision 0.(N+15).
@@ -46,7 +46,7 @@ impl Packages {
         self.prefix()
             .join(".torchup/receipt.json")
             .is_file()
-            .then(|| torchup_command("up", self.prefix()))
+            .then(|| torchup_base::Settings::of_process().torchup_command("up", self.prefix()))
     }
 
     fn python(&self) -> String {

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::{Regex, RegexBuilder};
 use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
-use torchup_host::{Layer, files};
+use torchup_base::{Layer, files};
 
 use crate::facts::Facts;
 

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use crate::detect::nvidia_smi;
-use crate::process::Finished;
+use torchup_base::process::Finished;
 
 /// `None` is what the driver does not report.
 #[derive(Clone, Debug, Default, Serialize)]
@@ -43,7 +43,7 @@ const THROTTLE_BITS: [(u64, &str); 4] = [
 
 impl GpuState {
     /// Without `processes`. None where nvidia-smi does not answer.
-    pub fn read() -> Vec<Self> {
+    pub fn read(_settings: &torchup_base::Settings) -> Vec<Self> {
         // The field was renamed in driver 535.
         let mut answers = ["clocks_event_reasons", "clocks_throttle_reasons"]
             .into_iter()
@@ -56,11 +56,14 @@ impl GpuState {
             .collect()
     }
 
-    pub fn read_with_processes() -> Vec<Self> {
+    pub fn read_with_processes(settings: &torchup_base::Settings) -> Vec<Self> {
         let (mut gpus, rows) = std::thread::scope(|scope| {
             let rows =
                 scope.spawn(|| query("--query-compute-apps=gpu_uuid,pid,used_memory,process_name"));
-            (Self::read(), rows.join().ok().flatten().unwrap_or_default())
+            (
+                Self::read(settings),
+                rows.join().ok().flatten().unwrap_or_default(),
+            )
         });
         for row in rows.lines() {
             let [uuid, pid, memory, path] =

@@ -2,9 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::dirs;
+use torchup_base::Settings;
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Image {
     pub engine: String,
     #[serde(rename = "image")]
@@ -17,8 +17,8 @@ impl Image {
     /// Holds it as JSON inside the container.
     pub const VARIABLE: &str = "TORCHUP_CONTAINER";
 
-    pub fn current() -> Option<Self> {
-        serde_json::from_str(&dirs::env_text(Self::VARIABLE)?).ok()
+    pub fn current(settings: &Settings) -> Option<Self> {
+        serde_json::from_str(settings.text(Self::VARIABLE)?).ok()
     }
 }
 

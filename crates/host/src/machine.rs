@@ -7,12 +7,12 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 
 use crate::detect::is_apu;
-use crate::{Error, Layer, Result, text};
+use torchup_base::{Error, ErrorKind, Layer, Result, text};
 
 const FORMAT: u32 = 1;
 
 /// `None` is "unknown" throughout.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Host {
     #[serde(default = "first_format")]
     pub format: u32,
@@ -37,14 +37,14 @@ pub struct Host {
     pub site: BTreeMap<String, String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Os {
     Linux,
     Macos,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Vendor {
     Nvidia,
@@ -52,7 +52,7 @@ pub enum Vendor {
     Apple,
 }
 
-#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Gpu {
     pub vendor: Option<Vendor>,
     pub name: Option<String>,
@@ -65,7 +65,7 @@ pub struct Gpu {
 }
 
 /// Something that is wrong with the machine, and what to do about it.
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct Finding {
     pub kind: String,
     pub cause: String,
@@ -97,23 +97,27 @@ impl Host {
         let refuse = |place: String, problem: String| {
             let message = format!("{}{place}: {problem}", path.display());
             Error::bad_input(
-                "bad-host-file",
+                ErrorKind::BadHostFile,
                 message,
                 "write it on that machine with `torchup detect --json`",
             )
         };
-        let mut host: Self =
-            serde_json::from_str(&text::read_input(path, "host file")?).map_err(|error| {
-                let problem = error.to_string();
-                refuse(
-                    format!(":{}", error.line()),
-                    problem
-                        .split(" at line ")
-                        .next()
-                        .unwrap_or_default()
-                        .to_owned(),
-                )
-            })?;
+        let mut host: Self = serde_json::from_str(&text::read_input(
+            path,
+            "host file",
+            ErrorKind::BadHostFile,
+        )?)
+        .map_err(|error| {
+            let problem = error.to_string();
+            refuse(
+                format!(":{}", error.line()),
+                problem
+                    .split(" at line ")
+                    .next()
+                    .unwrap_or_default()
+                    .to_owned(),
+            )
+        })?;
         host.arch = canonical_arch(&host.arch);
         host.flaw()
             .map_or(Ok(host), |flaw| Err(refuse(String::new(), flaw)))

@@ -1,6 +1,6 @@
 //! This process's place among a job's ranks, from whichever launcher has started it.
 
-use crate::{digest, dirs};
+use torchup_base::{Settings, digest};
 
 /// Below the ports that the kernel hands out by itself.
 const PORTS: std::ops::Range<u64> = 20_000..30_000;
@@ -57,8 +57,8 @@ const SLURM: Names = Names {
 };
 
 impl Rank {
-    pub fn from_env() -> Option<Self> {
-        Self::read(&dirs::env_text)
+    pub fn from_settings(settings: &Settings) -> Option<Self> {
+        Self::read(&|name| settings.text(name).map(Into::into))
     }
 
     fn read(variable: &dyn Fn(&str) -> Option<String>) -> Option<Self> {

@@ -6,7 +6,7 @@ use std::path::Path;
 use rustix::fs::Access;
 
 use crate::detect::Sysroot;
-use crate::files::nearest_existing;
+use torchup_base::files::nearest_existing;
 
 /// Honours affinity and cgroup quotas.
 pub fn cores() -> usize {
@@ -14,8 +14,8 @@ pub fn cores() -> usize {
 }
 
 /// Free memory in bytes, or the limit of a container or batch job where that is lower.
-pub fn available_memory() -> Option<u64> {
-    let root = Sysroot::from_env();
+pub fn available_memory(settings: &torchup_base::Settings) -> Option<u64> {
+    let root = Sysroot::new(settings);
     let own = root.read("/proc/self/cgroup").unwrap_or_default();
     let group_of = |controller: &str| {
         let found = own

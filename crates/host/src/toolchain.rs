@@ -4,15 +4,16 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::{dirs, files, process, system_path};
+use crate::system_path;
+use torchup_base::{dirs, files, process};
 
 /// The compiler in `CC`, else the first that Triton would try.
-pub fn cc() -> Option<PathBuf> {
+pub fn cc(_settings: &torchup_base::Settings) -> Option<PathBuf> {
     compiler("CC", &["gcc", "clang"])
 }
 
 /// The compiler in `CXX`, else the first of the usual names.
-pub fn cxx() -> Option<PathBuf> {
+pub fn cxx(_settings: &torchup_base::Settings) -> Option<PathBuf> {
     compiler("CXX", &["c++", "g++", "clang++"])
 }
 
@@ -26,7 +27,10 @@ fn compiler(variable: &str, names: &[&str]) -> Option<PathBuf> {
 }
 
 /// Each CUDA toolkit's folder and version, in the order in which torch would take them. `first` goes before all.
-pub fn cuda_toolkits(first: Option<PathBuf>) -> Vec<(PathBuf, String)> {
+pub fn cuda_toolkits(
+    settings: &torchup_base::Settings,
+    first: Option<PathBuf>,
+) -> Vec<(PathBuf, String)> {
     let named = first.into_iter().chain(
         ["CUDA_HOME", "CUDA_PATH"]
             .into_iter()
@@ -37,12 +41,12 @@ pub fn cuda_toolkits(first: Option<PathBuf>) -> Vec<(PathBuf, String)> {
         .and_then(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
     let usual = ["/usr/local", "/opt"]
         .into_iter()
-        .flat_map(|folder| files::list(&system_path(folder)));
+        .flat_map(|folder| files::list(&system_path(settings, folder)));
     let homes = named
         .chain(on_path)
         .chain(usual.filter(|home| files::name_of(home).starts_with("cuda")));
     let version_of = |home: &Path| {
-        let banner = process::ask(
+        let banner = process::capture_stdout(
             Command::new(home.join("bin/nvcc")).arg("--version"),
             Duration::from_secs(30),
         )?;

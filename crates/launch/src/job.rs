@@ -6,9 +6,9 @@ use std::process::Command;
 use std::time::Duration;
 
 use minijinja::{Environment, context};
-use torchup_host::dirs::Scratch;
-use torchup_host::text::shell_word;
-use torchup_host::{Error, IoContext, Result, process};
+use torchup_base::Scratch;
+use torchup_base::text::shell_word;
+use torchup_base::{Error, ErrorKind, IoContext, Result, process};
 use torchup_profile::{Cluster, Launcher, Scheduler};
 
 const DEFAULT_WALLTIME: &str = "01:00:00";
@@ -26,7 +26,7 @@ pub struct Job<'a> {
 }
 
 fn bad(message: impl AsRef<str>, fix: &str) -> Error {
-    Error::bad_input("bad-arguments", message, fix)
+    Error::bad_input(ErrorKind::BadArguments, message, fix)
 }
 
 fn submitter(scheduler: Scheduler) -> &'static str {
@@ -121,7 +121,7 @@ impl Job<'_> {
             .map(|script| script + "\n")
             .map_err(|cause| {
                 Error::new(
-                    "io",
+                    ErrorKind::Io,
                     format!("could not write the script: {cause}"),
                     "report this",
                 )
@@ -143,11 +143,14 @@ impl Job<'_> {
 
     /// Gives the job's id.
     pub fn submit(&self, script: &str) -> Result<String> {
-        let (scheduler, scratch) = (self.scheduler()?, Scratch::new()?);
+        let (scheduler, scratch) = (
+            self.scheduler()?,
+            Scratch::new(torchup_base::Settings::of_process())?,
+        );
         let name = submitter(scheduler);
         let program = which::which(name).map_err(|_| {
             Error::new(
-                "no-scheduler",
+                ErrorKind::NoScheduler,
                 format!("there is no {name} on PATH"),
                 "submit it on the cluster's login node",
             )
@@ -165,7 +168,7 @@ impl Job<'_> {
             .filter(|_| finished.succeeded());
         id.map(|id| id.trim().into()).ok_or_else(|| {
             Error::new(
-                "submit-failed",
+                ErrorKind::SubmitFailed,
                 format!("{name} {}", finished.ending),
                 "check the account, the queue and the shape of the nodes",
             )

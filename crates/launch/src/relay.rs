@@ -10,7 +10,7 @@ use std::time::Duration;
 use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2};
 use signal_hook::iterator::Signals;
-use torchup_host::signals::is_ignored;
+use torchup_base::signals::is_ignored;
 
 /// How long the witness gets to die.
 const GRACE: Duration = Duration::from_millis(50);

@@ -6,7 +6,8 @@ use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
 
-use torchup_host::{Error, Rank, Result, dirs, files};
+use torchup_base::{Error, ErrorKind, Result, dirs, files};
+use torchup_host::Rank;
 use torchup_profile::Profile;
 
 use crate::{Ended, watch};
@@ -25,9 +26,11 @@ pub fn run(
     profile: Option<&Profile>,
 ) -> Result<Ended> {
     let mut command = activated(venv, program, profile);
-    command
-        .args(args)
-        .envs(Rank::from_env().iter().flat_map(Rank::variables));
+    command.args(args).envs(
+        Rank::from_settings(torchup_base::Settings::of_process())
+            .iter()
+            .flat_map(Rank::variables),
+    );
     if io::stderr().is_terminal() || dirs::env_flag("TORCHUP_NO_EXPLAIN") {
         return Err(replace_process(&mut command, venv));
     }
@@ -48,13 +51,13 @@ fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
                 venv.display()
             );
             Error::new(
-                "command-not-found",
+                ErrorKind::CommandNotFound,
                 message,
                 "check its name, or add its package to the profile",
             )
         }
         _ => Error::new(
-            "command-not-runnable",
+            ErrorKind::CommandNotRunnable,
             format!("could not run `{name}`: {cause}"),
             "check its permissions; start a script with `python`",
         ),
@@ -93,6 +96,8 @@ fn activated(venv: &Path, program: &OsStr, profile: Option<&Profile>) -> Command
         .env("VIRTUAL_ENV", venv)
         .env("PATH", dirs::path_with(&venv.join("bin")))
         .env_remove("PYTHONHOME");
-    command.envs(torchup_host::gpu_variables());
+    command.envs(torchup_host::gpu_variables(
+        torchup_base::Settings::of_process(),
+    ));
     command
 }

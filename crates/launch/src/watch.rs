@@ -89,7 +89,7 @@ pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
 }
 
 fn start(command: &mut Command) -> io::Result<Child> {
-    torchup_host::signals::end_with_this_process(command);
+    torchup_base::signals::end_with_this_process(command);
     let relay = Relay::new()?;
     let child = command.spawn()?;
     // Closes this process's end of the pipe.

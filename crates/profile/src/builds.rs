@@ -6,7 +6,8 @@ use std::sync::LazyLock;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
-use torchup_host::{Host, Os, dirs};
+use torchup_base::dirs;
+use torchup_host::{Host, Os};
 
 use crate::{Device, Name, PythonRange, Requirement, Specifiers, TorchVersion};
 

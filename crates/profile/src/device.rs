@@ -3,7 +3,8 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use torchup_host::{Error, Host, Layer, Os, Result, Vendor};
+use torchup_base::{Error, ErrorKind, Layer, Result};
+use torchup_host::{Host, Os, Vendor};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -83,7 +84,7 @@ impl Device {
             .filter(|_| !host.has_no_gpu_hardware())
         {
             Some(track) => Error::new(
-                "unsupported-gpu",
+                ErrorKind::UnsupportedGpu,
                 format!(
                     "{needs}, and this machine has {}",
                     Self::of_host(host).hardware()
@@ -91,7 +92,7 @@ impl Device {
                 format!("use `torchup up --track {track}`, or extend that track"),
             ),
             None => Error::new(
-                "no-gpu",
+                ErrorKind::NoGpu,
                 format!("{needs}, and there is none"),
                 "run it on the GPU machine, or use `torchup up --track cpu`",
             ),

@@ -7,7 +7,8 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use torchup_host::{Error, Result, Vendor};
+use torchup_base::{Error, ErrorKind, Result};
+use torchup_host::Vendor;
 
 use crate::values::{Argument, VariableName};
 use crate::verification::VerifyKeys;
@@ -140,18 +141,22 @@ impl Document {
 }
 
 fn error_at(origin: &Origin, text: &str, span: Range<usize>, problem: &str, fix: &str) -> Error {
-    let number = torchup_host::text::line_at(text.as_bytes(), span.start);
+    let number = torchup_base::text::line_at(text.as_bytes(), span.start);
     let line = text.lines().nth(number - 1).unwrap_or_default();
     let holds_secret = line
         .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .any(torchup_host::is_secret_name);
-    let shown: String = torchup_host::redact(line)
+        .any(torchup_base::is_secret_name);
+    let shown: String = torchup_base::redact(line)
         .chars()
         .filter(|c| !c.is_control())
         .take(200)
         .collect();
-    Error::bad_input("bad-profile", format!("{origin}:{number}: {problem}"), fix)
-        .with_excerpt((!holds_secret && !shown.is_empty()).then(|| format!("{number} | {shown}")))
+    Error::bad_input(
+        ErrorKind::BadProfile,
+        format!("{origin}:{number}: {problem}"),
+        fix,
+    )
+    .with_excerpt((!holds_secret && !shown.is_empty()).then(|| format!("{number} | {shown}")))
 }
 
 /// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a problem and a suggestion.

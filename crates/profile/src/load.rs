@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
-use torchup_host::{Error, Result, dirs, text};
+use torchup_base::{Error, ErrorKind, Result, dirs, text};
 
 use crate::document::{Document, ExtensionKeys, SourceKeys, TorchKeys};
 use crate::values::VariableName;
@@ -20,7 +20,7 @@ impl Profile {
         // What a failed `torchup tracks NAME > FILE` leaves. Taken at its word, it would empty the venv.
         if document.text.trim().is_empty() {
             return Err(Error::bad_input(
-                "bad-profile",
+                ErrorKind::BadProfile,
                 format!("{origin}:1: this profile is empty"),
                 "for a bare venv, write packages = []",
             ));
@@ -271,7 +271,7 @@ fn variables(
     }
     table
         .iter()
-        .for_each(|(name, value)| torchup_host::guard_variable(&name.to_string(), value.get_ref()));
+        .for_each(|(name, value)| torchup_base::mask_variable(&name.to_string(), value.get_ref()));
     Ok(table
         .iter()
         .map(|(name, value)| (name.to_string(), value.get_ref().clone()))
@@ -315,7 +315,7 @@ pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
 pub(crate) fn open(origin: &Origin) -> Result<Document> {
     let text = match origin {
         Origin::Track(name) => tracks::text(name)?.to_owned(),
-        Origin::File(path) => text::read_input(path, "profile")?,
+        Origin::File(path) => text::read_input(path, "profile", ErrorKind::BadProfile)?,
     };
     Document::parse(origin.clone(), text)
 }

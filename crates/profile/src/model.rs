@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use torchup_host::{is_secret_name, redact};
+use torchup_base::{is_secret_name, redact};
 
 use crate::{
     BuildName, Cluster, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement,

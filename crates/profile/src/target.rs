@@ -1,7 +1,8 @@
 //! What a profile means on one machine: the device, the build of torch, and the Pythons that will do.
 
 use pep440_rs::Version;
-use torchup_host::{Error, Host, Layer, Os, Result};
+use torchup_base::{Error, ErrorKind, Layer, Result};
+use torchup_host::{Host, Os};
 
 use crate::builds::{Build, Hardware, Index, table};
 use crate::{BuildName, Device, Profile, PythonRange, Torch, TorchVersion};
@@ -119,7 +120,7 @@ impl TorchTarget {
         if version.is_none() && !is_nightly && !torch.is_inherited(name) {
             let fix = "set `version` under [torch], or use `--torch-build inherit`";
             return Err(Error::new(
-                "no-torch-build",
+                ErrorKind::NoTorchBuild,
                 "the profile names no version of torch to install",
                 fix,
             ));
@@ -317,8 +318,8 @@ fn no_build_fits(torch: &Version, device: Device, host: &Host, hardware: &Hardwa
         _ => ways.join(", or "),
     };
     match driver {
-        Some(_) => Error::new("driver-too-old", message, fix).in_layer(Layer::Driver),
-        None => Error::new("no-torch-build", message, fix),
+        Some(_) => Error::new(ErrorKind::DriverTooOld, message, fix).in_layer(Layer::Driver),
+        None => Error::new(ErrorKind::NoTorchBuild, message, fix),
     }
 }
 
@@ -339,13 +340,13 @@ fn old_system(torch: &Version, host: &Host) -> Option<Error> {
                 older(&host.glibc, needed)?
             );
             Error::new(
-                "glibc-too-old",
+                ErrorKind::GlibcTooOld,
                 message,
                 "use a newer system, or `torchup up --container`",
             )
         }
         Os::Macos if host.arch != "aarch64" => Error::new(
-            "no-wheel-for-platform",
+            ErrorKind::NoWheelForPlatform,
             format!("torch {torch} has no wheels for an Intel Mac"),
             "use Apple silicon or Linux; the last torch for Intel Macs is 2.2.2",
         ),
@@ -355,7 +356,7 @@ fn old_system(torch: &Version, host: &Host) -> Option<Error> {
                 "this needs macOS {needed} or later, and this Mac has {}",
                 older(&host.os_version, needed)?
             );
-            Error::new("macos-too-old", message, "update macOS")
+            Error::new(ErrorKind::MacosTooOld, message, "update macOS")
         }
     };
     Some(error.in_layer(Layer::TorchBuild))

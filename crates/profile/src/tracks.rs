@@ -1,7 +1,8 @@
 //! The built-in profiles, and which of them fits a machine.
 
 use serde::{Deserialize, Serialize};
-use torchup_host::{Error, Host, Layer, Result};
+use torchup_base::{Error, ErrorKind, Layer, Result};
+use torchup_host::Host;
 
 use crate::document::{DetectKeys, nearest};
 use crate::{Device, Origin, load};
@@ -53,7 +54,7 @@ pub fn text(name: &str) -> Result<&'static str> {
                 names().collect::<Vec<_>>().join(", ")
             );
             Error::bad_input(
-                "unknown-track",
+                ErrorKind::UnknownTrack,
                 format!("there is no track named `{name}`"),
                 fix,
             )
@@ -80,7 +81,7 @@ pub fn detect() -> Host {
         .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
     Host {
         site: site.collect(),
-        ..torchup_host::detect()
+        ..torchup_host::detect(torchup_base::Settings::of_process())
     }
 }
 
@@ -101,7 +102,7 @@ pub fn for_host(host: &Host) -> Result<&'static str> {
 
 fn unsupported_gpu(host: &Host) -> Error {
     Error::new(
-        "unsupported-gpu",
+        ErrorKind::UnsupportedGpu,
         format!(
             "torchup has no torch build for this GPU: {}",
             host.describe_gpus()

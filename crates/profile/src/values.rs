@@ -355,7 +355,7 @@ impl FromStr for ImageName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if torchup_host::redact(text) != text {
+        if torchup_base::redact(text) != text {
             return Err("an image's name cannot hold credentials; log in with the engine".into());
         }
         Ok(Self {

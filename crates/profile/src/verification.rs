@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use toml::Spanned;
-use torchup_host::Result;
+use torchup_base::Result;
 
 use crate::document::{Document, nearest};
 

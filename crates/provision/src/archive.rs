@@ -5,7 +5,7 @@ use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
-use torchup_host::{Error, IoContext, Result, files};
+use torchup_base::{Error, ErrorKind, IoContext, Result, files};
 use zip::ZipArchive;
 
 /// Unpacks a zip or a gzipped tar, neither of which may write outside `folder`.
@@ -32,7 +32,7 @@ pub(crate) fn unpack(archive: &Path, folder: &Path) -> Result<PathBuf> {
             Err(Error::io("unpack into", folder, &cause))
         }
         Err(cause) => Err(Error::new(
-            "bad-archive",
+            ErrorKind::BadArchive,
             format!(
                 "{} is not a sound .tar.gz or zip archive: {cause}",
                 files::name_of(archive)

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, Response};
-use torchup_host::{Error, IoContext, Result, digest, dirs, files, text};
+use torchup_base::{Error, ErrorKind, IoContext, Result, digest, dirs, files, text};
 use url::Url;
 
 use crate::job::Job;
@@ -31,14 +31,14 @@ pub(crate) fn page(job: &Job, url: &Url) -> Result<(Url, String)> {
 pub(crate) fn to_file(job: &Job, url: &Url, sha256: Option<&str>, path: &Path) -> Result<()> {
     match url.to_file_path() {
         Ok(local) if url.scheme() == "file" => {
-            drop(std::fs::copy(&local, path).or_could_not("copy", &local)?)
+            std::fs::copy(&local, path).or_could_not("copy", &local)?;
         }
         _ => save(job, url, path)?,
     }
     let found = digest::hex_of_file(path)?;
     match sha256 {
         Some(expected) if !expected.eq_ignore_ascii_case(&found) => Err(Error::new(
-            "checksum-mismatch",
+            ErrorKind::ChecksumMismatch,
             format!("{url} has the checksum {found}, not {expected}"),
             "run the command again; if it repeats, that server or a proxy alters the file",
         )),
@@ -54,7 +54,7 @@ pub(crate) fn resumably(job: &Job, url: &Url, sha256: &str, path: &Path) -> Resu
     if is_resumed
         && outcome
             .as_ref()
-            .is_err_and(|error| error.kind == "checksum-mismatch")
+            .is_err_and(|error| error.kind == torchup_base::ErrorKind::ChecksumMismatch)
     {
         files::remove(&draft)?;
         outcome = to_file(job, url, Some(sha256), &draft);
@@ -111,7 +111,7 @@ fn save(job: &Job, url: &Url, path: &Path) -> Result<()> {
 fn get(job: &Job, url: &Url, from: u64) -> Result<Response> {
     if job.request.offline {
         return Err(Error::new(
-            "package-not-found",
+            ErrorKind::PackageNotFound,
             format!("offline, {url} cannot be fetched"),
             "add that file to the wheelhouse",
         ));
@@ -154,10 +154,10 @@ fn unreachable(url: &Url, cause: &dyn std::error::Error) -> Error {
     let message = format!("could not fetch {url}: {root}");
     if root.contains("certificate") {
         return Error::new(
-            "tls-certificate",
+            ErrorKind::TlsCertificate,
             message,
             "install ca-certificates, or point SSL_CERT_FILE at your proxy's certificate",
         );
     }
-    Error::new("index-unreachable", message, crate::uv::NETWORK_FIX)
+    Error::new(ErrorKind::IndexUnreachable, message, crate::uv::NETWORK_FIX)
 }

@@ -6,7 +6,8 @@ use std::path::PathBuf;
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_host::{Error, Host, Log, Result, redact};
+use torchup_base::{Error, ErrorKind, Log, Result, redact};
+use torchup_host::Host;
 use torchup_profile::{BuildName, Extension, Name, Profile, Requirement, Target};
 
 use crate::audit::{self, Audit, Stamps, Unpacked};
@@ -346,7 +347,7 @@ impl<'a> Job<'a> {
 
 fn changed_meanwhile(what: &str) -> Error {
     Error::new(
-        "changed-meanwhile",
+        ErrorKind::ChangedMeanwhile,
         format!("{what} is needed after all: the venv changed during this run"),
         "run the command again",
     )

@@ -2,7 +2,7 @@
 
 use std::time::Instant;
 
-use torchup_host::{Layer, Log, Result, redact, text};
+use torchup_base::{Layer, Log, Result, redact, text};
 
 use crate::job::Job;
 use crate::steps::{self, Need, Step, preflight};

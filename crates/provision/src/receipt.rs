@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
-use torchup_host::{Error, Image, Result, files};
+use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_host::Image;
 use torchup_profile::{BuildName, Name, Origin, Profile};
 
 use crate::Venv;
@@ -122,7 +123,7 @@ impl Receipt {
         );
         (head.format > FORMAT).then(|| {
             Error::new(
-                "newer-receipt",
+                ErrorKind::NewerReceipt,
                 message,
                 "update torchup, or delete that file",
             )
@@ -168,7 +169,7 @@ impl Receipt {
     pub(crate) fn to_json(&self) -> Result<String> {
         let json = serde_json::to_string_pretty(self).map_err(|cause| {
             Error::new(
-                "io",
+                ErrorKind::Io,
                 format!("could not make the receipt: {cause}"),
                 "use paths that are UTF-8",
             )

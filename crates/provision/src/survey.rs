@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use pep508_rs::PackageName;
 use serde::Deserialize;
+use torchup_base::{Error, ErrorKind, Log, Result, files, process};
+use torchup_host::Host;
 use torchup_host::environment::{Environment, Package, Python, Unmet};
-use torchup_host::{Error, Host, Log, Result, files, process};
 use torchup_profile::{Device, Origin, Profile};
 
 use crate::job::Job;
@@ -34,7 +35,7 @@ pub fn survey(program: &Path, host: &Host, deep: bool) -> Result<Environment> {
     let base = program.canonicalize().unwrap_or_else(|_| program.into());
     let python = Interpreter::query(&base).ok_or_else(|| {
         Error::new(
-            "broken-venv",
+            ErrorKind::BrokenVenv,
             format!("{} does not run as Python", program.display()),
             "reinstall that Python",
         )
@@ -63,7 +64,10 @@ pub fn survey(program: &Path, host: &Host, deep: bool) -> Result<Environment> {
         dry_run: true,
         ..Request::new(&profile, host, &venv)
     };
-    let (log, events) = (Log::new("doctor"), |_: crate::Event| {});
+    let (log, events) = (
+        Log::new(torchup_base::Settings::of_process(), "doctor"),
+        |_: crate::Event| {},
+    );
     let mut job = Job::new(request, &log, &events);
     job.read_records();
     job.read_stamps();
@@ -123,8 +127,11 @@ fn folders(
             "-c",
             include_str!("../python/describe_folders.py"),
         ]);
-        let Folders { user, own } =
-            serde_json::from_str(&process::ask(&mut command, Duration::from_secs(30))?).ok()?;
+        let Folders { user, own } = serde_json::from_str(&process::capture_stdout(
+            &mut command,
+            Duration::from_secs(30),
+        )?)
+        .ok()?;
         Some([vec![user], own].concat())
     };
     let inherited = receipt

@@ -1,7 +1,7 @@
 //! The profile as one installation: where torch comes from, and which versions stay.
 
 use pep508_rs::PackageName;
-use torchup_host::{Error, Result};
+use torchup_base::{Error, Result};
 use torchup_profile::TorchTarget;
 use torchup_profile::builds::{self, Index};
 
@@ -169,7 +169,7 @@ fn may_leave_old_versions(job: &Job, error: &Error) -> bool {
             || receipt.is_of_another_request(job)
             || minor(&receipt.python) != minor(&job.python)
     });
-    match error.kind.as_str() {
+    match error.kind.to_string().as_str() {
         "no-solution" => true,
         "package-not-found" | "no-wheel-for-platform" => is_new_request,
         _ => false,

@@ -1,7 +1,8 @@
 //! The built-in checks, and which of them a run consists of.
 
 use serde_json::Value;
-use torchup_host::{Layer, Os};
+use torchup_base::Layer;
+use torchup_host::Os;
 use torchup_profile::CheckCommand;
 
 use crate::Subject;

@@ -3,7 +3,7 @@
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::process;
+use torchup_base::process;
 use torchup_profile::CheckCommand;
 
 use crate::Subject;

@@ -4,7 +4,7 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::mpsc::Sender;
 
-use torchup_host::{IoContext, Result};
+use torchup_base::{IoContext, Result};
 
 pub(crate) struct Gate {
     timed_left: usize,

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_host::{dirs, files};
+use torchup_base::{dirs, files};
 
 use crate::{Check, Status};
 
@@ -25,7 +25,7 @@ impl History {
     fn path(python: &Path) -> PathBuf {
         dirs::cache()
             .join("results")
-            .join(torchup_host::digest::key([python.as_os_str().as_encoded_bytes()]) + ".json")
+            .join(torchup_base::digest::key([python.as_os_str().as_encoded_bytes()]) + ".json")
     }
 
     pub(crate) fn read(python: &Path) -> Self {
@@ -146,7 +146,7 @@ mod tests {
             status: Status::Pass,
             detail,
             metrics,
-            layer: torchup_host::Layer::Driver,
+            layer: torchup_base::Layer::Driver,
             fix: None,
             finding: None,
             seconds: 1.0,

@@ -1,7 +1,7 @@
 //! Turns each task's end into a check, with one FAIL for one cause.
 
 use serde_json::{Map, Value};
-use torchup_host::{Layer, redact};
+use torchup_base::{Layer, redact};
 use torchup_profile::CHECK_IDS;
 
 use crate::checks::{Definition, Task};
@@ -153,7 +153,7 @@ impl<'a> Ledger<'a> {
                 .map(|finding| finding.fix.clone())
                 .or(verdict.fix),
             finding,
-            seconds: torchup_host::text::rounded_seconds(seconds),
+            seconds: torchup_base::text::rounded_seconds(seconds),
         };
         self.history.remark_if_slower(&mut check);
         (self.events)(Event::Judged(&check));

@@ -5,8 +5,9 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
-use torchup_host::text::human_bytes;
-use torchup_host::{Error, Image, IoContext, Result, dirs, redact};
+use torchup_base::text::human_bytes;
+use torchup_base::{Error, ErrorKind, IoContext, Result, dirs, redact};
+use torchup_host::Image;
 use torchup_profile::tracks;
 
 use crate::{Check, Status, Subject};
@@ -25,7 +26,7 @@ impl Notebook {
             .open(path)
             .map_err(|cause| {
                 Error::bad_input(
-                    "bad-arguments",
+                    ErrorKind::BadArguments,
                     format!("cannot append to {}: {cause}", path.display()),
                     "give --record another file",
                 )
@@ -163,7 +164,7 @@ fn container_image() -> String {
         dirs::env_text("NVIDIA_PYTORCH_VERSION")
             .map(|version| format!("NGC PyTorch {version}, by NVIDIA_PYTORCH_VERSION"))
     };
-    let ours = Image::current().map(|image| {
+    let ours = Image::current(torchup_base::Settings::of_process()).map(|image| {
         [Some(image.name), image.digest]
             .into_iter()
             .flatten()
@@ -175,7 +176,7 @@ fn container_image() -> String {
         .or_else(of_podman)
         .or_else(of_ngc);
     named.unwrap_or_else(|| {
-        if torchup_host::is_container() {
+        if torchup_host::is_container(torchup_base::Settings::of_process()) {
             "unknown, in a container"
         } else {
             "none"

@@ -1,7 +1,8 @@
 //! What the user has asked of a verification.
 
 use serde::Serialize;
-use torchup_host::{Error, Rank, Result, dirs};
+use torchup_base::{Error, ErrorKind, Result, dirs};
+use torchup_host::Rank;
 
 /// The probes get these as JSON.
 #[derive(Clone, Default, Serialize)]
@@ -58,7 +59,7 @@ impl Options {
         ) -> Result<Option<T>> {
             let refuse = |text| {
                 Error::bad_input(
-                    "bad-arguments",
+                    ErrorKind::BadArguments,
                     format!("{name} must be {what}, not {text:?}"),
                     "correct it, or unset it",
                 )

@@ -5,8 +5,9 @@ use std::process::Command;
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use torchup_host::dirs::Scratch;
-use torchup_host::{Error, Result, files, process, resources};
+use torchup_base::Scratch;
+use torchup_base::{Error, Result, files, process};
+use torchup_host::resources;
 use torchup_profile::Device;
 
 use crate::Subject;
@@ -73,7 +74,7 @@ pub(crate) struct Probes {
 
 impl Probes {
     pub(crate) fn unpack() -> Result<Self> {
-        let in_cache = Scratch::new()
+        let in_cache = Scratch::new(torchup_base::Settings::of_process())
             .ok()
             .filter(|folder| !has_space(folder.path()));
         let folder = in_cache.map_or_else(|| Scratch::under(&std::env::temp_dir()), Ok)?;
@@ -162,7 +163,7 @@ impl Probes {
             "libraries": subject.libraries(),
             "gate_file": waits.then(|| self.gate_file.to_string_lossy()),
             "timing_file": folder.join("timing").to_string_lossy(),
-            "host_memory_bytes": resources::available_memory(),
+            "host_memory_bytes": resources::available_memory(torchup_base::Settings::of_process()),
             "options": subject.options,
         });
         let mut command = Command::new(python);

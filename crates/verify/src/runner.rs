@@ -4,7 +4,8 @@ use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, PoisonError, RwLock};
 use std::time::Instant;
 
-use torchup_host::{GpuState, Log, Result, resources};
+use torchup_base::{Log, Result};
+use torchup_host::{GpuState, resources};
 use torchup_profile::Device;
 
 use crate::checks::{Needs, Task};
@@ -99,7 +100,8 @@ fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
         .min()
         .or(total)
         .map(|mib| mib / GPU_MIB_PER_PROBE);
-    let by_memory = resources::available_memory().map(|bytes| bytes / HOST_BYTES_PER_PROBE);
+    let by_memory = resources::available_memory(torchup_base::Settings::of_process())
+        .map(|bytes| bytes / HOST_BYTES_PER_PROBE);
     let bounds = by_gpu
         .into_iter()
         .chain(by_memory)

@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::{Host, dirs};
+use torchup_base::dirs;
+use torchup_host::Host;
 use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
 
 use crate::{Check, Options};
@@ -46,7 +47,9 @@ impl Subject<'_> {
             dirs::path_with(self.python.parent().unwrap_or(Path::new("/"))),
         );
         command
-            .envs(torchup_host::gpu_variables())
+            .envs(torchup_host::gpu_variables(
+                torchup_base::Settings::of_process(),
+            ))
             .envs(self.profile.into_iter().flat_map(Profile::default_env));
     }
 

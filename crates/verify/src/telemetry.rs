@@ -19,13 +19,13 @@ impl Telemetry {
     pub(crate) fn watch(&self, is_wanted: bool, stop: Receiver<()>) {
         self.at_start.get_or_init(|| {
             if is_wanted {
-                GpuState::read_with_processes()
+                GpuState::read_with_processes(torchup_base::Settings::of_process())
             } else {
                 Vec::new()
             }
         });
         while is_wanted && stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let sample = GpuState::read();
+            let sample = GpuState::read(torchup_base::Settings::of_process());
             self.later
                 .lock()
                 .unwrap_or_else(PoisonError::into_inner)

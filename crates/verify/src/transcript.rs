@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 
-use torchup_host::Log;
+use torchup_base::Log;
 
 pub(crate) struct Transcript<'a> {
     log: &'a Log,

@@ -9,8 +9,8 @@ use std::path::PathBuf;
 pub use charts::{Bar, Chart, figure};
 pub use rows::Row;
 use serde::Serialize;
-use torchup_host::text::some_of;
-use torchup_host::{Error, Result};
+use torchup_base::text::some_of;
+use torchup_base::{Error, ErrorKind, Result};
 
 use crate::{NOT_LAMBDAS, Precision};
 
@@ -61,7 +61,7 @@ impl Comparison {
             .collect();
         if known.is_empty() {
             return Err(Error::bad_input(
-                "bad-table",
+                ErrorKind::BadTable,
                 format!(
                     "there are no results in {}",
                     some_of(files.iter().map(|file| file.display()), 3, ", ")
@@ -71,7 +71,7 @@ impl Comparison {
         }
         if let Some(unknown) = wishes.only.iter().find(|model| !known.contains(*model)) {
             return Err(Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!("no row has a result for `{unknown}`"),
                 format!("they have {}", some_of(&known, 20, ", ")),
             ));
@@ -189,7 +189,7 @@ fn named(rows: &[Row], text: &str) -> Result<Vec<usize>> {
         .or_else(|| all(&|name| name.to_lowercase().contains(&text.to_lowercase())))
         .ok_or_else(|| {
             Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!("no row's name holds `{text}`"),
                 format!(
                     "the rows are {}",
@@ -205,7 +205,7 @@ fn only_one(rows: &[Row], text: &str) -> Result<usize> {
         ref several => {
             let names = some_of(several.iter().map(|&index| &rows[index].name), 4, ", ");
             Err(Error::bad_input(
-                "bad-arguments",
+                ErrorKind::BadArguments,
                 format!(
                     "{} rows hold `{text}`, and the baseline must be one",
                     several.len()

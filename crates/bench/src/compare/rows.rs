@@ -5,7 +5,7 @@ use std::path::Path;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use torchup_host::{Error, Result, files, text};
+use torchup_base::{Error, ErrorKind, Result, files, text};
 
 use crate::record::FORMAT;
 use crate::table::{self, Table};
@@ -43,12 +43,12 @@ pub(super) fn precision_of(path: &Path) -> Option<Precision> {
 pub(super) fn read(path: &Path, precision: Precision, insists: bool) -> Result<Vec<Row>> {
     let refuse = |problem: String| {
         Error::bad_input(
-            "bad-table",
+            ErrorKind::BadTable,
             format!("{}{problem}", path.display()),
             "give a file of `torchup bench`, `torchup verify --json`, or Lambda's",
         )
     };
-    let text = text::read_input_up_to(path, "table", table::MAX_BYTES)?;
+    let text = text::read_input_up_to(path, "table", ErrorKind::BadTable, table::MAX_BYTES)?;
     let file = || Row {
         file: path.display().to_string(),
         ..Row::default()
@@ -83,7 +83,7 @@ pub(super) fn read(path: &Path, precision: Precision, insists: bool) -> Result<V
         .is_some_and(|format| format > FORMAT.into())
     {
         return Err(Error::bad_input(
-            "bad-table",
+            ErrorKind::BadTable,
             format!("{} is from a later torchup", path.display()),
             "update torchup",
         ));

@@ -4,7 +4,7 @@ mod numbers;
 
 use std::path::Path;
 
-use torchup_host::{Error, Result, text};
+use torchup_base::{Error, ErrorKind, Result, text};
 
 use crate::models;
 
@@ -64,7 +64,7 @@ impl Table {
     pub(crate) fn read_or_new(path: &Path) -> Result<Self> {
         let text = path
             .exists()
-            .then(|| text::read_input_up_to(path, "table", MAX_BYTES))
+            .then(|| text::read_input_up_to(path, "table", ErrorKind::BadTable, MAX_BYTES))
             .transpose()?;
         Self::parse(
             path,
@@ -76,7 +76,11 @@ impl Table {
 
     pub(crate) fn parse(path: &Path, text: &str) -> Result<Self> {
         let refuse = |problem: String, fix: &str| {
-            Error::bad_input("bad-table", format!("{}{problem}", path.display()), fix)
+            Error::bad_input(
+                ErrorKind::BadTable,
+                format!("{}{problem}", path.display()),
+                fix,
+            )
         };
         let find = |delimiter| {
             Some((

@@ -112,7 +112,7 @@ impl Window {
             .map_or(0, |(at, _)| at);
         // Credentials are masked before the cut, which could part them from their address.
         let [head, tail] = [&text[..at], &text[at..]]
-            .map(|part| torchup_host::redact(&String::from_utf8_lossy(part)));
+            .map(|part| torchup_base::redact(&String::from_utf8_lossy(part)));
         let room = MAX_QUOTE_BYTES
             .saturating_sub(tail.len())
             .max(MAX_QUOTE_BYTES / 3);

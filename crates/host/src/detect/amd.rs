@@ -6,7 +6,8 @@ use std::path::PathBuf;
 use rustix::fs::Access;
 
 use super::{Sysroot, pci};
-use crate::{Finding, Gpu, Host, Vendor, dirs, files};
+use crate::{Finding, Gpu, Host, Vendor};
+use torchup_base::{dirs, files};
 
 const NODES: &str = "/sys/class/kfd/kfd/topology/nodes";
 /// A desktop processor's display adapter has 2 compute units (4 SIMDs); nothing trains on that.
@@ -95,8 +96,8 @@ pub(super) fn hiding_variable(root: &Sysroot) -> Option<(&'static str, String)> 
 const GIVE_DEVICES: &str = "start the container with `--device /dev/kfd --device /dev/dri`, and `--group-add` for their group";
 
 /// Why this user cannot open the AMD GPUs. torch would only say that there are none.
-pub fn access() -> Option<Finding> {
-    let root = Sysroot::from_env();
+pub fn access(settings: &torchup_base::Settings) -> Option<Finding> {
+    let root = Sysroot::new(settings);
     let render_files = nodes(&root)
         .into_iter()
         .filter(|node| node.is_for_training)

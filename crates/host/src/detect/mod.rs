@@ -16,10 +16,12 @@ pub use nvidia::access as nvidia_access;
 pub(crate) use nvidia::nvidia_smi;
 pub(crate) use sysroot::Sysroot;
 
-use crate::{Gpu, Host, Os, Vendor, process};
+use crate::{Gpu, Host, Os, Vendor};
+use torchup_base::Settings;
+use torchup_base::process;
 
-pub fn detect() -> Host {
-    let root = Sysroot::from_env();
+pub fn detect(settings: &Settings) -> Host {
+    let root = Sysroot::new(settings);
     if cfg!(target_os = "macos") && root.is_real() {
         mac()
     } else {
@@ -27,18 +29,18 @@ pub fn detect() -> Host {
     }
 }
 
-pub fn is_container() -> bool {
-    Sysroot::from_env().is_container()
+pub fn is_container(settings: &Settings) -> bool {
+    Sysroot::new(settings).is_container()
 }
 
 /// A file of the machine's, such as `/dev/shm`, where detection would look for it.
-pub fn system_path(path: &str) -> PathBuf {
-    Sysroot::from_env().path(path)
+pub fn system_path(settings: &Settings, path: &str) -> PathBuf {
+    Sysroot::new(settings).path(path)
 }
 
 /// What a command needs in order to see the right GPUs. It starts no program.
-pub fn gpu_variables() -> Vec<(&'static str, String)> {
-    amd::hiding_variable(&Sysroot::from_env())
+pub fn gpu_variables(settings: &Settings) -> Vec<(&'static str, String)> {
+    amd::hiding_variable(&Sysroot::new(settings))
         .into_iter()
         .collect()
 }
@@ -94,6 +96,6 @@ fn glibc() -> Option<String> {
 }
 
 fn answer(program: &str, args: &[&str]) -> Option<String> {
-    process::ask(Command::new(program).args(args), Duration::from_secs(5))
+    process::capture_stdout(Command::new(program).args(args), Duration::from_secs(5))
         .map(|text| text.trim().to_owned())
 }

@@ -6,8 +6,8 @@ use std::time::Duration;
 use rustix::fs::Access;
 
 use super::{Sysroot, pci, wsl};
-use crate::process::{self, Ending, Finished};
 use crate::{Finding, Gpu, Host, Vendor};
+use torchup_base::process::{self, Ending, Finished};
 
 /// Eight GPUs without persistence mode take several seconds to wake.
 const DEADLINE: Duration = Duration::from_secs(20);
@@ -33,7 +33,7 @@ pub(super) fn add_to(host: &mut Host, root: &Sysroot, bus: &[pci::Device]) {
 /// Runs one `--query-…` option. `None` where there is no nvidia-smi that starts.
 pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
     // Under WSL2 only the Windows driver's copy works, and it is not always on PATH.
-    let windows_copy = Sysroot::from_env()
+    let windows_copy = Sysroot::new(torchup_base::Settings::of_process())
         .path(wsl::DRIVER_FOLDER)
         .join("nvidia-smi");
     let program = if windows_copy.exists() {
@@ -50,8 +50,8 @@ pub(crate) fn nvidia_smi(query: &str) -> Option<Finished> {
 }
 
 /// Why this user cannot open the NVIDIA devices that are there.
-pub fn access() -> Option<Finding> {
-    let root = Sysroot::from_env();
+pub fn access(settings: &torchup_base::Settings) -> Option<Finding> {
+    let root = Sysroot::new(settings);
     let is_closed = |file: &&str| {
         root.path(file).exists()
             && rustix::fs::access(root.path(file), Access::READ_OK | Access::WRITE_OK).is_err()
@@ -145,7 +145,7 @@ fn diagnose(
             )
         });
     }
-    if let Some(closed) = access() {
+    if let Some(closed) = access(torchup_base::Settings::of_process()) {
         return Some(closed);
     }
     let module_loaded = root.path("/proc/driver/nvidia/version").exists();

@@ -1,7 +1,8 @@
 //! GPUs on the PCI bus, which are there with or without a driver.
 
 use super::Sysroot;
-use crate::{Vendor, files};
+use crate::Vendor;
+use torchup_base::files;
 
 pub(super) struct Device {
     pub(super) vendor: Vendor,

@@ -2,13 +2,13 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{dirs, files};
+use torchup_base::{Settings, files};
 
 pub(crate) struct Sysroot(Option<PathBuf>);
 
 impl Sysroot {
-    pub(crate) fn from_env() -> Self {
-        Self(dirs::env_path("TORCHUP_SYSROOT"))
+    pub(crate) fn new(settings: &Settings) -> Self {
+        Self(settings.path("TORCHUP_SYSROOT"))
     }
 
     pub(crate) fn is_real(&self) -> bool {

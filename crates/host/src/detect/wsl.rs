@@ -1,7 +1,8 @@
 //! WSL2, where the GPU is reached through the Windows driver's files.
 
 use super::Sysroot;
-use crate::{Finding, files};
+use crate::Finding;
+use torchup_base::files;
 
 /// Where Windows puts nvidia-smi and libcuda.
 pub(super) const DRIVER_FOLDER: &str = "/usr/lib/wsl/lib";

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{getegid, geteuid, getgroups};
-use torchup_host::{Error, Image, IoContext, Result, Vendor, dirs, files};
+use torchup_base::{Error, IoContext, Result, dirs, files};
+use torchup_host::{Image, Vendor};
 use torchup_profile::EngineName;
 
 use super::settings::SETTINGS;

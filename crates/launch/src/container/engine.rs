@@ -4,8 +4,9 @@ use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::process::{self, Finished};
-use torchup_host::{Error, Layer, Result, files, system_path};
+use torchup_base::process::{self, Finished};
+use torchup_base::{Error, ErrorKind, Layer, Result, files};
+use torchup_host::system_path;
 use torchup_profile::{EngineName, ImageName};
 
 use super::failure;
@@ -28,7 +29,7 @@ impl Engine {
                 let message =
                     format!("{image} is a path, and only Apptainer runs an image from one");
                 return Err(Error::bad_input(
-                    "bad-arguments",
+                    ErrorKind::BadArguments,
                     message,
                     "use `--engine apptainer`, or an image's name",
                 ));
@@ -57,7 +58,7 @@ impl Engine {
         Err(first_error.unwrap_or_else(|| {
             let wanted = asked.map_or("docker, podman or apptainer", EngineName::as_str);
             Error::new(
-                "no-container-engine",
+                ErrorKind::NoContainerEngine,
                 format!("{image} needs a container engine, and there is no {wanted} on PATH"),
                 "install one (on a cluster `module load apptainer`), or use a track without a container",
             )
@@ -116,9 +117,9 @@ impl Engine {
 
     /// Only starting a container settles it, and that needs the image.
     pub(super) fn seems_to_have_nvidia_toolkit(&self) -> bool {
-        let specifications = ["/etc/cdi", "/var/run/cdi"]
-            .into_iter()
-            .flat_map(|folder| files::list(&system_path(folder)));
+        let specifications = ["/etc/cdi", "/var/run/cdi"].into_iter().flat_map(|folder| {
+            files::list(&system_path(torchup_base::Settings::of_process(), folder))
+        });
         let has_cdi = specifications
             .filter_map(|file| std::fs::read_to_string(file).ok())
             .any(|text| text.contains("nvidia.com/gpu"));

@@ -1,7 +1,7 @@
 //! From an engine's complaint to its cause.
 
-use torchup_host::process::Finished;
-use torchup_host::{Error, Layer};
+use torchup_base::process::Finished;
+use torchup_base::{Error, ErrorKind, Layer};
 use torchup_profile::EngineName;
 
 use super::Engine;
@@ -12,7 +12,7 @@ pub(super) fn no_toolkit(engine: &Engine) -> Error {
         _ => "sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker",
     };
     Error::new(
-        "container-toolkit-missing",
+        ErrorKind::ContainerToolkitMissing,
         format!(
             "{} cannot pass an NVIDIA GPU in: the NVIDIA Container Toolkit is not set up for it",
             engine.name.as_str()

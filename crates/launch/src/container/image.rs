@@ -5,8 +5,9 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
-use torchup_host::dirs::{self};
-use torchup_host::{Error, IoContext, Layer, Result, canonical_arch, digest, files};
+use torchup_base::dirs::{self};
+use torchup_base::{Error, ErrorKind, IoContext, Layer, Result, digest, files};
+use torchup_host::canonical_arch;
 use torchup_profile::EngineName;
 
 use super::{Container, failure};
@@ -47,10 +48,12 @@ impl Container<'_> {
                     "{} is for {arch}, and this machine is {host_arch}",
                     self.name
                 );
-                Err(
-                    Error::new("container-wrong-arch", message, failure::WRONG_ARCH_FIX)
-                        .in_layer(Layer::Driver),
+                Err(Error::new(
+                    ErrorKind::ContainerWrongArch,
+                    message,
+                    failure::WRONG_ARCH_FIX,
                 )
+                .in_layer(Layer::Driver))
             }
             None => Ok(found),
         }
@@ -113,7 +116,7 @@ impl Container<'_> {
         if !file.exists() {
             let missing = || {
                 Error::bad_input(
-                    "image-not-found",
+                    ErrorKind::ImageNotFound,
                     format!("there is no image at {}", file.display()),
                     "check its path",
                 )

@@ -16,7 +16,8 @@ use std::time::Duration;
 pub use engine::Engine;
 pub use image::Found;
 pub use pull::Progress;
-use torchup_host::{Error, Host, Image, Layer, Os, Result, Vendor, process};
+use torchup_base::{Error, ErrorKind, Layer, Result, process};
+use torchup_host::{Host, Image, Os, Vendor};
 use torchup_profile::ImageName;
 
 /// An Apptainer image may have to be unpacked first.
@@ -40,7 +41,7 @@ pub fn require_linux(host: &Host) -> Result<()> {
         return Ok(());
     }
     Err(Error::new(
-        "no-container-on-mac",
+        ErrorKind::NoContainerOnMac,
         "a container on macOS runs in a virtual machine that cannot reach Metal, so torch in it would have only the CPU",
         "leave out --container: the mac track trains on the GPU, with MLX and MPS",
     )
@@ -62,7 +63,7 @@ impl Container<'_> {
 
     fn amd_obstacle(&self) -> Option<Error> {
         (self.gpus == Some(Vendor::Amd))
-            .then(torchup_host::amd_access)?
+            .then(|| torchup_host::amd_access(torchup_base::Settings::of_process()))?
             .map(|finding| finding.to_error())
     }
 

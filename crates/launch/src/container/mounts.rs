@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Error, dirs, files};
+use torchup_base::{Error, ErrorKind, dirs, files};
 
 use super::Found;
 use super::settings::SETTINGS;
@@ -22,7 +22,7 @@ pub(super) fn obstacles(needs: &[PathBuf]) -> impl Iterator<Item = Error> {
                 path.display()
             );
             Error::new(
-                "cannot-mount",
+                ErrorKind::CannotMount,
                 message,
                 "keep the venv, the profile and the wheelhouse in folders of their own",
             )

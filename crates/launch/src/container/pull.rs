@@ -3,9 +3,9 @@
 use std::collections::BTreeMap;
 use std::process::Command;
 
-use torchup_host::dirs::Scratch;
-use torchup_host::process::{self, Activity};
-use torchup_host::{Log, Result, files};
+use torchup_base::Scratch;
+use torchup_base::process::{self, Activity};
+use torchup_base::{Log, Result, files};
 use torchup_profile::EngineName;
 
 use super::{Container, failure};
@@ -17,7 +17,7 @@ impl Container<'_> {
     pub fn pull(&self, log: &Log, progress: Progress) -> Result<()> {
         let (name, mut command) = (self.name.as_str(), Command::new(&self.engine.program));
         let staging = (self.engine.name == EngineName::Apptainer)
-            .then(Scratch::new)
+            .then(|| Scratch::new(torchup_base::Settings::of_process()))
             .transpose()?;
         let draft = staging
             .as_ref()

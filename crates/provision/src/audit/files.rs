@@ -6,7 +6,7 @@ use std::path::Path;
 
 use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, statat};
-use torchup_host::digest;
+use torchup_base::digest;
 
 use super::stamps::{Stamps, State};
 use super::unpacked::Unpacked;

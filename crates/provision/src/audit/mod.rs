@@ -45,7 +45,7 @@ pub(crate) fn run(job: &Job) -> Audit {
         if let Some((file, problem)) = metadata_fault(job, dist, &record) {
             audit.add(
                 &dist.name,
-                format!("{}{file}", torchup_host::files::name_of(&dist.folder)),
+                format!("{}{file}", torchup_base::files::name_of(&dist.folder)),
                 problem,
             );
         }
@@ -108,7 +108,7 @@ fn metadata_fault(
         Ok(entries) => entries,
         Err(problem) => return Some(("/RECORD", (*problem).into())),
     };
-    let folder = torchup_host::files::name_of(&dist.folder);
+    let folder = torchup_base::files::name_of(&dist.folder);
     let lists = |file: &str| {
         entries
             .iter()

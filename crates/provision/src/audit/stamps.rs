@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use rustix::fs::Stat;
-use torchup_host::{digest, dirs, files};
+use torchup_base::{digest, dirs, files};
 
 use crate::Venv;
 

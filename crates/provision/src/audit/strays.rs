@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::{process, text};
+use torchup_base::{process, text};
 
 use crate::inherit::links::PTH_FILE;
 use crate::job::Job;
@@ -140,7 +140,7 @@ fn judge_pth(job: &Job, name: &str, managed: &HashSet<&str>) -> (String, bool) {
         .arg(site)
         .arg(name)
         .args(managed);
-    let answer = process::ask(&mut command, Duration::from_secs(60));
+    let answer = process::capture_stdout(&mut command, Duration::from_secs(60));
     match answer.and_then(|answer| serde_json::from_str::<Vec<String>>(answer.lines().last()?).ok())
     {
         Some(hidden) if hidden.is_empty() => ("runs code at every start of Python".into(), false),

@@ -8,8 +8,9 @@ use std::path::{Path, PathBuf};
 use flate2::Compression;
 use flate2::write::GzEncoder;
 use rayon::prelude::*;
-use torchup_host::text::human_bytes;
-use torchup_host::{Error, IoContext, Log, Os, Result, digest, files, resources};
+use torchup_base::text::human_bytes;
+use torchup_base::{Error, ErrorKind, IoContext, Log, Result, digest, files};
+use torchup_host::{Os, resources};
 use torchup_profile::{Device, Extension, builds};
 
 use super::{Entry, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
@@ -54,7 +55,7 @@ pub fn bundle(
             package.name
         );
         return Err(Error::new(
-            "cannot-bundle",
+            ErrorKind::CannotBundle,
             message,
             "list it as an [[extension]], or build its wheel and use --wheelhouse",
         ));
@@ -103,7 +104,7 @@ fn refuse_foreign(root: &Path, output: &Path, is_tar: bool) -> Result<()> {
         output.display()
     );
     Err(Error::bad_input(
-        "bad-arguments",
+        ErrorKind::BadArguments,
         message,
         "give -o a new folder, or a name that ends in .tar",
     ))
@@ -178,7 +179,7 @@ impl Gatherer<'_> {
                 human_bytes(disk.free_bytes)
             );
             return Err(Error::new(
-                "disk-full",
+                ErrorKind::DiskFull,
                 message,
                 "free some space there, or choose another -o",
             ));

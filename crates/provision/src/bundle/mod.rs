@@ -10,7 +10,7 @@ use std::path::{Path, PathBuf};
 pub use gather::bundle;
 pub use open::Bundle;
 use serde::{Deserialize, Serialize};
-use torchup_host::{IoContext, Result, digest};
+use torchup_base::{IoContext, Result, digest};
 
 const FORMAT: u32 = 1;
 const MANIFEST: &str = "bundle.json";

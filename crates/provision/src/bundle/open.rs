@@ -6,8 +6,8 @@ use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::GzDecoder;
 use rayon::prelude::*;
-use torchup_host::dirs::Scratch;
-use torchup_host::{Error, Result, files, text};
+use torchup_base::Scratch;
+use torchup_base::{Error, ErrorKind, Result, files, text};
 
 use super::{Entry, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
 use crate::Lock;
@@ -26,7 +26,7 @@ impl Bundle {
             let fix =
                 "copy it again, or run the same `torchup bundle` again; the venv was not touched";
             Error::bad_input(
-                "bad-bundle",
+                ErrorKind::BadBundle,
                 format!("the bundle {} {problem}", path.display()),
                 fix,
             )
@@ -34,7 +34,10 @@ impl Bundle {
         let given = path
             .canonicalize()
             .map_err(|cause| refuse(format!("cannot be read: {cause}")))?;
-        let unpacked = given.is_file().then(Scratch::new).transpose()?;
+        let unpacked = given
+            .is_file()
+            .then(|| Scratch::new(torchup_base::Settings::of_process()))
+            .transpose()?;
         let root = match &unpacked {
             Some(folder) => unpack(&given, &folder.path().join("bundle")).map_err(|cause| {
                 match cause.kind() {
@@ -49,12 +52,15 @@ impl Bundle {
                 "is incomplete, or is none: it has no {MANIFEST}"
             )));
         }
-        let manifest: Manifest =
-            serde_json::from_str(&text::read_input(&root.join(MANIFEST), "bundle")?)
-                .map_err(|cause| refuse(format!("has a garbled {MANIFEST}: {cause}")))?;
+        let manifest: Manifest = serde_json::from_str(&text::read_input(
+            &root.join(MANIFEST),
+            "bundle",
+            ErrorKind::BadBundle,
+        )?)
+        .map_err(|cause| refuse(format!("has a garbled {MANIFEST}: {cause}")))?;
         if manifest.format > FORMAT {
             return Err(Error::bad_input(
-                "bad-bundle",
+                ErrorKind::BadBundle,
                 format!(
                     "{} has format {}, from a later torchup",
                     path.display(),

@@ -5,8 +5,8 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::{Result, digest, files};
+use torchup_base::{Result, digest, files};
+use torchup_base::{Scratch, dirs};
 use torchup_profile::{Extension, Source};
 
 use super::toolchain;
@@ -129,7 +129,10 @@ impl Key {
 
     /// The folder appears whole or not at all.
     pub(crate) fn store(&self, revision: &str, wheel: &Path) -> Result<PathBuf> {
-        let (folder, staging) = (self.variant(revision), Scratch::new()?);
+        let (folder, staging) = (
+            self.variant(revision),
+            Scratch::new(torchup_base::Settings::of_process())?,
+        );
         let content = staging.path().join("variant");
         let checksum = digest::hex_of_file(wheel)?;
         files::rename(wheel, &content.join(files::name_of(wheel)))?;

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use torchup_host::{Error, Result};
+use torchup_base::{Error, ErrorKind, Result};
 
 use crate::job::Job;
 use crate::uv;
@@ -52,7 +52,7 @@ pub(super) fn commit_of(job: &Job, address: &str, rev: &str) -> Result<String> {
     });
     commit.map(Into::into).ok_or_else(|| {
         Error::new(
-            "no-source",
+            ErrorKind::NoSource,
             format!("{address} has no branch or tag `{rev}`"),
             "correct `rev`; a commit needs 7 digits or more",
         )

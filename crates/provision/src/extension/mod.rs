@@ -10,9 +10,10 @@ pub(crate) mod tree;
 use std::path::{Path, PathBuf};
 
 use cache::Key;
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::text::count;
-use torchup_host::{Error, Result, files, resources};
+use torchup_base::text::count;
+use torchup_base::{Error, Result, files};
+use torchup_base::{ErrorKind, Scratch, dirs};
+use torchup_host::resources;
 use torchup_profile::Extension;
 
 use crate::job::Job;
@@ -38,7 +39,7 @@ pub(crate) fn wheel(job: &Job, extension: &Extension) -> Result<(PathBuf, String
     if let Some(wheel) = key.wheel(&located.revision) {
         return Ok(cached(wheel));
     }
-    let scratch = Scratch::new()?;
+    let scratch = Scratch::new(torchup_base::Settings::of_process())?;
     let tree = located.fetch(job, scratch.path())?;
     let (built, how) = compile(job, extension, &tree, &scratch)?;
     Ok((
@@ -71,8 +72,13 @@ fn compile(
     let compiler = toolchain::set_up(job, extension, tree, scratch, &mut environment)?;
     environment.set(
         "MAX_JOBS",
-        dirs::env_text("MAX_JOBS")
-            .unwrap_or_else(|| jobs(resources::cores(), resources::available_memory()).to_string()),
+        dirs::env_text("MAX_JOBS").unwrap_or_else(|| {
+            jobs(
+                resources::cores(),
+                resources::available_memory(torchup_base::Settings::of_process()),
+            )
+            .to_string()
+        }),
     );
     environment.set("PYTHONUNBUFFERED", "1");
     for (name, value) in &extension.env {
@@ -98,7 +104,7 @@ fn compile(
             extension.name
         );
         return Err(Error::new(
-            "extension-name-mismatch",
+            ErrorKind::ExtensionNameMismatch,
             message,
             format!("write name = \"{package}\" in the profile"),
         ));

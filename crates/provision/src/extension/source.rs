@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 
 use toml::Value;
-use torchup_host::dirs::Scratch;
-use torchup_host::{Error, Result, digest};
+use torchup_base::Scratch;
+use torchup_base::{Error, ErrorKind, Result, digest};
 use torchup_profile::{Extension, Requirement, Source};
 use url::Url;
 
@@ -147,7 +147,7 @@ impl Located {
 
 /// uv finds the file, so that every index setting holds, and names it in a lock file.
 fn locate_package(job: &Job, package: &Requirement, python: &Path) -> Result<Located> {
-    let scratch = Scratch::new()?;
+    let scratch = Scratch::new(torchup_base::Settings::of_process())?;
     let mut command = uv::pip(job, "compile", python)?;
     command
         .args([
@@ -192,7 +192,7 @@ fn locate_package(job: &Job, package: &Requirement, python: &Path) -> Result<Loc
     };
     located().ok_or_else(|| {
         Error::new(
-            "package-not-found",
+            ErrorKind::PackageNotFound,
             format!("could not {doing}: there are only wheels"),
             "use a `git` or `path` source",
         )

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::text::major_of;
+use torchup_base::text::major_of;
+use torchup_base::{Error, IoContext, Result, files};
+use torchup_base::{ErrorKind, Scratch, dirs};
 use torchup_host::toolchain::{cuda_toolkits, cxx};
-use torchup_host::{Error, IoContext, Result, files};
 use torchup_profile::builds::{self, NvccWheels};
 use torchup_profile::{Device, Extension, Source};
 
@@ -45,7 +45,7 @@ impl Environment {
     pub(super) fn apply(&self, job: &Job, command: &mut Command) {
         self.0
             .iter()
-            .filter(|(name, _)| !torchup_host::is_secret_name(name))
+            .filter(|(name, _)| !torchup_base::is_secret_name(name))
             .for_each(|(name, value)| job.log.line(&format!("{name}={value}")));
         command.envs(&self.0);
     }
@@ -160,14 +160,15 @@ pub(super) fn set_up(
 
 fn require_cxx(extension: &Extension) -> Result<PathBuf> {
     let own = extension.env.get("CXX").map(PathBuf::from);
-    own.or_else(cxx).ok_or_else(|| {
-        let message = format!("{} needs a C++ compiler, and there is none", extension.name);
-        Error::new(
-            "no-compiler",
-            message,
-            format!("{GET_CXX}, or use `--skip {}`", extension.name),
-        )
-    })
+    own.or_else(|| cxx(torchup_base::Settings::of_process()))
+        .ok_or_else(|| {
+            let message = format!("{} needs a C++ compiler, and there is none", extension.name);
+            Error::new(
+                ErrorKind::NoCompiler,
+                message,
+                format!("{GET_CXX}, or use `--skip {}`", extension.name),
+            )
+        })
 }
 
 /// A source that only has CUDA as an option is built without it on the CPU.
@@ -195,20 +196,23 @@ fn find_nvcc(job: &Job, extension: &Extension) -> Result<Nvcc> {
     let of_table = build.and_then(|build| Some(build.cuda.as_ref()?.version.clone()));
     let Some(cuda) = &of_table.or_else(|| inherited?.cuda_version()) else {
         return Err(Error::new(
-            "cpu-only-torch",
+            ErrorKind::CpuOnlyTorch,
             format!("{name} needs a CUDA build of torch"),
             format!("use one, {skip}"),
         ));
     };
     if arch_list(job, extension).is_none() && job.request.host.gpus.is_empty() {
         return Err(Error::new(
-            "no-gpu",
+            ErrorKind::NoGpu,
             format!("there is no GPU to compile {name} for"),
             format!("set {ARCH_LIST} in its `env`, {skip}"),
         ));
     }
 
-    let toolkits = cuda_toolkits(extension.env.get("CUDA_HOME").map(Into::into));
+    let toolkits = cuda_toolkits(
+        torchup_base::Settings::of_process(),
+        extension.env.get("CUDA_HOME").map(Into::into),
+    );
     let matching = toolkits
         .iter()
         .filter(|(_, version)| major_of(version) == major_of(cuda))

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use toml::Value;
-use torchup_host::Result;
+use torchup_base::Result;
 use torchup_profile::Requirement;
 
 use crate::job::Job;
@@ -73,7 +73,7 @@ pub(crate) fn run_time_needs(tree: &Path) -> Vec<Requirement> {
         .lines()
         .filter_map(|line| line.strip_prefix("Requires-Dist:"))
         .filter(|line| !line.contains("extra =="));
-    let eggs: String = torchup_host::files::list(tree)
+    let eggs: String = torchup_base::files::list(tree)
         .into_iter()
         .map(|folder| read(folder.join("requires.txt")))
         .collect();

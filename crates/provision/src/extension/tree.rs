@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use torchup_host::{Error, IoContext, Result, digest, files};
+use torchup_base::{Error, IoContext, Result, digest, files};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::uv;
 
 /// The tree without what builds, venvs and caches have left in it.
 fn sources(root: &Path) -> impl Iterator<Item = Result<DirEntry>> {
-    let caches = [torchup_host::dirs::cache(), uv::cache_dir()];
+    let caches = [torchup_base::dirs::cache(), uv::cache_dir()];
     let is_product = move |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_product_folder = || {

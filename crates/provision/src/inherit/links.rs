@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use torchup_host::files;
+use torchup_base::files;
 
 use super::Base;
 use crate::job::Job;

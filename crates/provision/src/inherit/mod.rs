@@ -12,7 +12,7 @@ use std::time::Duration;
 
 use pep508_rs::{PackageName, VersionOrUrl};
 use serde::Deserialize;
-use torchup_host::{Error, Layer, Result, dirs, process};
+use torchup_base::{Error, ErrorKind, Layer, Result, dirs, process};
 use torchup_profile::{BuildName, Device, Profile, Requirement, Target, builds};
 
 use crate::python::Interpreter;
@@ -156,7 +156,7 @@ impl Base {
         programs.iter().filter(is_outside).find_map(|program| Self::of(program)).ok_or_else(|| {
             let place = named.map_or("no Python on PATH has one".into(), |program| format!("{} has none", program.display()));
             let fix = "activate the environment or load the module that has torch, or name its Python with `python` under [torch]";
-            Error::new("no-torch-to-inherit", format!("torch is to be inherited, but {place}"), fix).in_layer(Layer::TorchBuild)
+            Error::new(ErrorKind::NoTorchToInherit, format!("torch is to be inherited, but {place}"), fix).in_layer(Layer::TorchBuild)
         })
     }
 
@@ -171,7 +171,7 @@ impl Base {
                 include_str!("../../python/describe_packages.py"),
             ])
             .current_dir("/");
-        let answer = process::ask(&mut command, Duration::from_secs(300))?;
+        let answer = process::capture_stdout(&mut command, Duration::from_secs(300))?;
         let Description {
             torch,
             folders,

@@ -7,8 +7,8 @@ use std::path::Path;
 
 use pep508_rs::PackageName;
 use regex::Regex;
-use torchup_host::dirs::Scratch;
-use torchup_host::{Error, IoContext, Layer, Result, files};
+use torchup_base::Scratch;
+use torchup_base::{Error, ErrorKind, IoContext, Layer, Result, files};
 use torchup_profile::Requirement;
 
 use super::Base;
@@ -18,7 +18,7 @@ use crate::uv::install::Install;
 
 /// `wanted`, as exact versions of only the packages that both environments lack.
 pub(crate) fn beside(job: &Job, base: &Base, wanted: &Install, doing: &str) -> Result<Install> {
-    let view = Scratch::new()?;
+    let view = Scratch::new(torchup_base::Settings::of_process())?;
     for dist in job
         .site()
         .dists
@@ -127,7 +127,7 @@ fn conflict(base: &Base, demand: &str, kept: &PackageName) -> Error {
         .map(|dist| dist.version.to_string())
         .unwrap_or_default();
     Error::new(
-        "no-solution",
+        ErrorKind::NoSolution,
         format!("{demand}, but the inherited {kept} is {version}, and is never replaced"),
         "take a version of that package which fits, or an image or a Python with another torch",
     )
@@ -147,7 +147,12 @@ fn name_the_conflict(base: &Base, error: Error) -> Error {
         (package != torch_name())
             .then(|| conflict(base, &format!("{package} needs {}", &words[2]), &kept))
     });
-    match found.filter(|_| matches!(error.kind.as_str(), "no-solution" | "package-not-found")) {
+    match found.filter(|_| {
+        matches!(
+            error.kind.to_string().as_str(),
+            "no-solution" | "package-not-found"
+        )
+    }) {
         Some(conflict) => conflict
             .with_excerpt(&error.excerpt)
             .with_log(error.log.clone()),

@@ -1,7 +1,7 @@
 //! Whether a lock is for this machine.
 
 use pep440_rs::Version;
-use torchup_host::{Error, Layer};
+use torchup_base::{Error, ErrorKind, Layer};
 use torchup_profile::Source;
 
 use super::{Lock, Package};
@@ -15,7 +15,7 @@ impl Lock {
         let (facts, host) = (&self.document.tool.torchup, job.request.host);
         let refuse = |problem: String| {
             Error::new(
-                "wrong-platform",
+                ErrorKind::WrongPlatform,
                 format!("{} is for {problem}", self.path.display()),
                 FIX,
             )
@@ -87,7 +87,7 @@ impl Lock {
         });
         let refuse = |path: &std::path::PathBuf| {
             Error::new(
-                "checksum-mismatch",
+                ErrorKind::ChecksumMismatch,
                 format!("{} has changed since it was locked", path.display()),
                 "restore it, or run `torchup lock` again",
             )

@@ -5,7 +5,8 @@ use std::path::Path;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
-use torchup_host::{Os, files, redact};
+use torchup_base::{files, redact};
+use torchup_host::Os;
 use url::Url;
 
 use crate::TorchReport;
@@ -267,7 +268,7 @@ impl File {
             .as_ref()
             .filter(|url| url.scheme() == "file")
             .and_then(|url| url.to_file_path().ok());
-        let of_local = || torchup_host::digest::hex_of_file(local.as_ref()?).ok();
+        let of_local = || torchup_base::digest::hex_of_file(local.as_ref()?).ok();
         self.hashes.sha256 = self.hashes.sha256.take().or_else(of_local);
         (self.url, self.path) = (address.map(|url| without_credentials(url.as_str())), None);
     }

@@ -10,7 +10,7 @@ use format::{FORMAT, Pylock};
 pub(crate) use format::{File, LockedExtension, Package};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_host::{Error, Result, digest, dirs, text};
+use torchup_base::{Error, ErrorKind, Result, digest, dirs, text};
 use torchup_profile::{Origin, Profile, Requirement};
 
 use crate::Venv;
@@ -30,9 +30,13 @@ pub struct Lock {
 impl Lock {
     pub fn read(path: &Path) -> Result<Self> {
         let refuse = |problem: String, fix: &str| {
-            Error::bad_input("bad-lock", format!("{}{problem}", path.display()), fix)
+            Error::bad_input(
+                ErrorKind::BadLock,
+                format!("{}{problem}", path.display()),
+                fix,
+            )
         };
-        let source = text::read_input_up_to(path, "lock", MAX_BYTES)?;
+        let source = text::read_input_up_to(path, "lock", ErrorKind::BadLock, MAX_BYTES)?;
         let at_line = |error: toml::de::Error| {
             let line = text::line_at(source.as_bytes(), error.span().map_or(0, |span| span.start));
             refuse(

@@ -6,9 +6,10 @@ use std::path::PathBuf;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
-use torchup_host::dirs::Scratch;
-use torchup_host::text::some_of;
-use torchup_host::{Error, Host, Log, Os, Result};
+use torchup_base::Scratch;
+use torchup_base::text::some_of;
+use torchup_base::{Error, ErrorKind, Log, Result};
+use torchup_host::{Host, Os};
 use torchup_profile::{Extension, Profile, Requirement, Source, builds};
 
 use super::format::{FORMAT, Facts, Pylock, Tool};
@@ -95,7 +96,7 @@ impl<'a> Resolver<'a> {
             .max_by_key(|python| (python.minor() == minor, python.minor()))
             .ok_or_else(|| {
                 Error::new(
-                    "no-python",
+                    ErrorKind::NoPython,
                     "there is no Python on this machine for uv to resolve with",
                     "install any Python 3",
                 )
@@ -107,7 +108,7 @@ impl<'a> Resolver<'a> {
             interpreter: interpreter.executable.clone(),
             minor,
             installed,
-            scratch: Scratch::new()?,
+            scratch: Scratch::new(torchup_base::Settings::of_process())?,
             job,
         })
     }
@@ -170,7 +171,7 @@ impl<'a> Resolver<'a> {
         };
         let flaw = document.flaw().map(|flaw| {
             Error::new(
-                "bad-lock",
+                ErrorKind::BadLock,
                 flaw,
                 "use an index that lists its files' hashes",
             )
@@ -199,7 +200,7 @@ impl<'a> Resolver<'a> {
         }
         let located = source::locate(&self.job, extension, &self.interpreter)?;
         let folder = self.scratch.path().join(name.as_ref());
-        torchup_host::files::create_dir(&folder)?;
+        torchup_base::files::create_dir(&folder)?;
         let tree = located.fetch(&self.job, &folder)?;
         let (revision, sdist) = located.exactly(&self.job, &tree)?;
         if let Source::Git { rev, .. } = &mut extension.source {

@@ -10,7 +10,8 @@ use std::time::Duration;
 use pep440_rs::Version;
 use pep508_rs::MarkerEnvironment;
 use serde::{Deserialize, Serialize};
-use torchup_host::{Os, process};
+use torchup_base::process;
+use torchup_host::Os;
 
 use crate::job::Job;
 
@@ -37,7 +38,7 @@ impl Interpreter {
             "-c",
             include_str!("../../python/describe.py"),
         ]);
-        let answer = process::ask(&mut command, Duration::from_secs(30))?;
+        let answer = process::capture_stdout(&mut command, Duration::from_secs(30))?;
         let python: Self = serde_json::from_str(answer.lines().last()?).ok()?;
         Some(Self {
             stamp: stamp_of(&python.executable),

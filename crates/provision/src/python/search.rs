@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
-use torchup_host::{dirs, files};
+use torchup_base::{dirs, files};
 
 use super::Interpreter;
 
@@ -69,7 +69,10 @@ fn conda_prefixes(home: &Path) -> Vec<PathBuf> {
         .into_iter()
         .chain(dirs::env_path("MAMBA_ROOT_PREFIX"))
         .chain(usual)
-        .chain([torchup_host::system_path("/opt/conda")])
+        .chain([torchup_host::system_path(
+            torchup_base::Settings::of_process(),
+            "/opt/conda",
+        )])
         .collect();
     let registered =
         std::fs::read_to_string(home.join(".conda/environments.txt")).unwrap_or_default();

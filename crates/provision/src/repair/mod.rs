@@ -12,8 +12,8 @@ use std::path::Path;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use stage::Wanted;
-use torchup_host::text::{count, some_of};
-use torchup_host::{Result, files};
+use torchup_base::text::{count, some_of};
+use torchup_base::{Result, files};
 use torchup_profile::builds::{self, Index};
 
 use crate::job::Job;
@@ -209,7 +209,7 @@ fn wanted(job: &Job, name: &PackageName) -> Option<Wanted> {
 fn wanted_as(job: &Job, name: &PackageName, version: &Version, direct: Option<&str>) -> Wanted {
     // Only the profile has the credentials of an address.
     let with_credentials = |need: &&torchup_profile::Requirement| {
-        &need.name == name && need.to_string() != torchup_host::redact(&need.to_string())
+        &need.name == name && need.to_string() != torchup_base::redact(&need.to_string())
     };
     let of_profile = job
         .profile()

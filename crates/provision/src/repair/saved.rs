@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use pep508_rs::PackageName;
-use torchup_host::{IoContext, Result, files};
+use torchup_base::{IoContext, Result, files};
 
 use crate::Event;
 use crate::job::Job;

@@ -5,9 +5,9 @@ use std::os::unix::fs::PermissionsExt;
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_host::dirs::Scratch;
-use torchup_host::text::some_of;
-use torchup_host::{Error, IoContext, Result, digest};
+use torchup_base::Scratch;
+use torchup_base::text::some_of;
+use torchup_base::{Error, ErrorKind, IoContext, Result, digest};
 use torchup_profile::builds::Index;
 
 use crate::audit::{Stamps, files};
@@ -185,7 +185,7 @@ impl Stage {
 pub(super) fn entries_of(dist: &Dist) -> Result<Vec<Entry>> {
     record::read(&dist.folder).map_err(|problem| {
         Error::new(
-            "bad-archive",
+            ErrorKind::BadArchive,
             format!("the RECORD of a fresh {} {problem}", dist.name),
             format!("run `uv cache clean {}`, then this again", dist.name),
         )

@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
-use torchup_host::digest::{self, Digest};
-use torchup_host::{Result, files};
+use torchup_base::digest::{self, Digest};
+use torchup_base::{Result, files};
 
 use super::saved;
 use super::stage::{self, Stage, Wanted};

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pep440_rs::Version;
 use pep508_rs::{ExtraName, PackageName};
 use serde_json::Value;
-use torchup_host::{files, redact};
+use torchup_base::{files, redact};
 use torchup_profile::Requirement;
 
 #[derive(Clone, Debug)]

@@ -11,7 +11,7 @@ pub(crate) use dist::{Dist, modified_ms};
 pub(crate) use needs::{Gap, Needs};
 use pep508_rs::PackageName;
 pub(crate) use torch::InstalledTorch;
-use torchup_host::files;
+use torchup_base::files;
 
 #[derive(Default)]
 pub(crate) struct Site {

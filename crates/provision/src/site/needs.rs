@@ -143,7 +143,7 @@ impl Needs {
             if let Some(url) = need.url().filter(|_| parent.is_none()) {
                 let from = dist.direct.as_deref().unwrap_or("an index");
                 gap(
-                    torchup_host::redact(&format!(
+                    torchup_base::redact(&format!(
                         "{name} must come from {url}, and came from {from}"
                     )),
                     false,

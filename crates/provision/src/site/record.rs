@@ -4,8 +4,8 @@ use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
-use torchup_host::digest::Digest;
-use torchup_host::{IoContext, Result, files};
+use torchup_base::digest::Digest;
+use torchup_base::{IoContext, Result, files};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Entry {
@@ -100,7 +100,7 @@ mod tests {
             entries[0],
             Entry {
                 path: "a,b.py".into(),
-                sha256: Some(torchup_host::digest::of_bytes(b"")),
+                sha256: Some(torchup_base::digest::of_bytes(b"")),
                 size: Some(0)
             }
         );

@@ -1,7 +1,7 @@
 //! The installed torch. Its build is judged from `torch/version.py`, since `2.13.0+cpu` satisfies `==2.13.0`.
 
 use pep440_rs::Version;
-use torchup_host::text;
+use torchup_base::text;
 use torchup_profile::{Device, TorchTarget, builds};
 
 use super::{Site, torch_name};

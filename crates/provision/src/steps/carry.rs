@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::path::Path;
 
-use torchup_host::text::{count, some_of};
-use torchup_host::{Result, files};
+use torchup_base::text::{count, some_of};
+use torchup_base::{Result, files};
 
 use super::{Need, Step};
 use crate::audit::{self, Stamps};

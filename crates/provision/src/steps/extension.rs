@@ -1,6 +1,6 @@
 //! One extension, compiled against this environment's torch.
 
-use torchup_host::{Error, Result};
+use torchup_base::{Error, ErrorKind, Result};
 use torchup_profile::{Extension, Source};
 
 use super::{Need, Step, packages};
@@ -54,7 +54,7 @@ impl Step for BuildExtension<'_> {
         {
             let message = format!("{name} builds only with torch {range}, not {wanted}");
             obstacles.push(Error::new(
-                "extension-torch-mismatch",
+                ErrorKind::ExtensionTorchMismatch,
                 message,
                 format!("use such a torch, or `--skip {name}`"),
             ));

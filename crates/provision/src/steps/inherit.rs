@@ -2,8 +2,8 @@
 
 use std::path::PathBuf;
 
-use torchup_host::text::{count, some_of};
-use torchup_host::{Result, files};
+use torchup_base::text::{count, some_of};
+use torchup_base::{Result, files};
 
 use super::{Need, Step};
 use crate::inherit::Base;

@@ -11,7 +11,7 @@ mod repair;
 mod uv;
 mod venv;
 
-use torchup_host::{Error, Result};
+use torchup_base::{Error, ErrorKind, Result};
 use torchup_profile::Profile;
 pub(crate) use uv::GetUv;
 
@@ -79,7 +79,7 @@ pub(crate) fn after_uv(profile: &Profile) -> Vec<Box<dyn Step + '_>> {
 
 pub(crate) fn had_no_effect(reason: &str) -> Error {
     Error::new(
-        "step-had-no-effect",
+        ErrorKind::StepHadNoEffect,
         format!("the step ran without an error, yet {reason}"),
         "look for uv settings that redirect it (UV_* variables, uv.toml), and see the log",
     )

@@ -1,8 +1,8 @@
 //! torch and the profile's packages, in one resolution, so that no library can swap torch.
 
 use pep508_rs::PackageName;
-use torchup_host::text::{count, some_of};
-use torchup_host::{Error, Layer, Result};
+use torchup_base::text::{count, some_of};
+use torchup_base::{Error, ErrorKind, Layer, Result};
 use torchup_profile::builds::{self};
 
 use super::{Need, Step};
@@ -174,7 +174,7 @@ fn refuse_incomplete_lock(job: &Job) -> Result<()> {
         return Ok(());
     };
     Err(Error::new(
-        "bad-lock",
+        ErrorKind::BadLock,
         format!("the lock lacks a package: {}", gap.text),
         format!(
             "add {} to the profile's packages, and lock it again",

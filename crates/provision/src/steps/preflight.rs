@@ -4,8 +4,9 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use torchup_host::text::{human_bytes, shell_word};
-use torchup_host::{Error, Result, dirs, files, resources};
+use torchup_base::text::{human_bytes, shell_word};
+use torchup_base::{Error, ErrorKind, Result, dirs, files};
+use torchup_host::resources;
 use torchup_profile::Device;
 
 use super::Step;
@@ -50,7 +51,10 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
         .map(|warning| format!("{}: {}", warning.cause, warning.fix))
         .collect();
     if device == Some(Device::Rocm) && !job.request.host_is_remote && !is_login_node(job) {
-        problems.extend(torchup_host::amd_access().map(|finding| finding.to_error()));
+        problems.extend(
+            torchup_host::amd_access(torchup_base::Settings::of_process())
+                .map(|finding| finding.to_error()),
+        );
     }
     let mut facts = vec![machine(job)];
     problems.extend(work.iter().flat_map(|step| step.obstacles(job)));
@@ -62,7 +66,9 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
             resources::disk(job.venv().path())
                 .map(|disk| format!("{} free", human_bytes(disk.free_bytes))),
         );
-        if job.profile().torch.is_some() && torchup_host::toolchain::cxx().is_none() {
+        if job.profile().torch.is_some()
+            && torchup_host::toolchain::cxx(torchup_base::Settings::of_process()).is_none()
+        {
             warnings.push(format!(
                 "there is no C++ compiler, which torch.compile needs: {}",
                 toolchain::GET_CXX
@@ -82,7 +88,8 @@ pub(crate) fn check(job: &Job, work: &[&dyn Step]) -> Result<Summary> {
 }
 
 fn is_login_node(job: &Job) -> bool {
-    job.profile().cluster.gpu_arch.is_some() && !torchup_host::system_path("/dev/kfd").exists()
+    job.profile().cluster.gpu_arch.is_some()
+        && !torchup_host::system_path(torchup_base::Settings::of_process(), "/dev/kfd").exists()
 }
 
 fn machine(job: &Job) -> String {
@@ -134,7 +141,7 @@ fn unwritable(job: &Job, uses_caches: bool) -> Vec<Error> {
             ("is a file where a folder is needed", other.to_owned())
         };
         Error::new(
-            "no-write-access",
+            ErrorKind::NoWriteAccess,
             format!("{} {problem}", blocker.display()),
             fix,
         )
@@ -181,7 +188,7 @@ fn too_little_space(job: &Job) -> Vec<Error> {
         );
         (free < needed).then(|| {
             Error::new(
-                "disk-full",
+                ErrorKind::DiskFull,
                 message,
                 format!("free some space there, or {other}"),
             )

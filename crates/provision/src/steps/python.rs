@@ -2,7 +2,8 @@
 
 use std::cmp::Reverse;
 
-use torchup_host::{Error, Os, Result, dirs, text};
+use torchup_base::{Error, Result, dirs, text};
+use torchup_host::Os;
 
 use super::{Need, Step};
 use crate::job::Job;

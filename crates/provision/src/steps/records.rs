@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use torchup_host::text::count;
-use torchup_host::{Result, files};
+use torchup_base::text::count;
+use torchup_base::{Result, files};
 
 use super::{Need, Step};
 use crate::extension::cache::Key;

@@ -1,7 +1,7 @@
 //! Audits every file, and mends what is damaged.
 
-use torchup_host::Result;
-use torchup_host::text::{count, some_of};
+use torchup_base::Result;
+use torchup_base::text::{count, some_of};
 
 use super::{Need, Step};
 use crate::job::Job;

@@ -1,6 +1,6 @@
 //! A recent enough uv.
 
-use torchup_host::{Error, Result};
+use torchup_base::{Error, Result};
 
 use super::{Need, Step};
 use crate::job::Job;

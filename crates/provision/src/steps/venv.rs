@@ -1,7 +1,7 @@
 //! The venv itself: its configuration, its interpreter and its place. Whatever else is in it stays.
 
-use torchup_host::dirs::Scratch;
-use torchup_host::{Result, files};
+use torchup_base::Scratch;
+use torchup_base::{Result, files};
 
 use super::{Need, Step};
 use crate::job::Job;

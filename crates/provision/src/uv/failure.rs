@@ -1,7 +1,8 @@
 //! From a failed tool's output to its cause and the lines that show it.
 
-use torchup_host::Error;
-use torchup_host::process::Finished;
+use torchup_base::Error;
+use torchup_base::ErrorKind;
+use torchup_base::process::Finished;
 
 use crate::job::Job;
 
@@ -14,7 +15,7 @@ pub(crate) fn explain(job: &Job, finished: &Finished, doing: &str) -> Error {
     {
         Some(finding) => finding.to_error(doing),
         None => Error::new(
-            "step-failed",
+            ErrorKind::StepFailed,
             format!("could not {doing}: the tool {}", finished.ending),
             "see the lines above, and the log",
         ),
@@ -27,7 +28,7 @@ pub(crate) fn explain(job: &Job, finished: &Finished, doing: &str) -> Error {
 /// The index has answered, and has nothing that fits.
 pub(crate) fn is_unavailable(error: &Error) -> bool {
     matches!(
-        error.kind.as_str(),
+        error.kind.to_string().as_str(),
         "package-not-found" | "no-solution" | "no-wheel-for-platform"
     )
 }
@@ -81,7 +82,7 @@ fn excerpt(lines: &[String]) -> Vec<String> {
         .iter()
         .take(MAX_LINES)
         .map(|line| {
-            torchup_host::redact(line)
+            torchup_base::redact(line)
                 .chars()
                 .take(MAX_LINE_CHARS)
                 .collect()

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use toml::Value;
-use torchup_host::dirs;
+use torchup_base::dirs;
 use url::Url;
 
 #[derive(Default)]

@@ -4,10 +4,11 @@ use std::path::PathBuf;
 use std::process::Command;
 
 use pep508_rs::PackageName;
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::process::Finished;
-use torchup_host::text::major_of;
-use torchup_host::{Result, resources};
+use torchup_base::Result;
+use torchup_base::process::Finished;
+use torchup_base::text::major_of;
+use torchup_base::{Scratch, dirs};
+use torchup_host::resources;
 use torchup_profile::builds::{self, Index};
 
 use super::{failure, file_url};
@@ -47,7 +48,7 @@ impl Install {
 
     /// `doing` completes "could not …".
     pub(crate) fn run(mut self, job: &Job, doing: &str) -> Result<Finished> {
-        let scratch = Scratch::new()?;
+        let scratch = Scratch::new(torchup_base::Settings::of_process())?;
         job.progress("resolving", None);
         self.fail_early_if_unreachable(job, &scratch, doing)?;
         while self.from_torch_index.is_some() && self.redirect_companions(job, &scratch, doing)? {}
@@ -60,7 +61,7 @@ impl Install {
 
     /// Resolves without installing, and gives the text of a `pylock.toml`.
     pub(crate) fn compile(self, job: &Job, doing: &str) -> Result<String> {
-        let scratch = Scratch::new()?;
+        let scratch = Scratch::new(torchup_base::Settings::of_process())?;
         job.progress("resolving", None);
         let mut trial = self.clone().with_flags([
             "--target".as_ref(),
@@ -104,7 +105,7 @@ impl Install {
         )?;
         let error = (!finished.succeeded()).then(|| failure::explain(job, &finished, doing));
         error
-            .filter(|error| error.kind == "index-unreachable")
+            .filter(|error| error.kind == torchup_base::ErrorKind::IndexUnreachable)
             .map_or(Ok(()), Err)
     }
 

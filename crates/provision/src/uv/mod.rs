@@ -13,8 +13,9 @@ use std::time::Duration;
 
 pub(crate) use indexes::Indexes;
 use pep440_rs::Version;
-use torchup_host::process::{self, Finished};
-use torchup_host::{Result, dirs, resources};
+use torchup_base::process::{self, Finished};
+use torchup_base::{Result, dirs};
+use torchup_host::resources;
 
 use crate::job::Job;
 
@@ -44,7 +45,7 @@ pub(crate) struct Uv {
 impl Uv {
     /// `None` if it does not run.
     fn at(path: PathBuf) -> Option<Self> {
-        let answer = process::ask(
+        let answer = process::capture_stdout(
             Command::new(&path).arg("--version"),
             Duration::from_secs(30),
         )?;

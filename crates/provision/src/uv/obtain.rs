@@ -9,8 +9,9 @@ use std::time::Duration;
 use pep440_rs::Version;
 use regex::Regex;
 use serde::Deserialize;
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::{Error, Os, Result, files, process};
+use torchup_base::{Error, Result, files, process};
+use torchup_base::{ErrorKind, Scratch, dirs};
+use torchup_host::Os;
 use torchup_profile::{Profile, Specifiers};
 use url::Url;
 
@@ -59,7 +60,7 @@ pub(crate) fn in_wheelhouse(job: &Job) -> Option<PathBuf> {
 /// For a job whose host may be another machine.
 pub(crate) fn install_for_this_machine(job: &Job) -> Result<()> {
     let (here, bare) = (
-        torchup_host::detect(),
+        torchup_host::detect(torchup_base::Settings::of_process()),
         Profile::from_toml(job.profile().origin.clone(), None, "packages = []")?,
     );
     let request = Request {
@@ -72,7 +73,7 @@ pub(crate) fn install_for_this_machine(job: &Job) -> Result<()> {
 
 /// Tries each source in turn, and says which one served.
 pub(crate) fn install(job: &Job) -> Result<&'static str> {
-    let scratch = Scratch::new()?;
+    let scratch = Scratch::new(torchup_base::Settings::of_process())?;
     if let Some(wheel) = in_wheelhouse(job) {
         return keep(&wheel, &scratch).map(|()| "the wheelhouse");
     }
@@ -86,7 +87,9 @@ pub(crate) fn install(job: &Job) -> Result<&'static str> {
     else {
         return Ok("its release archive");
     };
-    let first = if index_error.kind == "no-uv" || release_error.kind == "checksum-mismatch" {
+    let first = if index_error.kind == torchup_base::ErrorKind::NoUv
+        || release_error.kind == torchup_base::ErrorKind::ChecksumMismatch
+    {
         &release_error
     } else {
         &index_error
@@ -205,8 +208,10 @@ fn pip_of(python: &Path) -> Option<Command> {
         command.args(["-I", "-B"]).args(way);
         command
     };
-    ways.find(|way| process::ask(command(way).arg("--version"), Duration::from_secs(30)).is_some())
-        .map(|way| command(&way))
+    ways.find(|way| {
+        process::capture_stdout(command(way).arg("--version"), Duration::from_secs(30)).is_some()
+    })
+    .map(|way| command(&way))
 }
 
 fn from_release(job: &Job, scratch: &Scratch) -> Result<PathBuf> {
@@ -267,7 +272,7 @@ fn keep(archive: &Path, scratch: &Scratch) -> Result<()> {
 
 pub(crate) fn no_uv(message: &str) -> Error {
     Error::new(
-        "no-uv",
+        ErrorKind::NoUv,
         message,
         format!(
             "put uv {} or later on PATH, or its wheel into the wheelhouse",

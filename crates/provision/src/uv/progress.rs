@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use torchup_host::process::Activity;
-use torchup_host::text::{human_bytes, some_of};
+use torchup_base::process::Activity;
+use torchup_base::text::{human_bytes, some_of};
 
 use crate::job::Job;
 

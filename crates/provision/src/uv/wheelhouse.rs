@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 
 use pep440_rs::Version;
-use torchup_host::{Os, files};
+use torchup_base::files;
+use torchup_host::Os;
 
 use crate::job::Job;
 

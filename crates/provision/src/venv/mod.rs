@@ -6,7 +6,7 @@ mod turn;
 use std::collections::BTreeMap;
 use std::path::{Component, Path, PathBuf};
 
-use torchup_host::{Error, Result, dirs, files, text};
+use torchup_base::{Error, ErrorKind, Result, dirs, files};
 pub(crate) use turn::Turn;
 
 #[derive(Clone, Debug)]
@@ -20,7 +20,7 @@ impl Venv {
         let given = path.map_or_else(dirs::default_venv, dirs::expand_home);
         let refuse = |problem: &str| {
             Error::bad_input(
-                "bad-venv",
+                ErrorKind::BadVenv,
                 format!("the venv's path {given:?} {problem}"),
                 "choose another --venv",
             )
@@ -51,7 +51,7 @@ impl Venv {
 
     /// The command that does `verb` to this venv.
     pub fn command(&self, verb: &str) -> String {
-        text::torchup_command(verb, &self.path)
+        torchup_base::Settings::of_process().torchup_command(verb, &self.path)
     }
 
     pub fn bin(&self) -> PathBuf {
@@ -151,7 +151,7 @@ impl Venv {
         };
         let message = format!("{} {problem}; nothing was touched", self.path.display());
         Err(Error::bad_input(
-            "not-a-venv",
+            ErrorKind::NotAVenv,
             message,
             "give --venv a new or empty folder, or an existing venv",
         ))
@@ -164,7 +164,7 @@ impl Venv {
             Ok(())
         } else if self.is_venv() {
             Err(Error::new(
-                "broken-venv",
+                ErrorKind::BrokenVenv,
                 format!(
                     "the venv at {} has lost its Python or its pyvenv.cfg",
                     self.path.display()
@@ -173,7 +173,7 @@ impl Venv {
             ))
         } else {
             Err(Error::new(
-                "no-venv",
+                ErrorKind::NoVenv,
                 format!("there is no venv at {}", self.path.display()),
                 up,
             ))

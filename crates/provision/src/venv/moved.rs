@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use torchup_host::{Result, digest, files};
+use torchup_base::{Result, digest, files};
 
 use crate::Venv;
 use crate::job::Job;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use rustix::fs::{FlockOperation, fcntl_lock};
 use rustix::io::Errno;
 use rustix::process::{Flock, FlockType, fcntl_getlk};
-use torchup_host::{Error, IoContext, Result, files};
+use torchup_base::{Error, IoContext, Result, files};
 
 use crate::{Event, Venv};
 
@@ -78,7 +78,7 @@ fn holder(file: &File) -> String {
     match std::fs::read_to_string(format!("/proc/{pid}/cmdline")) {
         Ok(command) => format!(
             "process {pid} ({})",
-            torchup_host::redact(command.replace('\0', " ").trim())
+            torchup_base::redact(command.replace('\0', " ").trim())
         ),
         Err(_) => format!("process {pid}"),
     }

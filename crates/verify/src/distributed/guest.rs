@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::mpsc;
 
 use serde_json::{Map, Value};
-use torchup_host::{Error, Log, Result};
+use torchup_base::{Error, ErrorKind, Log, Result};
 
 use super::{Deadlines, local_ranks, roll, watch};
 use crate::Subject;
@@ -100,7 +100,7 @@ impl<'a> Guest<'a> {
                     Error::new(&finding.kind, message, &finding.fix).in_layer(finding.layer)
                 }
                 None => Error::new(
-                    "step-failed",
+                    ErrorKind::StepFailed,
                     message,
                     "the log has the traceback; `torchup doctor` examines the environment",
                 ),

@@ -14,7 +14,8 @@ use std::time::Duration;
 pub use guest::Guest;
 pub(crate) use roll::RankReport;
 use serde_json::json;
-use torchup_host::{Error, Host, Rank, Result, dirs};
+use torchup_base::{Error, ErrorKind, Result, dirs};
+use torchup_host::{Host, Rank};
 use torchup_profile::Device;
 
 use crate::checks::Definition;
@@ -139,7 +140,7 @@ pub fn help_rank_0(subject: &Subject) -> Result<bool> {
             rank.master_addr.as_deref().unwrap_or_default()
         );
         Error::new(
-            "rank-lost",
+            ErrorKind::RankLost,
             message,
             "see that host's own output, and run `torchup verify` there",
         )
@@ -164,7 +165,7 @@ fn local_ranks(world_size: usize) -> Result<Vec<Rank>> {
     let master_port = free
         .map_err(|cause| {
             Error::new(
-                "io",
+                ErrorKind::Io,
                 format!("could not open a port on 127.0.0.1: {cause}"),
                 "bring `lo` up",
             )

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_host::process::{self, Activity};
-use torchup_host::{Rank, files, redact, resources, signals, system_path};
+use torchup_base::process::{self, Activity};
+use torchup_base::{files, redact, signals};
+use torchup_host::{Rank, resources, system_path};
 use torchup_profile::Device;
 
 use super::wire::News;
@@ -197,7 +198,7 @@ fn is_stopped(pid: u32) -> bool {
 
 /// A network faster than Ethernet over TCP that this host is on.
 fn fast_fabric() -> Option<&'static str> {
-    let list = |folder| files::list(&system_path(folder));
+    let list = |folder| files::list(&system_path(torchup_base::Settings::of_process(), folder));
     let is_active = |port: &std::path::PathBuf| {
         std::fs::read_to_string(port.join("state")).is_ok_and(|state| state.contains("ACTIVE"))
     };

@@ -6,7 +6,8 @@ use std::sync::mpsc::Sender;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
-use torchup_host::{Error, Rank, Result};
+use torchup_base::{Error, ErrorKind, Result};
+use torchup_host::Rank;
 
 use super::watch::Message;
 
@@ -36,9 +37,13 @@ fn ports(rank: &Rank) -> impl Iterator<Item = u16> + use<> {
 
 fn master(rank: &Rank) -> Result<&str> {
     let fix = "give every rank MASTER_ADDR, the host of rank 0";
-    rank.master_addr
-        .as_deref()
-        .ok_or_else(|| Error::new("no-master", "this launcher does not name its hosts", fix))
+    rank.master_addr.as_deref().ok_or_else(|| {
+        Error::new(
+            ErrorKind::NoMaster,
+            "this launcher does not name its hosts",
+            fix,
+        )
+    })
 }
 
 fn read_line(reader: &mut impl BufRead) -> Option<String> {
@@ -70,7 +75,7 @@ impl Hub {
             })
             .ok_or_else(|| {
                 Error::new(
-                    "rendezvous-port-in-use",
+                    ErrorKind::RendezvousPortInUse,
                     format!(
                         "the {PORTS_TRIED} ports after {} are taken",
                         own.master_port
@@ -169,7 +174,7 @@ impl Spoke {
             rank.master_port,
             ports(rank).last().unwrap_or_default()
         );
-        Err(Error::new("rank-lost", message, fix))
+        Err(Error::new(ErrorKind::RankLost, message, fix))
     }
 
     pub(super) fn send(&self, message: &Message) {

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::{Value, json};
-use torchup_host::text::{count, human_bytes};
+use torchup_base::text::{count, human_bytes};
 
 use super::{Case, Judged, WRONG_NUMBERS_FIX, speed};
 use crate::verdict::Verdict;

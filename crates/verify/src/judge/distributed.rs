@@ -5,8 +5,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::{Value, json};
-use torchup_host::Layer;
-use torchup_host::text::{count, some_of};
+use torchup_base::Layer;
+use torchup_base::text::{count, some_of};
 use torchup_profile::Device;
 
 use super::kernels::{compare, field};

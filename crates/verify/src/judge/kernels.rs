@@ -109,7 +109,7 @@ pub(crate) fn compile(measurements: &Value, _: &Case) -> Judged {
             1.0,
             &format!(
                 "{}, forward and backward",
-                torchup_host::text::count(kernels, "kernel")
+                torchup_base::text::count(kernels, "kernel")
             ),
         ),
     }

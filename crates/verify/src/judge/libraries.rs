@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use torchup_host::text::some_of;
+use torchup_base::text::some_of;
 
 use super::{Case, Judged};
 use crate::verdict::Verdict;

@@ -14,7 +14,8 @@ pub(crate) use distributed::distributed;
 pub(crate) use kernels::{bf16, compile, experts, varlen_attn};
 pub(crate) use libraries::libraries;
 pub(crate) use speed::{bandwidth, figure, matmul};
-use torchup_host::{GpuState, Layer};
+use torchup_base::Layer;
+use torchup_host::GpuState;
 use torchup_profile::Device;
 pub(crate) use train::{finetune, mlx, native, train};
 

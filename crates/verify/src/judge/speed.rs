@@ -2,8 +2,8 @@
 
 use serde::Deserialize;
 use serde_json::Value;
+use torchup_base::text::{human_bytes, some_of};
 use torchup_host::GpuState;
-use torchup_host::text::{human_bytes, some_of};
 use torchup_profile::speeds::{self, Figures};
 
 use super::kernels::{compare, field};
@@ -155,7 +155,7 @@ fn rate(rows: &[Row], unit: &str, usual: UsualRange, case: &Case) -> Judged {
                 Some(excuse) => Verdict::warn(format!("{detail}, which is explained by {excuse}")),
                 None if share(worst) >= FAIL_BELOW => Verdict::warn(detail),
                 None => Verdict {
-                    layer: Some(torchup_host::Layer::Driver),
+                    layer: Some(torchup_base::Layer::Driver),
                     ..Verdict::fail(detail, if_slow.as_deref().unwrap_or(SLOW_FIX))
                 },
             }

@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 use serde_json::Value;
-use torchup_host::text::{count, human_bytes};
+use torchup_base::text::{count, human_bytes};
 use torchup_profile::Device;
 
 use super::kernels::{compare, field};

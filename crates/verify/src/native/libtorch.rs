@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_host::{files, process, text};
+use torchup_base::{files, process, text};
 
 pub(super) struct Libtorch {
     /// The `torch` package, which holds `lib` and `include`.
@@ -33,7 +33,7 @@ impl Libtorch {
         const QUESTION: &str =
             "import importlib.util as u; print(u.find_spec('torch').submodule_search_locations[0])";
         let ask = || {
-            process::ask(
+            process::capture_stdout(
                 Command::new(python).args(["-c", QUESTION]).current_dir("/"),
                 Duration::from_secs(60),
             )

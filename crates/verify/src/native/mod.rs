@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torchup_host::Log;
-use torchup_host::dirs::{self};
+use torchup_base::Log;
+use torchup_base::dirs::{self};
 use torchup_profile::Device;
 
 use self::libtorch::Libtorch;
@@ -80,7 +80,9 @@ pub(crate) fn prepare(
             device.to_string().as_str(),
             if has_bf16 { "bf16" } else { "fp32" },
         ])
-        .envs(torchup_host::gpu_variables());
+        .envs(torchup_host::gpu_variables(
+            torchup_base::Settings::of_process(),
+        ));
     Ok(command)
 }
 

@@ -3,8 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torchup_host::dirs::{self, Scratch};
-use torchup_host::{Error, Log, Result, digest, files, process};
+use torchup_base::{Error, Log, Result, digest, files, process};
+use torchup_base::{ErrorKind, Scratch, dirs};
 
 use super::libtorch::Libtorch;
 
@@ -50,12 +50,12 @@ pub(super) fn build(torch: &Libtorch, tch: &str, log: &Log) -> Result<PathBuf> {
             torch.version
         );
         Error::new(
-            "no-cargo",
+            ErrorKind::NoCargo,
             "there is no cargo to build the native probe with",
             fix,
         )
     })?;
-    let project = Scratch::new()?;
+    let project = Scratch::new(torchup_base::Settings::of_process())?;
     files::create_dir(&project.path().join("src"))?;
     let lines = MANIFEST.lines().map(|line| {
         if line.starts_with("tch =") {
@@ -95,7 +95,7 @@ pub(super) fn build(torch: &Libtorch, tch: &str, log: &Log) -> Result<PathBuf> {
             .cloned()
             .unwrap_or_default();
         return Err(Error::new(
-            "build-failed",
+            ErrorKind::BuildFailed,
             format!("the native probe did not build: {cause}"),
             "it needs crates and a C++ compiler; see the log",
         ));

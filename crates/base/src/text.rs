@@ -4,21 +4,25 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::{Error, Result, dirs};
+use crate::{Error, ErrorKind, Result};
 
 /// The most that is read of a profile or a host file.
 pub const MAX_INPUT_BYTES: u64 = 1 << 20;
 
 /// Reads a user's file as UTF-8 or UTF-16, without its byte order mark and with `\n` line ends.
 /// `what` names the sort of file, as in "profile".
-pub fn read_input(path: &Path, what: &str) -> Result<String> {
-    read_input_up_to(path, what, MAX_INPUT_BYTES)
+pub fn read_input(path: &Path, what: &str, kind: ErrorKind) -> Result<String> {
+    read_input_up_to(path, what, kind, MAX_INPUT_BYTES)
 }
 
-pub fn read_input_up_to(path: &Path, what: &str, max_bytes: u64) -> Result<String> {
-    let kind = format!("bad-{}", what.replace(' ', "-"));
+pub fn read_input_up_to(
+    path: &Path,
+    what: &str,
+    kind: ErrorKind,
+    max_bytes: u64,
+) -> Result<String> {
     let refuse = |problem: String, fix: &str| {
-        Error::bad_input(&kind, format!("{}{problem}", path.display()), fix)
+        Error::bad_input(kind.clone(), format!("{}{problem}", path.display()), fix)
     };
     let mut bytes = Vec::new();
     File::open(path)
@@ -92,16 +96,6 @@ pub fn some_of(
         0 => items.join(separator),
         more => format!("{} and {more} more", items[..most].join(separator)),
     }
-}
-
-/// `torchup VERB`, with `--venv` unless that is the default one.
-pub fn torchup_command(verb: &str, venv: &Path) -> String {
-    let place = if venv == dirs::default_venv() {
-        String::new()
-    } else {
-        format!(" --venv {}", shell_word(venv))
-    };
-    format!("torchup {verb}{place}")
 }
 
 /// The line, from 1, that holds the byte at `offset`.

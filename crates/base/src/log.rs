@@ -6,20 +6,22 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::{SystemTime, UNIX_EPOCH};
 
-use crate::{dirs, files, redact};
+use crate::{Settings, files, redact};
 
 const LOGS_KEPT: usize = 50;
 
 /// Made on the first write, so that a run which starts no tool leaves no file.
 /// A log that cannot be written never fails the work that it describes.
 pub struct Log {
+    folder: PathBuf,
     command: &'static str,
     file: OnceLock<Option<(PathBuf, File)>>,
 }
 
 impl Log {
-    pub fn new(command: &'static str) -> Self {
+    pub fn new(settings: &Settings, command: &'static str) -> Self {
         Self {
+            folder: settings.cache_dir().join("logs"),
             command,
             file: OnceLock::new(),
         }
@@ -36,7 +38,7 @@ impl Log {
     }
 
     fn create(&self) -> Option<(PathBuf, File)> {
-        let folder = dirs::cache().join("logs");
+        let folder = self.folder.clone();
         fs::create_dir_all(&folder).ok()?;
         for old in files::list(&folder).iter().rev().skip(LOGS_KEPT - 1) {
             let _ = fs::remove_file(old);

@@ -31,7 +31,7 @@ fn is_secret(name: &str, value: &str) -> bool {
 }
 
 /// Has [`redact`] treat a child's variable like one of this process's own.
-pub fn guard_variable(name: &str, value: &str) {
+pub fn mask_variable(name: &str, value: &str) {
     if is_secret(name, value) {
         SECRETS
             .write()

@@ -81,7 +81,7 @@ enum Message {
 }
 
 /// Asks a program a short question. `None` unless it starts and succeeds in time.
-pub fn ask(command: &mut Command, deadline: Duration) -> Option<String> {
+pub fn capture_stdout(command: &mut Command, deadline: Duration) -> Option<String> {
     run(command, Some(deadline), &mut |_| {})
         .ok()
         .filter(Finished::succeeded)

@@ -4,14 +4,17 @@ use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::redact;
+use crate::{ErrorKind, redact};
 
 pub type Result<T> = std::result::Result<T, Error>;
 
 /// The four things that must work for training, from the bottom up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize, Serialize, JsonSchema,
+)]
 #[serde(rename_all = "kebab-case")]
 pub enum Layer {
     Driver,
@@ -32,13 +35,13 @@ impl fmt::Display for Layer {
 }
 
 /// All text is redacted on the way in, so an error is safe to print or store.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Error(Box<Details>);
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, JsonSchema)]
 pub struct Details {
-    pub kind: String,
+    pub kind: ErrorKind,
     pub message: String,
     pub fix: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -57,9 +60,9 @@ pub struct Details {
 }
 
 impl Error {
-    pub fn new(kind: &str, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub fn new(kind: impl Into<ErrorKind>, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self(Box::new(Details {
-            kind: kind.to_owned(),
+            kind: kind.into(),
             message: redact(message.as_ref()),
             fix: redact(fix.as_ref()),
             layer: None,
@@ -70,7 +73,11 @@ impl Error {
         }))
     }
 
-    pub fn bad_input(kind: &str, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub fn bad_input(
+        kind: impl Into<ErrorKind>,
+        message: impl AsRef<str>,
+        fix: impl AsRef<str>,
+    ) -> Self {
         let mut error = Self::new(kind, message, fix);
         error.0.is_bad_input = true;
         error

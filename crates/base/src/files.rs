@@ -31,6 +31,11 @@ fn replace(path: &Path, contents: &[u8], mode: u32) -> Result<()> {
     write().or_could_not("write", path)
 }
 
+/// Makes a path absolute without following links. It stays as it is if the working folder is gone.
+pub fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.into())
+}
+
 pub fn create_dir(path: &Path) -> Result<()> {
     fs::create_dir_all(path).or_could_not("create", path)
 }

@@ -5,8 +5,7 @@ use std::path::Path;
 
 use serde::Serialize;
 
-use crate::dirs::{self, Scratch};
-use crate::{Result, files};
+use crate::{Result, Scratch, Settings, files};
 
 const PARTS: [(&str, &str); 10] = [
     ("uv", "the uv that torchup fetched"),
@@ -29,13 +28,13 @@ pub struct Part {
 }
 
 /// Empty ones too.
-pub fn parts() -> Vec<Part> {
+pub fn parts(settings: &Settings) -> Vec<Part> {
     PARTS
         .into_iter()
         .map(|(name, content)| Part {
             name,
             content,
-            bytes: size(&dirs::cache().join(name)),
+            bytes: size(&settings.cache_dir().join(name)),
         })
         .collect()
 }
@@ -49,8 +48,8 @@ fn size(path: &Path) -> u64 {
 
 impl Part {
     /// Leaves the folders in which another torchup is at work. Gives the bytes that are gone.
-    pub fn clear(&self) -> Result<u64> {
-        let folder = dirs::cache().join(self.name);
+    pub fn clear(&self, settings: &Settings) -> Result<u64> {
+        let folder = settings.cache_dir().join(self.name);
         match self.name {
             "tmp" => Scratch::remove_abandoned(&folder),
             _ => files::remove(&folder)?,

@@ -38,7 +38,11 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
     let (program, host) = (program(args)?, torchup_profile::tracks::detect());
     let surveyed = enter_container(&program, &host, ui)
         .and_then(|()| torchup_provision::survey(&program, &host, args.deep));
-    let mut diagnosis = torchup_diagnose::examine(&host, surveyed.as_ref().ok());
+    let mut diagnosis = torchup_diagnose::examine(
+        &host,
+        surveyed.as_ref().ok(),
+        torchup_base::Settings::of_process(),
+    );
     diagnosis
         .findings
         .extend(surveyed.as_ref().err().map(Finding::from));
@@ -154,7 +158,7 @@ fn add_last_failures(results: &[Value], program: &Path, diagnosis: &mut Diagnosi
         text(first, "fix")
     );
     diagnosis.findings.push(Finding::new(
-        "check-failed",
+        ErrorKind::CheckFailed,
         Layer::TrainingStep,
         cause,
         fix,

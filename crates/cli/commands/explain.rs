@@ -11,7 +11,7 @@ use crate::outcome::Outcome;
 use crate::ui::Ui;
 
 pub(crate) fn explain(file: Option<&Path>, ui: &Ui) -> Result<Outcome> {
-    let mut explainer = Explainer::new(None);
+    let mut explainer = Explainer::new();
     let name = file.unwrap_or(Path::new("-"));
     let read = if name == Path::new("-") {
         if std::io::stdin().is_terminal() {
@@ -28,7 +28,9 @@ pub(crate) fn explain(file: Option<&Path>, ui: &Ui) -> Result<Outcome> {
             "check the path",
         )
     })?;
-    let diagnosis = explainer.finish();
+    let settings = torchup_base::Settings::of_process();
+    let host = std::cell::LazyCell::new(|| torchup_host::detect(settings));
+    let diagnosis = explainer.finish(settings, None, &|| &host);
     ui.diagnosis(&diagnosis);
     if diagnosis.findings.is_empty() {
         ui.result_paragraph(

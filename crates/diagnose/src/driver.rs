@@ -71,7 +71,14 @@ fn shared_memory(host: &Host, diagnosis: &mut Diagnosis) {
         "/dev/shm has {} free, which NCCL and data loaders soon fill",
         human_bytes(disk.free_bytes)
     );
-    diagnosis.add(is_fault, "container-shm-small", Driver, cause, fix);
+    crate::add(
+        diagnosis,
+        is_fault,
+        "container-shm-small",
+        Driver,
+        cause,
+        fix,
+    );
 }
 
 fn disks(site: Option<&PathBuf>, diagnosis: &mut Diagnosis) {
@@ -97,7 +104,8 @@ fn disks(site: Option<&PathBuf>, diagnosis: &mut Diagnosis) {
                 human_bytes(disk.free_bytes)
             );
             let fix = format!("free some space (`df -h {}`){other}", shell_word(path));
-            diagnosis.add(
+            crate::add(
+                diagnosis,
                 disk.free_bytes < DISK_FAULT_BYTES,
                 "disk-full",
                 Driver,

@@ -4,7 +4,7 @@ use pep440_rs::Version;
 use torchup_base::Layer::Libraries;
 use torchup_base::dirs;
 use torchup_base::text::{count, major_of, python_constant, shell_word, some_of};
-use torchup_failures::{Diagnosis, Packages, fix_of};
+use torchup_failures::{Diagnosis, SitePackages};
 use torchup_host::environment::{Environment, Package};
 use torchup_host::{Host, toolchain};
 
@@ -21,12 +21,13 @@ pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Di
         .iter()
         .filter(|(package, _)| !is_reported(&package.name))
     {
-        let source = Packages::beside(package)
-            .source_of(&package.name)
+        let source = SitePackages::new(&package.site, torchup_base::Settings::of_process())
+            .source_build_arguments(&package.name)
             .unwrap_or_default();
         let compile = format!(
             "{} --no-cache-dir --no-deps --no-build-isolation --force-reinstall {source}",
-            Packages::beside(package).pip("install")
+            SitePackages::new(&package.site, torchup_base::Settings::of_process())
+                .install_command()
         );
         let cause = format!(
             "{} {} was built for another torch: {lack}",
@@ -34,21 +35,36 @@ pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Di
         );
         let fix =
             format!("install its wheel for this very torch, or compile it again: `{compile}`");
-        diagnosis.add(true, "extension-abi-mismatch", Libraries, cause, fix);
+        crate::add(
+            diagnosis,
+            true,
+            "extension-abi-mismatch",
+            Libraries,
+            cause,
+            fix,
+        );
     }
     for unmet in &environment.unmet {
-        let commands = Packages::of(environment);
+        let commands = SitePackages::new(
+            &environment.folders.first().cloned().unwrap_or_default(),
+            torchup_base::Settings::of_process(),
+        );
         let fix = match &unmet.demand {
             Some((asker, _)) if unmet.name == "torch" && is_reported(asker) => continue,
             Some((asker, _)) if unmet.name == "torch" && environment.get("torch").is_some() => {
                 format!("install a version of {asker} that is for this torch")
             }
             Some((_, requirement)) => {
-                format!("`{} {}`", commands.pip("install"), shell_word(requirement))
+                format!(
+                    "`{} {}`",
+                    commands.install_command(),
+                    shell_word(requirement)
+                )
             }
-            None => format!("`{}`", commands.up().unwrap_or_default()),
+            None => format!("`{}`", commands.up_command().unwrap_or_default()),
         };
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             environment.is_venv,
             "unmet-requirement",
             Libraries,
@@ -70,7 +86,8 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
             .ancestors()
             .nth(2)
             .unwrap_or(&environment.program);
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             true,
             "broken-venv",
             Libraries,
@@ -78,9 +95,18 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
             format!("`torchup up --venv {}`", shell_word(venv)),
         );
     }
-    let mend = |package: &Package, names: &[String]| match Packages::beside(package).up() {
+    let mend = |package: &Package, names: &[String]| match SitePackages::new(
+        &package.site,
+        torchup_base::Settings::of_process(),
+    )
+    .up_command()
+    {
         Some(up) if environment.is_all_hashed => format!("`{up} --deep`"),
-        _ => format!("`{}`", Packages::beside(package).reinstall(names)),
+        _ => format!(
+            "`{}`",
+            SitePackages::new(&package.site, torchup_base::Settings::of_process())
+                .reinstall_command(&names.iter().map(String::as_str).collect::<Vec<_>>())
+        ),
     };
     let damaged: Vec<_> = environment
         .packages
@@ -108,7 +134,8 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
             path.trim_start_matches("../")
         );
         // Distributions and providers patch pip, and nothing trains with it.
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             package.name != "pip",
             kind,
             Libraries,
@@ -119,7 +146,8 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
     if let Some(rest @ [first, ..]) = damaged.get(PACKAGES_NAMED..) {
         let names: Vec<_> = rest.iter().map(|package| package.name.clone()).collect();
         let fix = mend(first, &names);
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             true,
             "damaged-files",
             Libraries,
@@ -129,7 +157,8 @@ fn files(environment: &Environment, diagnosis: &mut Diagnosis) {
     }
     for (file, effect) in &environment.strays {
         let fix = format!("`mv {} ~/`", shell_word(file));
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             true,
             "damaged-files",
             Libraries,
@@ -176,12 +205,13 @@ fn torchvision(environment: &Environment, diagnosis: &mut Diagnosis) -> bool {
         }
         _ => return false,
     };
-    diagnosis.add(
+    crate::add(
+        diagnosis,
         true,
         "torchvision-mismatch",
         Libraries,
         cause,
-        fix_of("torchvision-mismatch", &torch.site),
+        crate::fix_of("torchvision-mismatch", &torch.site),
     );
     true
 }
@@ -197,12 +227,13 @@ fn numpy(environment: &Environment, torch: &Package, diagnosis: &mut Diagnosis) 
             "torch {} was compiled for NumPy 1, and this is {}",
             torch.version, numpy.version
         );
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             true,
             "numpy-abi-mismatch",
             Libraries,
             cause,
-            fix_of("numpy-abi-mismatch", &numpy.site),
+            crate::fix_of("numpy-abi-mismatch", &numpy.site),
         );
     }
 }
@@ -213,18 +244,19 @@ fn compilers(environment: &Environment, diagnosis: &mut Diagnosis) {
         .packages
         .iter()
         .any(|package| package.name.split('-').any(|word| word == "triton"));
-    let site = Packages::of(environment).site;
+    let site = environment.folders.first().cloned().unwrap_or_default();
     if !environment.python.has_headers {
         let cause = format!(
             "Python {} has no Python.h, which Triton and torch.compile need",
             environment.python.version
         );
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             has_triton,
             "python-headers-missing",
             Libraries,
             cause,
-            fix_of("python-headers-missing", &site),
+            crate::fix_of("python-headers-missing", &site),
         );
     }
     let missing = [
@@ -237,12 +269,13 @@ fn compilers(environment: &Environment, diagnosis: &mut Diagnosis) {
         let cause = format!(
             "there is no {language} compiler on PATH, or in CC and CXX, which Triton and torch.compile need"
         );
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             has_triton,
             "triton-no-compiler",
             Libraries,
             cause,
-            fix_of("triton-no-compiler", &site),
+            crate::fix_of("triton-no-compiler", &site),
         );
     }
 }
@@ -266,7 +299,8 @@ fn nvcc(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     };
     match (toolkits.first(), named) {
         (first, Some(named)) if first.is_none_or(|(home, _)| *home != named) => {
-            diagnosis.add(
+            crate::add(
+                diagnosis,
                 false,
                 "cuda-home-unset",
                 Libraries,
@@ -279,7 +313,8 @@ fn nvcc(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
                 "nvcc in {} is {version}, and torch is for CUDA {major}: extensions will not compile",
                 home.display()
             );
-            diagnosis.add(
+            crate::add(
+                diagnosis,
                 named.is_some(),
                 "nvcc-torch-mismatch",
                 Libraries,

@@ -6,7 +6,7 @@ use pep440_rs::Version;
 use torchup_base::Layer::{Driver, TorchBuild};
 use torchup_base::files;
 use torchup_base::text::{shell_word, some_of};
-use torchup_failures::{Diagnosis, Packages, library_path, without_folders};
+use torchup_failures::{Diagnosis, LibraryPath, SitePackages};
 use torchup_host::environment::{Environment, Package};
 use torchup_host::{Host, Os};
 use torchup_profile::builds::{self, Hardware};
@@ -15,7 +15,8 @@ use torchup_profile::{Device, TorchTarget};
 pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Diagnosis) {
     if host.os == Os::Macos && host.arch == "aarch64" && environment.python.machine == "x86_64" {
         let fix = "`torchup up` builds a venv on a native Python";
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             true,
             "rosetta-python",
             TorchBuild,
@@ -24,7 +25,8 @@ pub(crate) fn examine(host: &Host, environment: &Environment, diagnosis: &mut Di
         );
     }
     let Some(torch) = environment.get("torch") else {
-        return diagnosis.add(
+        return crate::add(
+            diagnosis,
             false,
             "no-torch",
             TorchBuild,
@@ -84,19 +86,20 @@ fn build_against_machine(
     };
     let version = torch.version.clone().without_local();
     let fix = match (
-        Packages::beside(torch).up(),
+        SitePackages::new(&torch.site, torchup_base::Settings::of_process()).up_command(),
         TorchTarget::fitting(&version, host),
     ) {
         (_, Err(error)) => error.fix.clone(),
         (Some(up), Ok(target)) => format!("`{up}` installs {}", target.build.name),
         (None, Ok(target)) => format!(
             "`{} --force-reinstall --extra-index-url {} torch=={version}+{}`",
-            Packages::beside(torch).pip("install"),
+            SitePackages::new(&torch.site, torchup_base::Settings::of_process()).install_command(),
             target.index().url(),
             target.build.name
         ),
     };
-    diagnosis.add(
+    crate::add(
+        diagnosis,
         true,
         kind,
         layer,
@@ -130,7 +133,8 @@ fn hidden_gpus(host: &Host, diagnosis: &mut Diagnosis) {
                 "{name} is {value:?}, which leaves {visible} of {} GPUs visible",
                 host.gpus.len()
             );
-            diagnosis.add(
+            crate::add(
+                diagnosis,
                 visible == 0,
                 "gpu-not-visible",
                 TorchBuild,
@@ -176,18 +180,21 @@ fn mixed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
         );
         let fix = format!(
             "`{} {} && {}`",
-            Packages::beside(foreign).pip("uninstall"),
+            SitePackages::new(&foreign.site, torchup_base::Settings::of_process())
+                .uninstall_command(),
             foreign.name,
-            Packages::beside(own).reinstall(std::slice::from_ref(&own.name))
+            SitePackages::new(&own.site, torchup_base::Settings::of_process())
+                .reinstall_command(&[&own.name])
         );
-        diagnosis.add(true, kind, TorchBuild, cause, fix);
+        crate::add(diagnosis, true, kind, TorchBuild, cause, fix);
     }
     if !beside.is_empty() {
         let cause = format!(
             "torch is for CUDA {major}, and these are for another: {}",
             some_of(beside, 4, ", ")
         );
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             false,
             "cuda-libraries-mixed",
             TorchBuild,
@@ -220,9 +227,9 @@ fn shadowed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
             .split([':', ' '])
             .map(PathBuf::from)
             .filter(|other| files::name_of(other).starts_with(name));
-        let found = library_path()
-            .into_iter()
-            .map(|folder| (folder.join(name), folder));
+        let found = LibraryPath::from_settings(torchup_base::Settings::of_process())
+            .folder_with(name)
+            .map(|folder| (folder.join(name), folder.to_owned()));
         let Some((other, place)) = forced
             .map(|other| (other.clone(), other))
             .chain(found)
@@ -245,7 +252,8 @@ fn shadowed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
         let (variable, fix) = match place.is_dir() {
             true => (
                 "LD_LIBRARY_PATH",
-                without_folders(std::slice::from_ref(place)),
+                LibraryPath::from_settings(torchup_base::Settings::of_process())
+                    .command_to_remove(place),
             ),
             false => ("LD_PRELOAD", "unset LD_PRELOAD".into()),
         };
@@ -258,7 +266,8 @@ fn shadowed_libraries(environment: &Environment, diagnosis: &mut Diagnosis) {
             "{}, on {variable}, has {age} of torch's libraries, which can be loaded in their place: {names}",
             shell_word(place)
         );
-        diagnosis.add(
+        crate::add(
+            diagnosis,
             !is_as_new,
             "cuda-library-shadowed",
             TorchBuild,

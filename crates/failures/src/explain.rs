@@ -1,157 +1,91 @@
-//! From the signatures in a log to its causes, the root first.
+//! Turns a log into findings.
 
 use std::collections::BTreeMap;
-use std::io::{self, Read, Write};
-use std::path::{Path, PathBuf};
+use std::io::{self, BufReader, Read, Write};
+use std::path::Path;
 
-use torchup_base::Layer;
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use torchup_base::{ErrorKind, Settings, files};
+use torchup_host::Host;
 
-use crate::facts::Facts;
-use crate::log::{Hit, Lines, Search};
-use crate::signatures::Role;
-use crate::{Diagnosis, Finding};
+use crate::causes::{self, Cause};
+use crate::context::FailureContext;
+use crate::finding::{Diagnosis, Finding};
+use crate::log::{Evidence, LineSplitter, Search};
+use crate::signatures::{LogSource, Role, TABLE};
+use crate::wording::{HostSource, Renderer};
 
-/// Takes a log in pieces of any size.
+const READ_BUFFER_BYTES: usize = 64 << 10;
+
+/// Explains a log that arrives in pieces of any size. Its memory does not grow with the log.
 pub struct Explainer {
-    lines: Lines,
+    lines: LineSplitter,
     search: Search,
-    is_of_a_step: bool,
-    environment: Option<PathBuf>,
-}
-
-/// The root cause in the output of one of torchup's own steps or checks, which ran in `environment`.
-pub fn of_step(output: &str, environment: Option<&Path>) -> Option<Finding> {
-    let mut explainer = Explainer {
-        search: Search::new(true),
-        is_of_a_step: true,
-        ..Explainer::new(environment)
-    };
-    explainer.feed(output.as_bytes());
-    explainer
-        .finish()
-        .findings
-        .into_iter()
-        .find(|finding| !finding.harmless)
 }
 
 impl Explainer {
-    /// `environment` is the venv that the log comes from. Without it, the log's own paths tell.
-    pub fn new(environment: Option<&Path>) -> Self {
-        let environment = environment.map(Into::into);
+    pub fn new() -> Self {
+        Self::for_source(LogSource::User)
+    }
+
+    fn for_source(source: LogSource) -> Self {
         Self {
-            lines: Lines::default(),
-            search: Search::new(false),
-            is_of_a_step: false,
-            environment,
+            lines: LineSplitter::default(),
+            search: Search::new(source),
         }
     }
 
+    /// Takes the next piece of the log, which may end anywhere.
     pub fn feed(&mut self, bytes: &[u8]) {
         self.lines
             .split(bytes, |line, number| self.search.push(line, number));
     }
 
-    /// Reads UTF-16 too.
+    /// Takes a whole log, which may be in UTF-16.
     pub fn read(&mut self, log: impl Read) -> io::Result<()> {
-        let text = encoding_rs_io::DecodeReaderBytesBuilder::new()
+        let decoded = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
             .strip_bom(true)
             .build(log);
-        io::copy(&mut io::BufReader::with_capacity(64 << 10, text), self).map(drop)
+        let mut reader = BufReader::with_capacity(READ_BUFFER_BYTES, decoded);
+        io::copy(&mut reader, self)?;
+        Ok(())
     }
 
-    pub fn finish(mut self) -> Diagnosis {
+    /// Ends the log, and returns what it shows.
+    ///
+    /// `venv` is the venv that the log comes from. Without it, the log's own paths tell which it
+    /// was. Detecting the host can take seconds, so `host` is called only if the wording of a
+    /// finding needs it. It may be called more than once.
+    pub fn finish<'host>(
+        self,
+        settings: &Settings,
+        venv: Option<&Path>,
+        host: &dyn Fn() -> &'host Host,
+    ) -> Diagnosis {
+        let evidence = self.into_evidence();
+        let ranking = causes::rank(&evidence);
+        let renderer = Renderer::new(settings, venv, HostSource::OnDemand(host));
+        let mut diagnosis = Diagnosis::default();
+        for cause in &ranking.likely {
+            diagnosis.add_fault(describe(cause, LogSource::User, &renderer));
+        }
+        for cause in &ranking.set_aside {
+            diagnosis.add_warning(describe(cause, LogSource::User, &renderer));
+        }
+        diagnosis
+    }
+
+    fn into_evidence(mut self) -> Evidence {
         self.lines
             .flush(&mut |line, number| self.search.push(line, number));
-        self.search.finish();
-        let Search {
-            hits,
-            has_own_bug,
-            has_crash,
-            last_success,
-            ..
-        } = &self.search;
-        let is_aside = |hit: &&Hit| match hit.role {
-            Role::Error => false,
-            Role::Warning => *has_own_bug || hit.line < *last_success,
-            Role::Consequence => *has_own_bug,
-            Role::Harmless => *has_own_bug || (*has_crash && hits.len() == 1),
-        };
-        let (asides, causes): (Vec<_>, Vec<_>) = hits.values().partition(is_aside);
-        let asides = asides
-            .into_iter()
-            .filter(|hit| hit.role != Role::Consequence)
-            .collect();
-        Diagnosis {
-            findings: self.describe(causes),
-            warnings: self.describe(asides),
-        }
+        self.search.finish()
     }
+}
 
-    fn describe(&self, all: Vec<&Hit>) -> Vec<Finding> {
-        let explains =
-            |cause: &Hit, symptom: &Hit| cause.signature.explains.contains(&symptom.signature.kind);
-        // A cause is as serious as its worst symptom. The driver's warnings come before the errors that they lead to.
-        let rank = |hit: &Hit| {
-            let symptoms = all
-                .iter()
-                .filter(|other| explains(hit, other))
-                .map(|other| other.role);
-            let is_below_all = hit.role == Role::Warning && hit.signature.layer == Layer::Driver;
-            (
-                symptoms.fold(if is_below_all { Role::Error } else { hit.role }, Role::min),
-                hit.line,
-            )
-        };
-        let mut roots: Vec<_> = all
-            .iter()
-            .filter(|hit| !all.iter().any(|other| explains(other, hit)))
-            .collect();
-        roots.sort_by_key(|hit| rank(hit));
-        let mut findings: Vec<Finding> = Vec::new();
-        for hit in roots {
-            if findings
-                .iter()
-                .all(|finding| finding.kind != hit.signature.kind)
-            {
-                let of_its_kind = all
-                    .iter()
-                    .filter(|other| other.signature.kind == hit.signature.kind);
-                findings.push(
-                    self.finding(
-                        hit,
-                        of_its_kind
-                            .chain([hit])
-                            .flat_map(|one| one.values.clone())
-                            .collect(),
-                    ),
-                );
-            }
-        }
-        findings
-    }
-
-    fn finding(&self, hit: &Hit, values: BTreeMap<String, String>) -> Finding {
-        let (signature, facts) = (
-            hit.signature,
-            Facts::here(values, self.environment.as_deref()),
-        );
-        let fix = signature
-            .step_fix
-            .as_ref()
-            .filter(|_| self.is_of_a_step)
-            .unwrap_or(&signature.fix);
-        Finding {
-            quote: Some(hit.quote.clone()),
-            line: Some(hit.line),
-            harmless: hit.role == Role::Harmless,
-            ..Finding::new(
-                &signature.kind,
-                signature.layer,
-                facts.fill(&signature.cause),
-                facts.fill(fix),
-            )
-        }
+impl Default for Explainer {
+    fn default() -> Self {
+        Self::new()
     }
 }
 
@@ -164,4 +98,57 @@ impl Write for Explainer {
     fn flush(&mut self) -> io::Result<()> {
         Ok(())
     }
+}
+
+/// Returns the root cause in the output of one of torchup's own steps or checks, if it is known.
+pub fn explain_output(text: &str, context: FailureContext) -> Option<Finding> {
+    let mut explainer = Explainer::for_source(LogSource::Step);
+    explainer.feed(text.as_bytes());
+    let evidence = explainer.into_evidence();
+    let ranking = causes::rank(&evidence);
+    let root = ranking
+        .likely
+        .iter()
+        .find(|cause| cause.hit.role != Role::Harmless)?;
+    let renderer = Renderer::from_context(context);
+    Some(describe(root, LogSource::Step, &renderer))
+}
+
+/// Returns the fix that `explain` would give for a failure of this kind among the packages in the
+/// folder `site`. With it, `doctor` and `explain` give the same advice.
+///
+/// # Panics
+///
+/// This panics if `configs/failures.toml` has no row of that kind.
+pub fn known_fix(kind: &ErrorKind, site: &Path, context: FailureContext) -> String {
+    let signature = TABLE
+        .first_of_kind(kind)
+        .expect("the embedded table has a row of this kind");
+
+    // These are the values that a traceback from that folder would hold.
+    let mut values = BTreeMap::new();
+    if let Some(site) = site.to_str() {
+        values.insert("site".to_owned(), site.to_owned());
+    }
+    if let Some(parent) = site.parent()
+        && let Some(version) = files::name_of(parent).strip_prefix("python")
+    {
+        values.insert("version".to_owned(), version.to_owned());
+    }
+    Renderer::from_context(context).render(&signature.fix, &values)
+}
+
+fn describe(cause: &Cause, source: LogSource, renderer: &Renderer) -> Finding {
+    let hit = cause.hit;
+    let signature = hit.signature;
+    let mut finding = Finding::new(
+        signature.kind.clone(),
+        signature.layer,
+        renderer.render(&signature.cause, &cause.values),
+        renderer.render(signature.fix_template(source), &cause.values),
+    );
+    finding.quote = Some(hit.quote.clone());
+    finding.line = Some(hit.line);
+    finding.harmless = hit.role == Role::Harmless;
+    finding
 }

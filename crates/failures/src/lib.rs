@@ -1,18 +1,30 @@
-//! The known failures: finding them in a log or a tool's output, and wording their fixes for this machine.
+//! The known failures: finding them in a log or a tool's output, and wording their fixes for this
+//! machine.
 //!
-//! It lies beneath every crate that runs a tool, so that all failures go through the same signatures.
+//! This crate lies beneath every crate that runs a tool, so that all failures go through the same
+//! signatures, which are the rows of `configs/failures.toml`. A log passes through three stages:
+//!
+//! 1. `log` reads it in bounded memory, and notes each signature that it shows.
+//! 2. `causes` tells the causes from their symptoms, and puts the root first.
+//! 3. `wording` fills in each cause's templates with facts about the log and this machine.
+//!
+//! The crate neither detects the host nor reads the process's environment. Its callers give it both.
 
+mod causes;
+mod context;
 mod explain;
-mod facts;
 mod finding;
+mod library_path;
 mod log;
-mod packages;
+mod pattern;
 mod signatures;
+mod site_packages;
 #[cfg(test)]
 mod tests;
+mod wording;
 
-pub use explain::{Explainer, of_step};
-pub use facts::{library_path, without_folders};
-pub use finding::{Diagnosis, Finding};
-pub use packages::Packages;
-pub use signatures::fix_of;
+pub use context::FailureContext;
+pub use explain::{Explainer, explain_output, known_fix};
+pub use finding::{Diagnosis, Finding, Severity};
+pub use library_path::LibraryPath;
+pub use site_packages::SitePackages;

@@ -1,143 +1,116 @@
-//! `configs/failures.toml`. A pattern is compiled only once a log has shown its plain text.
+//! The table of known failures, `configs/failures.toml`.
 
-use std::path::Path;
-use std::sync::{LazyLock, OnceLock};
+use std::sync::LazyLock;
 
-use regex::bytes::{Regex, RegexBuilder};
-use regex_syntax::hir::{Hir, HirKind};
 use serde::Deserialize;
-use torchup_base::{Layer, files};
+use torchup_base::{ErrorKind, Layer};
 
-use crate::facts::Facts;
+use crate::pattern::{PlainPattern, SqueezedPattern};
+
+pub(crate) static TABLE: LazyLock<FailureTable> = LazyLock::new(|| {
+    toml::from_str(include_str!("../../../configs/failures.toml"))
+        .expect("the embedded table is valid")
+});
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Table {
-    pub(crate) source_line: Pattern,
-    pub(crate) own_bugs: Vec<Pattern>,
-    pub(crate) crashes: Vec<Pattern>,
-    pub(crate) successes: Vec<Pattern>,
+pub(crate) struct FailureTable {
+    /// This matches the code in a traceback, which holds the words of errors that did not happen.
+    pub(crate) source_line: PlainPattern,
+    /// These match mistakes in the user's own program.
+    pub(crate) own_bugs: Vec<SqueezedPattern>,
+    /// These match any crash, whether or not its cause is known.
+    pub(crate) crashes: Vec<SqueezedPattern>,
+    /// These match the end of a successful install.
+    pub(crate) successes: Vec<SqueezedPattern>,
     #[serde(rename = "failure")]
     pub(crate) signatures: Vec<Signature>,
 }
 
+impl FailureTable {
+    /// Returns the first signature of a kind. Several can share one.
+    pub(crate) fn first_of_kind(&self, kind: &ErrorKind) -> Option<&Signature> {
+        self.signatures
+            .iter()
+            .find(|signature| signature.kind == *kind)
+    }
+}
+
+/// What one failure looks like in a log, why it happens, and what cures it.
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct Signature {
-    pub(crate) kind: String,
+    /// A kind that no code names is [`ErrorKind::Other`], so a new failure is only a new row.
+    pub(crate) kind: ErrorKind,
     pub(crate) layer: Layer,
     #[serde(default)]
     pub(crate) role: Role,
+    /// The patterns are too general for a user's log, and count only in torchup's own steps.
     #[serde(default)]
     pub(crate) steps_only: bool,
-    pub(crate) patterns: Vec<Pattern>,
-    pub(crate) unless: Option<Pattern>,
-    pub(crate) near: Option<Pattern>,
-    pub(crate) not_near: Option<Pattern>,
+    /// A match of any one of these shows the failure.
+    pub(crate) patterns: Vec<SqueezedPattern>,
+    /// A match does not count if this matches on the same line.
+    pub(crate) unless: Option<SqueezedPattern>,
+    /// A match counts only if this matches within about a screen of it.
+    pub(crate) near: Option<SqueezedPattern>,
+    /// A match does not count if this matches within about a screen of it.
+    pub(crate) not_near: Option<SqueezedPattern>,
+    /// The named groups of these take more values for the templates from the text around a match.
     #[serde(default)]
-    pub(crate) details: Vec<Pattern>,
+    pub(crate) details: Vec<PlainPattern>,
+    /// These kinds are symptoms of this one, and are left out beside it.
     #[serde(default)]
-    pub(crate) explains: Vec<String>,
+    pub(crate) explains: Vec<ErrorKind>,
+    /// The cause and the fixes are Jinja templates.
     pub(crate) cause: String,
     pub(crate) fix: String,
+    /// This takes the place of `fix` in torchup's own steps.
     pub(crate) step_fix: Option<String>,
+    /// The tests check that this text matches.
     #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) example: String,
+    /// The tests check that this text does not match.
     #[cfg_attr(not(test), expect(dead_code))]
     pub(crate) near_miss: String,
 }
 
-/// In the order of a report.
+impl Signature {
+    pub(crate) fn applies_to(&self, source: LogSource) -> bool {
+        !self.steps_only || source == LogSource::Step
+    }
+
+    /// Says whether the lines around a match decide if it counts.
+    pub(crate) fn depends_on_context(&self) -> bool {
+        self.near.is_some() || self.not_near.is_some()
+    }
+
+    pub(crate) fn fix_template(&self, source: LogSource) -> &str {
+        match &self.step_fix {
+            Some(step_fix) if source == LogSource::Step => step_fix,
+            _ => &self.fix,
+        }
+    }
+}
+
+/// The part that a message plays in a failure. A report lists them in this order.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub(crate) enum Role {
     #[default]
     Error,
     Warning,
+    /// Other failures bring this one about, as a dead rank does a collective's timeout.
     Consequence,
+    /// The message looks like a failure, but does no harm.
     Harmless,
 }
 
-#[derive(Deserialize)]
-#[serde(transparent)]
-pub(crate) struct Pattern {
-    text: String,
-    #[serde(skip)]
-    compiled: OnceLock<Regex>,
-}
-
-pub(crate) static TABLE: LazyLock<Table> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../configs/failures.toml"))
-        .expect("the embedded table is valid")
-});
-
-/// What a log of this kind from the packages in `site` would be told.
-pub fn fix_of(kind: &str, site: &Path) -> String {
-    let version = site
-        .parent()
-        .and_then(|folder| files::name_of(folder).strip_prefix("python"));
-    let values = [("site", site.to_str()), ("version", version)];
-    let facts = Facts::here(
-        values
-            .into_iter()
-            .filter_map(|(name, value)| Some((name.into(), value?.into())))
-            .collect(),
-        None,
-    );
-    TABLE
-        .signatures
-        .iter()
-        .find(|row| row.kind == kind)
-        .map(|row| facts.fill(&row.fix))
-        .unwrap_or_default()
-}
-
-impl Pattern {
-    /// For text without white space.
-    pub(crate) fn squeezed(&self) -> &Regex {
-        self.compiled.get_or_init(|| {
-            let pattern = self.text.replace(' ', "");
-            RegexBuilder::new(&pattern)
-                .unicode(false)
-                .case_insensitive(true)
-                .build()
-                .expect("a valid pattern")
-        })
-    }
-
-    /// For text as it was written.
-    pub(crate) fn plain(&self) -> &Regex {
-        self.compiled.get_or_init(|| {
-            RegexBuilder::new(&self.text)
-                .unicode(false)
-                .build()
-                .expect("a valid pattern")
-        })
-    }
-
-    /// The longest text that every match of [`Self::squeezed`] holds.
-    pub(crate) fn trigger(&self) -> Vec<u8> {
-        fn longest(hir: &Hir) -> &[u8] {
-            match hir.kind() {
-                HirKind::Literal(literal) => &literal.0,
-                HirKind::Capture(group) => longest(&group.sub),
-                HirKind::Concat(parts) => parts
-                    .iter()
-                    .map(longest)
-                    .max_by_key(|text| text.len())
-                    .unwrap_or_default(),
-                _ => &[],
-            }
-        }
-        let mut parser = regex_syntax::ParserBuilder::new()
-            .unicode(false)
-            .utf8(false)
-            .build();
-        longest(
-            &parser
-                .parse(&self.text.replace(' ', ""))
-                .expect("a valid pattern"),
-        )
-        .to_vec()
-    }
+/// Whose output a log is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum LogSource {
+    /// The log can be of any program.
+    User,
+    /// The log is of one of torchup's own steps or checks.
+    Step,
 }

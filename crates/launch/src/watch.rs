@@ -76,7 +76,9 @@ pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
             diagnosis: Diagnosis::default(),
         });
     }
-    let mut explainer = Explainer::new(Some(venv));
+    let settings = torchup_base::Settings::of_process();
+    let host = std::cell::LazyCell::new(|| torchup_host::detect(settings));
+    let mut explainer = Explainer::new();
     explainer.feed(&if errors.is_file() {
         read_back(errors.len()).unwrap_or_default()
     } else {
@@ -84,7 +86,7 @@ pub(crate) fn run(command: &mut Command, venv: &Path) -> io::Result<Ended> {
     });
     Ok(Ended {
         status,
-        diagnosis: explainer.finish(),
+        diagnosis: explainer.finish(settings, Some(venv), &|| &host),
     })
 }
 

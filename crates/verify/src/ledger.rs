@@ -136,7 +136,16 @@ impl<'a> Ledger<'a> {
         };
         let prefix = self.subject.python.ancestors().nth(2);
         let finding = (verdict.status == Status::Fail)
-            .then(|| torchup_failures::of_step(&format!("{output}\n{}", verdict.detail), prefix))
+            .then(|| {
+                torchup_failures::explain_output(
+                    &format!("{output}\n{}", verdict.detail),
+                    torchup_failures::FailureContext {
+                        settings: torchup_base::Settings::of_process(),
+                        host: Some(self.subject.host),
+                        venv: prefix,
+                    },
+                )
+            })
             .flatten();
         let mut check = Check {
             id: task.id().into(),

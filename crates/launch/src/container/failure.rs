@@ -37,12 +37,20 @@ pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Erro
             "this torchup does not run on the image's C library",
             "use a newer image, or a static build of torchup",
         )
-    } else if let Some(finding) = torchup_failures::of_step(&text, None)
-        .filter(|finding| finding.layer == Layer::Driver || finding.kind == "tls-certificate")
-    {
-        match finding.kind.as_str() {
-            "container-toolkit-missing" => no_toolkit(engine),
-            "disk-full" => error(
+    } else if let Some(finding) = torchup_failures::explain_output(
+        &text,
+        torchup_failures::FailureContext {
+            settings: torchup_base::Settings::of_process(),
+            host: None,
+            venv: None,
+        },
+    )
+    .filter(|finding| {
+        finding.layer == Layer::Driver || finding.kind == torchup_base::ErrorKind::TlsCertificate
+    }) {
+        match finding.kind {
+            torchup_base::ErrorKind::ContainerToolkitMissing => no_toolkit(engine),
+            torchup_base::ErrorKind::DiskFull => error(
                 "disk-full",
                 &finding.cause,
                 "free some space where the engine keeps its images",

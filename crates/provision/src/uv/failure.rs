@@ -11,8 +11,14 @@ const MAX_LINE_CHARS: usize = 400;
 
 /// `doing` completes "could not …".
 pub(crate) fn explain(job: &Job, finished: &Finished, doing: &str) -> Error {
-    let error = match torchup_failures::of_step(&finished.lines.join("\n"), Some(job.venv().path()))
-    {
+    let error = match torchup_failures::explain_output(
+        &finished.lines.join("\n"),
+        torchup_failures::FailureContext {
+            settings: torchup_base::Settings::of_process(),
+            host: Some(job.request.host),
+            venv: Some(job.venv().path()),
+        },
+    ) {
         Some(finding) => finding.to_error(doing),
         None => Error::new(
             ErrorKind::StepFailed,

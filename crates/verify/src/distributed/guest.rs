@@ -95,7 +95,14 @@ impl<'a> Guest<'a> {
             trouble.clone()
         };
         Err(
-            match torchup_failures::of_step(&report.output, subject.python.ancestors().nth(2)) {
+            match torchup_failures::explain_output(
+                &report.output,
+                torchup_failures::FailureContext {
+                    settings: torchup_base::Settings::of_process(),
+                    host: Some(subject.host),
+                    venv: subject.python.ancestors().nth(2),
+                },
+            ) {
                 Some(finding) => {
                     Error::new(&finding.kind, message, &finding.fix).in_layer(finding.layer)
                 }

@@ -1,0 +1,265 @@
+//! The commands that mend a Python environment's packages, whoever made the environment.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use pep440_rs::Version;
+use torchup_base::text::{python_constant, shell_word};
+use torchup_base::{Settings, files};
+use torchup_profile::builds::{self, Index, label_of};
+
+/// torch 2.N goes with torchvision 0.(N+15).
+const TORCHVISION_MINOR_OFFSET: u64 = 15;
+
+/// A `site-packages` folder, for which this words the commands of a fix.
+///
+/// It reads only what a command needs, which is mostly the names of the `.dist-info` folders. A
+/// file that cannot be read counts as absent, and the fix is then worded more generally.
+#[derive(Clone)]
+pub struct SitePackages {
+    path: PathBuf,
+    settings: Settings,
+}
+
+/// An installed package, as far as the name of its `.dist-info` folder tells.
+struct DistInfo {
+    name: String,
+    version: Version,
+    path: PathBuf,
+}
+
+/// A file that a package's RECORD lists.
+pub(crate) struct RecordedFile {
+    pub(crate) package: String,
+    /// The file belongs here, but it may be missing.
+    pub(crate) path: PathBuf,
+}
+
+impl SitePackages {
+    pub fn new(path: &Path, settings: &Settings) -> Self {
+        Self {
+            path: path.to_owned(),
+            settings: settings.clone(),
+        }
+    }
+
+    /// Finds the folder of a venv or another Python installation.
+    pub(crate) fn find_in_prefix(prefix: &Path, settings: &Settings) -> Option<Self> {
+        for python_folder in files::list(&prefix.join("lib")).iter().rev() {
+            let path = python_folder.join("site-packages");
+            if path.is_dir() {
+                return Some(Self::new(&path, settings));
+            }
+        }
+        None
+    }
+
+    /// Returns the `torchup up` command that builds this environment, if torchup built it.
+    pub fn up_command(&self) -> Option<String> {
+        let prefix = self.prefix();
+        if !prefix.join(".torchup/receipt.json").is_file() {
+            return None;
+        }
+        Some(self.settings.torchup_command("up", prefix))
+    }
+
+    /// Returns the start of a command that installs into this folder. The installer is pip or uv,
+    /// and both take pip's flags.
+    pub fn install_command(&self) -> String {
+        if self.has_pip() {
+            format!("{} -m pip install", self.python())
+        } else {
+            format!("{} pip install --python {}", self.uv(), self.python())
+        }
+    }
+
+    /// Returns the start of a command that removes packages without asking.
+    pub fn uninstall_command(&self) -> String {
+        if self.has_pip() {
+            format!("{} -m pip uninstall -y", self.python())
+        } else {
+            format!("{} pip uninstall --python {}", self.uv(), self.python())
+        }
+    }
+
+    /// Returns a command that installs these packages again, in the versions that they have.
+    ///
+    /// It avoids the installer's cache. The installed files may be hard links into the cache, whose
+    /// copies are then damaged too.
+    pub fn reinstall_command(&self, packages: &[&str]) -> String {
+        if let Some(up) = self.up_command() {
+            return up;
+        }
+        let mut pins = Vec::new();
+        let mut index_url = None;
+        for name in packages {
+            let Some(version) = self.installed_version(name) else {
+                continue;
+            };
+            pins.push(format!("{name}=={version}"));
+            if index_url.is_none() {
+                index_url = torch_index_url(&version);
+            }
+        }
+        let mut command = format!(
+            "{} --no-cache-dir --no-deps --force-reinstall",
+            self.install_command()
+        );
+        if let Some(url) = index_url {
+            command.push_str(&format!(" --extra-index-url {url}"));
+        }
+        format!("{command} {}", pins.join(" "))
+    }
+
+    /// Returns the end of an install command that compiles the installed version of a package.
+    pub fn source_build_arguments(&self, package: &str) -> Option<String> {
+        let version = self.installed_version(package)?.without_local();
+        Some(format!("--no-binary {package} {package}=={version}"))
+    }
+
+    /// Returns a command that installs the torchvision which was released with the installed torch.
+    pub(crate) fn matching_torchvision_command(&self) -> Option<String> {
+        let torch = self.installed_version("torch")?;
+        let torchvision = matching_torchvision(&torch)?;
+        let install = format!("{} --no-deps --force-reinstall", self.install_command());
+        if let Some(url) = torch_index_url(&torch)
+            && let Some(label) = label_of(&torch)
+        {
+            return Some(format!(
+                "{install} --extra-index-url {url} torchvision=={torchvision}+{label}"
+            ));
+        }
+        Some(format!("{install} torchvision=={torchvision}"))
+    }
+
+    pub(crate) fn installed_version(&self, package: &str) -> Option<Version> {
+        self.dist_infos()
+            .into_iter()
+            .find(|dist_info| dist_info.name == package)
+            .map(|dist_info| dist_info.version)
+    }
+
+    /// Returns the version of CUDA that the installed torch was built with, such as "13.0".
+    pub(crate) fn torch_cuda_version(&self) -> Option<String> {
+        let source = fs::read_to_string(self.path.join("torch/version.py")).ok()?;
+        match python_constant(&source, "cuda")? {
+            "None" => None,
+            version => Some(version.to_owned()),
+        }
+    }
+
+    /// Finds a file in the packages' RECORDs. A log names a file by its whole path, or by only the
+    /// end of it, so `file` can be either.
+    pub(crate) fn find_recorded_file(&self, file: &str) -> Option<RecordedFile> {
+        for dist_info in self.dist_infos() {
+            let Ok(record) = fs::read_to_string(dist_info.path.join("RECORD")) else {
+                continue;
+            };
+            if let Some(recorded) = find_in_record(&record, Path::new(file)) {
+                return Some(RecordedFile {
+                    package: dist_info.name,
+                    path: self.path.join(recorded),
+                });
+            }
+        }
+        None
+    }
+
+    fn dist_infos(&self) -> Vec<DistInfo> {
+        files::list(&self.path)
+            .into_iter()
+            .filter_map(DistInfo::from_path)
+            .collect()
+    }
+
+    /// Returns the top of the environment: the PREFIX of `PREFIX/lib/python3.N/site-packages`.
+    fn prefix(&self) -> &Path {
+        self.path.ancestors().nth(3).unwrap_or(&self.path)
+    }
+
+    /// Returns the environment's interpreter as a word of a command. If the environment has none
+    /// of its own, as in `~/.local`, the word is a name such as `python3.12`.
+    fn python(&self) -> String {
+        let versioned_name = match self.path.parent() {
+            Some(parent) => files::name_of(parent),
+            None => "python3",
+        };
+        for name in ["python", versioned_name] {
+            let program = self.prefix().join("bin").join(name);
+            if program.exists() {
+                return shell_word(program);
+            }
+        }
+        versioned_name.to_owned()
+    }
+
+    fn has_pip(&self) -> bool {
+        self.path.join("pip").is_dir()
+    }
+
+    /// Returns uv as a word of a command: the one on PATH, or else the one that torchup has fetched.
+    fn uv(&self) -> String {
+        let cached = self.settings.cached_uv();
+        if self.settings.which("uv").is_none() && cached.is_file() {
+            shell_word(cached)
+        } else {
+            "uv".to_owned()
+        }
+    }
+}
+
+impl DistInfo {
+    fn from_path(path: PathBuf) -> Option<Self> {
+        let stem = files::name_of(&path).strip_suffix(".dist-info")?;
+        let (name, version) = stem.rsplit_once('-')?;
+        Some(Self {
+            name: name.to_lowercase().replace(['_', '.'], "-"),
+            version: version.parse().ok()?,
+            path,
+        })
+    }
+}
+
+/// Returns the first path in a RECORD that ends with `file`, or that `file` ends with.
+fn find_in_record<'a>(record: &'a str, file: &Path) -> Option<&'a Path> {
+    // A search for the text skips nearly all rows, and is much faster than comparing paths.
+    let end_of_path = format!("{},", files::name_of(file));
+    for row in record.lines() {
+        if !row.contains(&end_of_path) {
+            continue;
+        }
+        let (recorded, _hash_and_size) = row.split_once(',')?;
+        let recorded = Path::new(recorded);
+        if recorded.ends_with(file) || file.ends_with(recorded) {
+            return Some(recorded);
+        }
+    }
+    None
+}
+
+/// Returns the version of torchvision that came with a final release of torch 2.
+fn matching_torchvision(torch: &Version) -> Option<String> {
+    if torch.any_prerelease() {
+        return None;
+    }
+    let [2, minor, patch, ..] = *torch.release() else {
+        return None;
+    };
+    // torch 2.0.0 came with torchvision 0.15.1, and 2.0.1 with 0.15.2.
+    let patch = if minor == 0 {
+        patch.checked_add(1)?
+    } else {
+        patch
+    };
+    let minor = minor.checked_add(TORCHVISION_MINOR_OFFSET)?;
+    Some(format!("0.{minor}.{patch}"))
+}
+
+/// Returns the URL of PyTorch's index for a version with a label such as `+cu130`.
+fn torch_index_url(version: &Version) -> Option<String> {
+    let index = Index {
+        build: builds::table().find(&label_of(version)?)?,
+        is_nightly: version.is_dev(),
+    };
+    Some(index.url())
+}

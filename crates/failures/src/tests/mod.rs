@@ -1,0 +1,7 @@
+//! Tests of the whole crate, through its public functions where they can be.
+
+mod helpers;
+mod ranking;
+mod reading;
+mod table;
+mod wording;

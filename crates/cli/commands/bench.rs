@@ -5,7 +5,7 @@ use torchup_base::{Error, ErrorKind, Log, Result, dirs, files};
 use torchup_bench::{Model, Plan, Precision, RunProbe, Subject, models};
 use torchup_profile::{Device, tracks};
 use torchup_provision::Receipt;
-use torchup_verify::{Guest, Options};
+use torchup_verify::{Options, ProbeRunner};
 
 use crate::args::Bench;
 use crate::container::{self, Wish};
@@ -72,7 +72,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
     }
     ui.speeds_header();
     let log = Log::new(torchup_base::Settings::of_process(), "bench");
-    let guest = Guest::new(&subject, torchup_bench::PROBE, &torchup_bench::SOURCES)?;
+    let guest = ProbeRunner::new(&subject, torchup_bench::PROBE, &torchup_bench::SOURCES)?;
     let run_probe: RunProbe = &|task, ranks, on_report| guest.run(task, ranks, &log, on_report);
     let subject = Subject {
         host: &host,

@@ -46,7 +46,11 @@ pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
     diagnosis
         .findings
         .extend(surveyed.as_ref().err().map(Finding::from));
-    let results = torchup_verify::last_results(&program);
+    let results: Vec<Value> =
+        torchup_verify::last_results(torchup_base::Settings::of_process(), &program)
+            .iter()
+            .filter_map(|result| serde_json::to_value(result).ok())
+            .collect();
     add_last_failures(&results, &program, &mut diagnosis);
 
     let facts = facts(&host, &program, surveyed.as_ref().ok(), &results);

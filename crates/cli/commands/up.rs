@@ -4,7 +4,7 @@ use torchup_base::text::{count, shell_word};
 use torchup_base::{Log, Result, dirs};
 use torchup_host::Image;
 use torchup_provision::{Bundle, Event, Lock, Provisioner, Receipt, Report, Request, Status, Venv};
-use torchup_verify::{Check, Options, Subject};
+use torchup_verify::{Check, Options, VerifyTarget};
 
 use super::verify;
 use crate::args::Up;
@@ -19,7 +19,7 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
         args.place.named_profile()?,
         &args.supply,
     );
-    let mut options = Options::from_env()?;
+    let mut options = Options::from_settings(torchup_base::Settings::of_process())?;
     let (wheelhouse, is_remote) = (supply.wheelhouse()?, supply.host.is_some());
     let host = supply.host()?;
     let receipt = Receipt::read(&venv).filter(|_| !is_remote);
@@ -178,7 +178,7 @@ pub(crate) fn up(args: Up, ui: &Ui) -> Result<Outcome> {
 
 /// A failed check may come from damage that the quick audit cannot see, so it gets one deep audit.
 fn verify_and_mend(
-    subject: &Subject,
+    subject: &VerifyTarget,
     provisioner: &mut Provisioner,
     checks: &mut Vec<Check>,
     log: &Log,

@@ -6,7 +6,7 @@ use torchup_base::{Error, ErrorKind, Log, Result, dirs};
 use torchup_host::{Host, Image, Rank};
 use torchup_profile::Device;
 use torchup_provision::{Receipt, Venv};
-use torchup_verify::{Check, Notebook, Options, Status, Subject};
+use torchup_verify::{Check, CheckId, Notebook, Options, Status, VerifyTarget};
 
 use crate::args::Verify;
 use crate::container::{self, Wish};
@@ -45,6 +45,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .only
         .into_iter()
         .chain(args.distributed.then(|| "distributed".into()))
+        .map(|id| CheckId::from(id.as_str()))
         .collect();
     let options = Options {
         only,
@@ -53,7 +54,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         native: args.native,
         burn_seconds: args.burn,
         train: args.train.into(),
-        ..Options::from_env()?
+        ..Options::from_settings(torchup_base::Settings::of_process())?
     };
     // Before detection, which can take seconds.
     if Image::current(torchup_base::Settings::of_process()).is_none() {
@@ -88,11 +89,15 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .as_ref()
         .map(|selection| selection.profile.verify.clone())
         .unwrap_or_default();
-    if let Some((problem, fix)) = options.only.iter().find_map(|id| wishes.objection_to(id)) {
+    if let Some((problem, fix)) = options
+        .only
+        .iter()
+        .find_map(|id| wishes.objection_to(id.as_str()))
+    {
         return Err(Error::bad_input(ErrorKind::BadArguments, problem, fix));
     }
     // The native check needs no Python, and is most useful when that is broken.
-    if python.is_none() && !(options.only == ["native"] && venv.path().is_dir()) {
+    if python.is_none() && !(options.only == [CheckId::Native] && venv.path().is_dir()) {
         venv.require_usable()?;
     }
     let notebook = args
@@ -102,10 +107,11 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .map(Notebook::open)
         .transpose()?;
     let may_build = options.native
-        || options
-            .only
+        || options.only.contains(&CheckId::Native)
+        || wishes
+            .checks
             .iter()
-            .chain(wishes.checks.iter().flatten())
+            .flatten()
             .chain(&wishes.require)
             .any(|id| id == "native");
     let mut subject = subject(
@@ -122,7 +128,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
             .as_ref()
             .and_then(|selection| selection.profile.torch.as_ref());
         let torch_version = torch.and_then(|torch| torch.pinned_version(None));
-        subject = Subject {
+        subject = VerifyTarget {
             python,
             repair_command: None,
             inherited: Vec::new(),
@@ -138,7 +144,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
 
     if is_helper {
         let mut outcome = Outcome::default();
-        outcome.is_negative = !torchup_verify::help_rank_0(&subject)?;
+        outcome.is_negative = !torchup_verify::run_as_worker_rank(&subject)?;
         return Ok(outcome);
     }
     let log = Log::new(torchup_base::Settings::of_process(), "verify");
@@ -165,7 +171,7 @@ pub(super) fn subject<'a>(
     selection: Option<&'a Selection>,
     host: &'a Host,
     options: Options,
-) -> Subject<'a> {
+) -> VerifyTarget<'a> {
     let inherited = Receipt::read(venv)
         .and_then(|receipt| receipt.inherited)
         .map(|inherited| inherited.folders);
@@ -176,7 +182,7 @@ pub(super) fn subject<'a>(
             .as_ref()?
             .pinned_version(selection.torch_build.as_ref())
     };
-    Subject {
+    VerifyTarget {
         torch_version: selection.and_then(pinned).filter(|_| inherited.is_none()),
         inherited: inherited.unwrap_or_default(),
         python: venv.python(),
@@ -186,12 +192,13 @@ pub(super) fn subject<'a>(
             selection.device(host)
         }),
         host,
+        settings: torchup_base::Settings::of_process(),
         options,
         repair_command: Some(venv.command("up")),
     }
 }
 
-pub(super) fn run_checks(subject: &Subject, log: &Log, ui: &Ui) -> Result<Vec<Check>> {
+pub(super) fn run_checks(subject: &VerifyTarget, log: &Log, ui: &Ui) -> Result<Vec<Check>> {
     ui.status_line("");
     ui.begin_activity("checks", "running");
     let checks = torchup_verify::run(subject, log, &|event| ui.verify_event(&event));

@@ -33,7 +33,7 @@ impl Ui {
     pub(crate) fn verdict(&self, checks: &[Check], log: Option<PathBuf>) {
         let stream = self.report_stream();
         let with = |status| checks.iter().filter(move |check| check.status == status);
-        let has = |status, id: &str| with(status).any(|check| check.id == id);
+        let has = |status, id: &str| with(status).any(|check| check.id.as_str() == id);
         let (passed, failed) = (with(Status::Pass).count(), with(Status::Fail).count());
         let others = [
             (with(Status::Warn).count(), "warned"),

@@ -5,7 +5,7 @@ use torchup_base::Layer;
 use torchup_host::Os;
 use torchup_profile::CheckCommand;
 
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::judge::{self, Case, Judged};
 
 pub(crate) struct Definition {
@@ -94,17 +94,18 @@ pub(crate) enum Task<'a> {
 
 impl<'a> Task<'a> {
     /// Those of `--only`; else the profile's choice; else all that apply.
-    pub(crate) fn all_for(subject: &Subject<'a>) -> Vec<Self> {
+    pub(crate) fn all_for(subject: &VerifyTarget<'a>) -> Vec<Self> {
         let (options, wishes) = (
             &subject.options,
             subject.profile.map(|profile| &profile.verify),
         );
-        let chosen = Some(&options.only)
+        let only: Vec<String> = options.only.iter().map(ToString::to_string).collect();
+        let chosen = Some(&only)
             .filter(|only| !only.is_empty())
             .or(wishes.and_then(|wishes| wishes.checks.as_ref()));
         let is_wanted = |task: &Self| {
             let Self::BuiltIn(check) = task else {
-                return options.only.is_empty() || options.only.iter().any(|id| id == task.id());
+                return options.only.is_empty() || only.iter().any(|id| id == task.id());
             };
             let is_flagged = (check.id == "native" && options.native)
                 || (check.id == "matmul" && options.burn_seconds.is_some());
@@ -153,7 +154,7 @@ impl Definition {
     }
 
     /// Why this check does not apply, where that is known without running it.
-    pub(crate) fn reason_to_skip(&self, subject: &Subject) -> Option<&'static str> {
+    pub(crate) fn reason_to_skip(&self, subject: &VerifyTarget) -> Option<&'static str> {
         let is_skipped = |name: &&str| {
             subject
                 .skipped
@@ -186,7 +187,7 @@ mod tests {
     fn profiles_know_exactly_these_checks() {
         let (mut ours, mut theirs) = (
             Vec::from_iter(super::CHECKS.iter().map(|check| check.id)),
-            torchup_profile::CHECK_IDS,
+            crate::builtin_check_ids(),
         );
         ours.sort_unstable();
         theirs.sort_unstable();

@@ -6,13 +6,13 @@ use std::time::Duration;
 use torchup_base::process;
 use torchup_profile::CheckCommand;
 
-use crate::Subject;
+use crate::VerifyTarget;
+use crate::judgement::Judgement;
 use crate::transcript::Transcript;
-use crate::verdict::Verdict;
 
-pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Transcript) -> Verdict {
+pub(crate) fn run(check: &CheckCommand, subject: &VerifyTarget, log: &Transcript) -> Judgement {
     let Some((program, args)) = check.run.split_first() else {
-        return Verdict::fail("it names no program", "correct `run`");
+        return Judgement::fail("it names no program", "correct `run`");
     };
     let mut command = Command::new(program);
     subject.activate(command.args(args).current_dir(&check.folder));
@@ -29,15 +29,15 @@ pub(crate) fn run(check: &CheckCommand, subject: &Subject, log: &Transcript) -> 
             ));
             let last_words: String = finished.tail(1).concat().chars().take(200).collect();
             match (finished.succeeded(), last_words.is_empty()) {
-                (true, true) => Verdict::pass(format!("{program} {}", finished.ending)),
-                (true, false) => Verdict::pass(last_words),
-                (false, _) => Verdict::fail(
+                (true, true) => Judgement::pass(format!("{program} {}", finished.ending)),
+                (true, false) => Judgement::pass(last_words),
+                (false, _) => Judgement::fail(
                     format!("{program} {}: {last_words}", finished.ending),
                     "its whole output is in the log",
                 ),
             }
         }
-        Err(error) => Verdict::fail(
+        Err(error) => Judgement::fail(
             &error.message,
             format!("correct `run`; it starts in {}", check.folder.display()),
         ),

@@ -1,127 +1,201 @@
-//! The last result of each check, kept for each environment, so that a slower one can say so.
+//! The last result of each check, kept for each environment, so that a slower run can say so.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_base::{dirs, files};
+use torchup_base::{Settings, digest, files};
 
-use crate::{Check, Status};
+use crate::check::Check;
+use crate::clock::current_date;
+use crate::judge::format_speed;
+use crate::registry::CheckId;
+use crate::status::Status;
 
 const FORMAT: u32 = 1;
-/// Runs on one healthy GPU differ by a few percent.
+/// A speed below this share of the last one is reported. Runs on one healthy GPU differ by a few
+/// percent.
 const MARKEDLY_SLOWER: f64 = 0.8;
+/// The metrics that are speeds, each with its unit.
 const SPEEDS: [(&str, &str); 2] = [("tflops", "TFLOPS"), ("gbps", "GB/s")];
 
-#[derive(Default, Deserialize, Serialize)]
-pub(crate) struct History {
+/// The last result of one check in one environment.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
+pub struct StoredResult {
+    #[serde(flatten)]
+    pub check: Check,
+    /// When the check ran, as in "2026-12-01 09:30 UTC". Such dates sort as text.
+    pub date: String,
+    /// If the check failed or was skipped, its last result that was a pass or a warning.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub before: Option<Box<StoredResult>>,
+}
+
+/// Returns the last result of each check that has run with this interpreter.
+pub fn last_results(settings: &Settings, python: &Path) -> Vec<StoredResult> {
+    History::read(settings, python).results
+}
+
+/// The layout of the file in the cache.
+#[derive(Deserialize, Serialize)]
+struct HistoryFile {
     format: u32,
     python: PathBuf,
-    /// Each check as in the report, with its `date`.
+    /// A [`StoredResult`] for each check id. This map type keeps the order of the file.
     checks: Map<String, Value>,
 }
 
+/// The stored results of one environment.
+pub(crate) struct History {
+    path: PathBuf,
+    python: PathBuf,
+    results: Vec<StoredResult>,
+}
+
 impl History {
-    fn path(python: &Path) -> PathBuf {
-        dirs::cache()
-            .join("results")
-            .join(torchup_base::digest::key([python.as_os_str().as_encoded_bytes()]) + ".json")
-    }
-
-    pub(crate) fn read(python: &Path) -> Self {
-        let stored = std::fs::read(Self::path(python))
-            .ok()
-            .and_then(|bytes| serde_json::from_slice::<Self>(&bytes).ok());
+    /// Reads the stored results. A file that is missing or damaged gives an empty history.
+    pub(crate) fn read(settings: &Settings, python: &Path) -> Self {
+        let key = digest::key([python.as_os_str().as_encoded_bytes()]);
+        let path = settings.cache_dir().join("results").join(key + ".json");
+        let results = match fs::read(&path) {
+            Ok(bytes) => parse_results(&bytes),
+            Err(_) => Vec::new(),
+        };
         Self {
-            format: FORMAT,
+            path,
             python: python.into(),
-            checks: stored
-                .filter(|stored| stored.format == FORMAT)
-                .unwrap_or_default()
-                .checks,
+            results,
         }
     }
 
-    /// A run that fails or is skipped carries the last sound result along, as `before`.
-    fn last_sound(&self, id: &str) -> Option<&Value> {
-        let last = self.checks.get(id)?;
-        if last["status"] == "fail" || last["status"] == "skip" {
-            last.get("before")
-        } else {
-            Some(last)
-        }
-    }
-
-    /// Only like is compared with like. A CPU's figures move with its load, so there it is just a remark.
+    /// Adds a remark to a check that is markedly slower than its last run of the same work.
     pub(crate) fn remark_if_slower(&self, check: &mut Check) {
-        let Some(last) = self
-            .last_sound(&check.id)
-            .filter(|_| check.status != Status::Fail)
-        else {
+        if check.status == Status::Fail {
+            return;
+        }
+        let Some(last) = self.last_success(&check.id) else {
             return;
         };
-        let now = Value::Object(check.metrics.clone());
-        let conditions = |metrics: &Value| {
-            let device = &metrics["devices"][0];
-            [
-                &metrics["dtype"],
-                &metrics["size"],
-                &metrics["bytes"],
-                &device["name"],
-                &device["burn_products"].is_null().into(),
-            ]
-            .map(Value::clone)
-        };
-        for (key, unit) in SPEEDS
-            .into_iter()
-            .filter(|_| conditions(&now) == conditions(&last["metrics"]))
-        {
-            let Some((before, after)) = last["metrics"][key].as_f64().zip(now[key].as_f64()) else {
+        let workload = Workload::from_metrics(&check.metrics);
+        if workload != Workload::from_metrics(&last.check.metrics) {
+            return;
+        }
+        for (key, unit) in SPEEDS {
+            let Some(before) = last.check.metrics.get(key).and_then(Value::as_f64) else {
                 continue;
             };
-            if after < before * MARKEDLY_SLOWER {
-                let (percent, date) = (
-                    100.0 * (1.0 - after / before),
-                    last["date"].as_str().unwrap_or_default(),
-                );
-                check.detail += &format!(
-                    "; {percent:.0}% slower than the {} {unit} of {date}",
-                    crate::judge::figure(before)
-                );
-                check.status = if now["devices"][0]["name"] == "CPU" {
-                    check.status
-                } else {
-                    Status::Warn
-                };
+            let Some(after) = check.metrics.get(key).and_then(Value::as_f64) else {
+                continue;
+            };
+            if after >= before * MARKEDLY_SLOWER {
+                continue;
+            }
+            let percent = 100.0 * (1.0 - after / before);
+            check.detail += &format!(
+                "; {percent:.0}% slower than the {} {unit} of {}",
+                format_speed(before),
+                last.date
+            );
+            // A CPU's figures move with its load, so there the remark is not a warning.
+            if workload.device_name != "CPU" {
+                check.status = Status::Warn;
             }
         }
     }
 
-    /// A cache that cannot be written costs only the next comparison.
+    /// Adds these results and writes the file.
     pub(crate) fn store(mut self, checks: &[Check]) {
-        checks.iter().for_each(|check| self.add(check));
-        let _ = files::write_atomically(
-            &Self::path(&self.python),
-            &serde_json::to_vec_pretty(&self).unwrap_or_default(),
-        );
+        for check in checks {
+            self.add(check);
+        }
+        // A cache that cannot be written costs only the next comparison, so it fails nothing.
+        if let Ok(bytes) = self.to_json() {
+            let _ = files::write_atomically(&self.path, &bytes);
+        }
+    }
+
+    fn to_json(&self) -> serde_json::Result<Vec<u8>> {
+        let mut checks = Map::new();
+        for result in &self.results {
+            checks.insert(result.check.id.to_string(), serde_json::to_value(result)?);
+        }
+        serde_json::to_vec_pretty(&HistoryFile {
+            format: FORMAT,
+            python: self.python.clone(),
+            checks,
+        })
     }
 
     fn add(&mut self, check: &Check) {
-        let mut entry = serde_json::to_value(check).unwrap_or_default();
-        entry["date"] = crate::notebook::now().into();
-        if let Some(sound) = self
-            .last_sound(&check.id)
-            .filter(|_| matches!(check.status, Status::Fail | Status::Skip))
-        {
-            entry["before"] = sound.clone();
+        let before = if is_success(check.status) {
+            None
+        } else {
+            self.last_success(&check.id).cloned()
+        };
+        let result = StoredResult {
+            check: check.clone(),
+            date: current_date(),
+            before: before.map(Box::new),
+        };
+        match self.results.iter_mut().find(|old| old.check.id == check.id) {
+            Some(old) => *old = result,
+            None => self.results.push(result),
         }
-        self.checks.insert(check.id.clone(), entry);
+    }
+
+    /// Returns the last result of this check that was a pass or a warning.
+    fn last_success(&self, id: &CheckId) -> Option<&StoredResult> {
+        let last = self.results.iter().find(|result| result.check.id == *id)?;
+        if is_success(last.check.status) {
+            Some(last)
+        } else {
+            last.before.as_deref()
+        }
     }
 }
 
-/// The last result of each check in an environment, as in a report and with its `date`.
-pub fn last_results(python: &Path) -> Vec<Value> {
-    History::read(python).checks.into_values().collect()
+fn is_success(status: Status) -> bool {
+    matches!(status, Status::Pass | Status::Warn)
+}
+
+/// Returns the results in a history file. The file is only a cache, so whatever cannot be
+/// understood is left out, and the next run of that check replaces it.
+fn parse_results(bytes: &[u8]) -> Vec<StoredResult> {
+    match serde_json::from_slice::<HistoryFile>(bytes) {
+        Ok(file) if file.format == FORMAT => file
+            .checks
+            .into_values()
+            .filter_map(|entry| serde_json::from_value(entry).ok())
+            .collect(),
+        _ => Vec::new(),
+    }
+}
+
+/// What two runs must have in common for their speeds to be comparable.
+#[derive(PartialEq)]
+struct Workload {
+    dtype: Value,
+    size: Value,
+    bytes: Value,
+    device_name: Value,
+    is_burn: bool,
+}
+
+impl Workload {
+    fn from_metrics(metrics: &Map<String, Value>) -> Self {
+        // Indexing a `Value` gives null for what is absent, whereas indexing a `Map` panics.
+        let metrics = Value::Object(metrics.clone());
+        let device = &metrics["devices"][0];
+        Self {
+            dtype: metrics["dtype"].clone(),
+            size: metrics["size"].clone(),
+            bytes: metrics["bytes"].clone(),
+            device_name: device["name"].clone(),
+            is_burn: !device["burn_products"].is_null(),
+        }
+    }
 }
 
 #[cfg(test)]
@@ -130,56 +204,50 @@ mod tests {
 
     use super::*;
 
-    fn against_stored(tflops: f64, size: u64) -> Check {
-        let mut history: History = serde_json::from_str(include_str!(
-            "../../../tests/fixtures/formats/result-1.json"
-        ))
-        .unwrap();
-        let metrics = json!({"dtype": "bf16", "size": size, "tflops": tflops, "devices": [{"name": "NVIDIA L4"}]});
-        let (id, detail, metrics) = (
-            "matmul".into(),
-            "fine".into(),
-            metrics.as_object().unwrap().clone(),
-        );
-        let mut check = Check {
-            id,
-            status: Status::Pass,
-            detail,
-            metrics,
-            layer: torchup_base::Layer::Driver,
-            fix: None,
-            finding: None,
-            seconds: 1.0,
-        };
+    const STORED: &[u8] = include_bytes!("../../../tests/fixtures/formats/result-1.json");
+
+    fn stored_history() -> History {
+        History {
+            path: PathBuf::new(),
+            python: "/home/user/venv/bin/python".into(),
+            results: parse_results(STORED),
+        }
+    }
+
+    fn compare_with_stored(tflops: f64, size: u64) -> Check {
+        let mut history = stored_history();
         // Crashes in between must not cost the figure to compare with.
-        let crash = Check {
-            status: Status::Fail,
-            metrics: Map::new(),
-            ..check.clone()
-        };
-        [&crash, &crash]
-            .into_iter()
-            .for_each(|crash| history.add(crash));
+        let crash = Check::example(CheckId::Matmul, Status::Fail);
+        history.add(&crash);
+        history.add(&crash);
+
+        let metrics = json!({
+            "dtype": "bf16", "size": size, "tflops": tflops, "devices": [{"name": "NVIDIA L4"}],
+        });
+        let mut check = Check::example(CheckId::Matmul, Status::Pass);
+        check.metrics = metrics.as_object().unwrap().clone();
         history.remark_if_slower(&mut check);
         check
     }
 
     #[test]
     fn a_markedly_slower_result_of_the_same_kind_says_so() {
-        let slower = against_stored(40.0, 8192);
+        let slower = compare_with_stored(40.0, 8192);
+        assert_eq!(slower.status, Status::Warn);
         assert_eq!(
-            (slower.status, &*slower.detail),
-            (
-                Status::Warn,
-                "fine; 33% slower than the 60 TFLOPS of 2026-12-01 09:30 UTC"
-            )
+            slower.detail,
+            "fine; 33% slower than the 60 TFLOPS of 2026-12-01 09:30 UTC"
         );
+        assert_eq!(compare_with_stored(55.0, 8192).status, Status::Pass);
+        assert_eq!(compare_with_stored(5.0, 512).status, Status::Pass);
+    }
+
+    #[test]
+    fn a_stored_file_is_written_back_as_it_was() {
+        let original: Value = serde_json::from_slice(STORED).unwrap();
         assert_eq!(
-            [
-                against_stored(55.0, 8192).status,
-                against_stored(5.0, 512).status
-            ],
-            [Status::Pass; 2]
+            stored_history().to_json().unwrap(),
+            serde_json::to_vec_pretty(&original).unwrap()
         );
     }
 }

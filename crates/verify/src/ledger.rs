@@ -2,15 +2,14 @@
 
 use serde_json::{Map, Value};
 use torchup_base::{Layer, redact};
-use torchup_profile::CHECK_IDS;
 
 use crate::checks::{Definition, Task};
 use crate::history::History;
 use crate::judge::{self, Case};
+use crate::judgement::Judgement;
 use crate::probe::{Answer, Stage};
 use crate::telemetry::Telemetry;
-use crate::verdict::Verdict;
-use crate::{Check, Event, Status, Subject};
+use crate::{Check, Event, Status, VerifyTarget};
 
 pub(crate) struct Ended<'a> {
     pub(crate) task: Task<'a>,
@@ -22,11 +21,11 @@ pub(crate) struct Ended<'a> {
 
 pub(crate) enum Outcome {
     Measured(&'static Definition, Answer),
-    Decided(Verdict),
+    Decided(Judgement),
 }
 
 pub(crate) struct Ledger<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a VerifyTarget<'a>,
     telemetry: &'a Telemetry,
     events: &'a dyn Fn(Event),
     history: History,
@@ -37,7 +36,7 @@ pub(crate) struct Ledger<'a> {
 
 impl<'a> Ledger<'a> {
     pub(crate) fn new(
-        subject: &'a Subject,
+        subject: &'a VerifyTarget,
         tasks: &[Task],
         telemetry: &'a Telemetry,
         events: &'a dyn Fn(Event),
@@ -50,7 +49,7 @@ impl<'a> Ledger<'a> {
             subject,
             telemetry,
             events,
-            history: History::read(&subject.python),
+            history: History::read(subject.settings, &subject.python),
             checks: Vec::new(),
             held_back,
         }
@@ -82,9 +81,10 @@ impl<'a> Ledger<'a> {
             if self
                 .checks
                 .iter()
-                .any(|check| check.id == "device" && check.status == Status::Fail)
+                .any(|check| check.id == crate::CheckId::Device && check.status == Status::Fail)
             {
-                ended.outcome = Outcome::Decided(Verdict::skip("not run: the device check failed"));
+                ended.outcome =
+                    Outcome::Decided(Judgement::skip("not run: the device check failed"));
             }
         }
         self.conclude(ended);
@@ -92,14 +92,7 @@ impl<'a> Ledger<'a> {
 
     /// The checks in the order of a report.
     pub(crate) fn close(mut self) -> Vec<Check> {
-        let place = |check: &Check| {
-            CHECK_IDS
-                .iter()
-                .position(|&id| id == check.id)
-                .unwrap_or(usize::MAX)
-        };
-        self.checks
-            .sort_by_key(|check| (place(check), check.id.clone()));
+        self.checks.sort_by(|a, b| a.id.cmp(&b.id));
         self.history.store(&self.checks);
         self.checks
     }
@@ -147,7 +140,13 @@ impl<'a> Ledger<'a> {
                 )
             })
             .flatten();
+        let is_repair = finding.is_none() && verdict.fix == Some(self.subject.repair_fix());
         let mut check = Check {
+            fix_kind: if is_repair {
+                crate::FixKind::Repair
+            } else {
+                crate::FixKind::Specific
+            },
             id: task.id().into(),
             status: verdict.status,
             detail: redact(&verdict.detail),

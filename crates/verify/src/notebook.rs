@@ -10,7 +10,7 @@ use torchup_base::{Error, ErrorKind, IoContext, Result, dirs, redact};
 use torchup_host::Image;
 use torchup_profile::tracks;
 
-use crate::{Check, Status, Subject};
+use crate::{Check, Status, VerifyTarget};
 
 pub struct Notebook {
     path: PathBuf,
@@ -37,7 +37,7 @@ impl Notebook {
         })
     }
 
-    pub fn append(mut self, subject: &Subject, checks: &[Check]) -> Result<()> {
+    pub fn append(mut self, subject: &VerifyTarget, checks: &[Check]) -> Result<()> {
         let is_new = self.file.metadata().is_ok_and(|file| file.len() == 0);
         let text = format!(
             "{}{}",
@@ -50,17 +50,11 @@ impl Notebook {
     }
 }
 
-pub(crate) fn now() -> String {
-    jiff::Timestamp::now()
-        .strftime("%Y-%m-%d %H:%M UTC")
-        .to_string()
-}
-
-fn entry(subject: &Subject, checks: &[Check]) -> String {
+fn entry(subject: &VerifyTarget, checks: &[Check]) -> String {
     let metrics = |id| {
         checks
             .iter()
-            .find(|check| check.id == id)
+            .find(|check| check.id.as_str() == id)
             .map(|check| Value::Object(check.metrics.clone()))
             .unwrap_or_default()
     };
@@ -132,7 +126,10 @@ fn entry(subject: &Subject, checks: &[Check]) -> String {
         .into_iter()
         .find(|&status| checks.iter().any(|check| check.status == status))
         .unwrap_or(Status::Skip);
-    let mut entry = format!("## {}: torchup verify, {verdict}\n\n", now());
+    let mut entry = format!(
+        "## {}: torchup verify, {verdict}\n\n",
+        crate::clock::current_date()
+    );
     entry.extend(facts.map(|(name, value)| {
         format!(
             "- {name}: {}\n",

@@ -8,7 +8,7 @@ use torchup_host::Rank;
 #[derive(Clone, Default, Serialize)]
 pub struct Options {
     /// Empty for the profile's choice.
-    pub only: Vec<String>,
+    pub only: Vec<crate::CheckId>,
     /// Add the native check, whatever else is chosen.
     pub native: bool,
     /// Whether the native probe may be built, which takes a minute or two.
@@ -51,8 +51,9 @@ impl Default for TrainOptions {
 
 impl Options {
     /// The defaults, with the matmul's size from `GPU_SANITY_N` and `GPU_SANITY_SAFETY`.
-    pub fn from_env() -> Result<Self> {
+    pub fn from_settings(settings: &torchup_base::Settings) -> Result<Self> {
         fn read<T: std::str::FromStr>(
+            settings: &torchup_base::Settings,
             name: &str,
             what: &str,
             is_valid: fn(&T) -> bool,
@@ -64,7 +65,8 @@ impl Options {
                     "correct it, or unset it",
                 )
             };
-            dirs::env_text(name)
+            settings
+                .text(name)
                 .map(|text| {
                     text.trim()
                         .parse()
@@ -75,12 +77,18 @@ impl Options {
                 .transpose()
         }
         Ok(Self {
-            matmul_size: read("GPU_SANITY_N", "a whole number from 1 to 262144", |size| {
-                (1..=1 << 18).contains(size)
-            })?,
-            matmul_safety: read("GPU_SANITY_SAFETY", "a number above 0", |factor: &f64| {
-                factor.is_normal() && *factor > 0.0
-            })?,
+            matmul_size: read(
+                settings,
+                "GPU_SANITY_N",
+                "a whole number from 1 to 262144",
+                |size| (1..=1 << 18).contains(size),
+            )?,
+            matmul_safety: read(
+                settings,
+                "GPU_SANITY_SAFETY",
+                "a number above 0",
+                |factor: &f64| factor.is_normal() && *factor > 0.0,
+            )?,
             ..Self::default()
         })
     }

@@ -10,7 +10,7 @@ use torchup_base::{Error, Result, files, process};
 use torchup_host::resources;
 use torchup_profile::Device;
 
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::checks::{CHECKS, Definition, Needs};
 use crate::transcript::Transcript;
 
@@ -103,7 +103,12 @@ impl Probes {
         self.folder.path()
     }
 
-    pub(crate) fn run(&self, check: &Definition, subject: &Subject, log: &Transcript) -> Answer {
+    pub(crate) fn run(
+        &self,
+        check: &Definition,
+        subject: &VerifyTarget,
+        log: &Transcript,
+    ) -> Answer {
         let answer = self.run_with(&subject.python, check, subject, log);
         let failed_in_compiler =
             matches!(&answer, Answer::Error { message, .. } if message.contains("CppCompileError"));
@@ -134,7 +139,7 @@ impl Probes {
         &self,
         python: &Path,
         check: &Definition,
-        subject: &Subject,
+        subject: &VerifyTarget,
         log: &Transcript,
     ) -> Answer {
         let answer_file = self.folder().join(format!("{}.json", check.id));
@@ -151,7 +156,7 @@ impl Probes {
         &self,
         python: &Path,
         check: &Definition,
-        subject: &Subject,
+        subject: &VerifyTarget,
         answer_file: &Path,
     ) -> Command {
         let folder = self.folder();
@@ -191,7 +196,7 @@ pub(crate) fn collect(
     command: &mut Command,
     who: &str,
     answer_file: &Path,
-    subject: &Subject,
+    subject: &VerifyTarget,
     log: &Transcript,
 ) -> Answer {
     let finished = match process::run(command, Some(subject.deadline()), &mut |_| {}) {

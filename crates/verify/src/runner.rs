@@ -14,7 +14,7 @@ use crate::ledger::{Ended, Ledger, Outcome};
 use crate::probe::Probes;
 use crate::telemetry::Telemetry;
 use crate::transcript::Transcript;
-use crate::{Check, Subject, command, distributed, judge, native};
+use crate::{Check, VerifyTarget, command, distributed, judge, native};
 
 /// A CUDA context and the cap on a probe's tensors.
 const GPU_MIB_PER_PROBE: u64 = 4096;
@@ -31,7 +31,7 @@ enum Message<'a> {
 }
 
 struct Run<'a> {
-    subject: &'a Subject<'a>,
+    subject: &'a VerifyTarget<'a>,
     log: &'a Log,
     probes: Probes,
     telemetry: Telemetry,
@@ -40,7 +40,7 @@ struct Run<'a> {
 }
 
 /// Gives the checks in the order of a report. `events` hears of each when it is judged.
-pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
+pub fn run(subject: &VerifyTarget, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
     let tasks = Task::all_for(subject);
     let run = Run {
         subject,
@@ -86,7 +86,7 @@ pub fn run(subject: &Subject, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<C
     Ok(ledger.close())
 }
 
-fn probes_at_once(subject: &Subject, gpus: &[GpuState]) -> usize {
+fn probes_at_once(subject: &VerifyTarget, gpus: &[GpuState]) -> usize {
     let total = subject
         .host
         .gpus

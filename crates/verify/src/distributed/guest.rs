@@ -7,23 +7,23 @@ use serde_json::{Map, Value};
 use torchup_base::{Error, ErrorKind, Log, Result};
 
 use super::{Deadlines, local_ranks, roll, watch};
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::checks::Definition;
 use crate::probe::Probes;
 
 type Measured = Map<String, Value>;
 
 /// Its probe can import `torchup_probes`, and finds its task as JSON in `TORCHUP_TASK`.
-pub struct Guest<'a> {
-    subject: &'a Subject<'a>,
+pub struct ProbeRunner<'a> {
+    subject: &'a VerifyTarget<'a>,
     probes: Probes,
     check: Definition,
 }
 
-impl<'a> Guest<'a> {
+impl<'a> ProbeRunner<'a> {
     /// `module` is the dotted name of the one among `sources` that has `measure`.
     pub fn new(
-        subject: &'a Subject<'a>,
+        subject: &'a VerifyTarget<'a>,
         module: &'static str,
         sources: &[(&str, &str)],
     ) -> Result<Self> {

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::sync::mpsc;
 use std::time::Duration;
 
-pub use guest::Guest;
+pub use guest::ProbeRunner;
 pub(crate) use roll::RankReport;
 use serde_json::json;
 use torchup_base::{Error, ErrorKind, Result, dirs};
@@ -22,7 +22,7 @@ use crate::checks::Definition;
 use crate::judge::{self, Case};
 use crate::probe::{Answer, Probes};
 use crate::transcript::Transcript;
-use crate::{Status, Subject};
+use crate::{Status, VerifyTarget};
 
 /// For starting and importing torch, which hundreds of ranks do slowly on one file system.
 const START_SECONDS: u64 = 300;
@@ -49,7 +49,7 @@ impl Deadlines {
 pub(crate) fn lead(
     probes: &Probes,
     check: &Definition,
-    subject: &Subject,
+    subject: &VerifyTarget,
     transcript: &Transcript,
 ) -> Answer {
     if subject.device == Some(Device::Mps) {
@@ -107,7 +107,7 @@ pub(crate) fn lead(
 }
 
 /// As any other rank of a launcher's job. True if rank 0 says that the check has passed.
-pub fn help_rank_0(subject: &Subject) -> Result<bool> {
+pub fn run_as_worker_rank(subject: &VerifyTarget) -> Result<bool> {
     let check = Definition::distributed();
     let Some(rank) = subject
         .options

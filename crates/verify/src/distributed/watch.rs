@@ -14,7 +14,7 @@ use torchup_host::{Rank, resources, system_path};
 use torchup_profile::Device;
 
 use super::wire::News;
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::probe::{self, Answer};
 
 /// The probe prints this before the JSON of each step that it begins.
@@ -47,7 +47,7 @@ pub(super) enum Message {
 }
 
 pub(super) struct Probe<'a> {
-    pub(super) subject: &'a Subject<'a>,
+    pub(super) subject: &'a VerifyTarget<'a>,
     pub(super) folder: &'a Path,
     /// Takes the file for the answer.
     pub(super) command: &'a (dyn Fn(&Path) -> Command + Sync),

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use torchup_base::text::{count, human_bytes};
 
 use super::{Case, Judged, WRONG_NUMBERS_FIX, speed};
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 
 #[derive(Deserialize)]
 struct Measured {
@@ -42,7 +42,7 @@ pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
         .first()
         .filter(|_| devices.iter().all(|device| case.is_intended(device.kind)))
     else {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             "torch does not see the intended device",
             "`torchup detect` shows the state of the driver",
         ));
@@ -51,7 +51,7 @@ pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
         .iter()
         .position(|device| device.sum_of_squares != n * (n + 1) * (2 * n + 1) / 6)
     {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!(
                 "device {index}, {}, computes a wrong sum",
                 devices[index].name
@@ -96,7 +96,7 @@ pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
             .filter(|_| first.arch.is_some())
             .map(|value| format!("CUDA_VISIBLE_DEVICES={value}")),
     ];
-    let mut verdict = Verdict::pass(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
+    let mut verdict = Judgement::pass(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
     for (index, state) in states
         .iter()
         .enumerate()

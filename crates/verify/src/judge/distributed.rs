@@ -13,7 +13,7 @@ use super::kernels::{compare, field};
 use super::{Case, Judged, WRONG_NUMBERS_FIX, figure};
 use crate::Status;
 use crate::distributed::RankReport;
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 
 const RANKS_NAMED: usize = 6;
 const GROUPS_NAMED: usize = 3;
@@ -38,10 +38,10 @@ pub(crate) fn distributed(measurements: &Value, case: &Case) -> Judged {
         return Ok(verdict);
     }
     if let Some(troubles) = grouped(&ranks, |rank| rank.trouble.clone()) {
-        return Ok(Verdict::fail(troubles, NODE_FIX));
+        return Ok(Judgement::fail(troubles, NODE_FIX));
     }
     if let Some(wrong) = wrong_numbers(&ranks, case)? {
-        return Ok(Verdict::fail(wrong, WRONG_NUMBERS_FIX));
+        return Ok(Judgement::fail(wrong, WRONG_NUMBERS_FIX));
     }
 
     let (size, hosts) = (
@@ -77,7 +77,7 @@ pub(crate) fn distributed(measurements: &Value, case: &Case) -> Judged {
     } else {
         format!("at {} GB/s of bus bandwidth", figure(bus_gbps))
     };
-    let mut verdict = Verdict::pass(format!(
+    let mut verdict = Judgement::pass(format!(
         "{} on {}, {transport}: all-reduce right, {speed}; DDP leaves equal weights",
         count(size, "rank"),
         count(hosts, "host")
@@ -187,7 +187,7 @@ fn odd_ones(ranks: &[RankReport], key: &str, say: impl Fn(&str, &str) -> String)
     })
 }
 
-fn shared_gpus(ranks: &[RankReport]) -> Option<Verdict> {
+fn shared_gpus(ranks: &[RankReport]) -> Option<Judgement> {
     let mut users: BTreeMap<_, usize> = BTreeMap::new();
     ranks
         .iter()
@@ -199,13 +199,13 @@ fn shared_gpus(ranks: &[RankReport]) -> Option<Verdict> {
         is_shared(rank).then(|| "shares its GPU with another".into())
     })?;
     let fix = "start no more ranks on a node than it has GPUs, and check CUDA_VISIBLE_DEVICES";
-    Some(Verdict {
+    Some(Judgement {
         layer: Some(Layer::Driver),
-        ..Verdict::fail(detail, fix)
+        ..Judgement::fail(detail, fix)
     })
 }
 
-fn unlike(ranks: &[RankReport]) -> Option<Verdict> {
+fn unlike(ranks: &[RankReport]) -> Option<Judgement> {
     let version = |key| {
         odd_ones(ranks, key, |own, usual| {
             format!("has {key} {own}, not {usual}")
@@ -221,9 +221,9 @@ fn unlike(ranks: &[RankReport]) -> Option<Verdict> {
         .find_map(version)
         .or_else(packages)?;
     let fix = "use one venv on a shared file system, or `torchup up --lock` on each host; check PYTHONPATH";
-    Some(Verdict {
+    Some(Judgement {
         layer: Some(Layer::Libraries),
-        ..Verdict::fail(detail, fix)
+        ..Judgement::fail(detail, fix)
     })
 }
 
@@ -253,7 +253,11 @@ fn wrong_numbers(ranks: &[RankReport], case: &Case) -> serde_json::Result<Option
     Ok(grouped(ranks, |rank| faults.get(&rank.rank).cloned()).or_else(apart))
 }
 
-fn slow_ranks(ranks: &[RankReport], on_gpu: bool, verdict: &mut Verdict) -> serde_json::Result<()> {
+fn slow_ranks(
+    ranks: &[RankReport],
+    on_gpu: bool,
+    verdict: &mut Judgement,
+) -> serde_json::Result<()> {
     // Of an even number, the middle one on the faster side.
     let typical = |key, like: &RankReport, is_more_faster: bool| {
         let mut values: Vec<_> = ranks

@@ -4,7 +4,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Case, Judged, WRONG_NUMBERS_FIX};
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 
 /// The largest single error may be this many times the limit on the typical one.
 const MAX_OVER_RMS: f64 = 2.0;
@@ -67,13 +67,13 @@ pub(super) fn compare(measurements: &Value, operations: f64, passed: &str) -> Ju
                 continue;
             }
         };
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!("the {name} {fault}"),
             WRONG_NUMBERS_FIX,
         ));
     }
     let worst = worst.ok_or_else(|| serde::de::Error::custom("nothing was compared"))?;
-    Ok(Verdict::pass(format!("{passed}; error {worst:.1e}")))
+    Ok(Judgement::pass(format!("{passed}; error {worst:.1e}")))
 }
 
 pub(super) fn field<'a, T: Deserialize<'a>>(
@@ -92,7 +92,7 @@ pub(crate) fn bf16(measurements: &Value, case: &Case) -> Judged {
         return Ok(if case.subject.requires("bf16") {
             super::inapplicable("bf16", &detail, case.subject)
         } else {
-            Verdict::warn(detail)
+            Judgement::warn(detail)
         });
     }
     compare(measurements, 1.0, "native")
@@ -100,7 +100,7 @@ pub(crate) fn bf16(measurements: &Value, case: &Case) -> Judged {
 
 pub(crate) fn compile(measurements: &Value, _: &Case) -> Judged {
     match field::<usize>(measurements, "kernels")? {
-        0 => Ok(Verdict::fail(
+        0 => Ok(Judgement::fail(
             "torch.compile made no kernel and ran eagerly",
             "unset TORCHDYNAMO_DISABLE, TORCH_COMPILE_DISABLE and the like",
         )),

@@ -5,7 +5,7 @@ use serde_json::Value;
 use torchup_base::text::some_of;
 
 use super::{Case, Judged};
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 
 #[derive(Deserialize)]
 struct Library {
@@ -55,11 +55,11 @@ pub(crate) fn libraries(measurements: &Value, Case { subject, .. }: &Case) -> Ju
         imported.push(format!("{name} {version}"));
     }
     Ok(if !broken.is_empty() {
-        Verdict::fail(some_of(broken, 3, "; "), subject.repair_fix())
+        Judgement::fail(some_of(broken, 3, "; "), subject.repair_fix())
     } else if !shadowed.is_empty() && subject.repair_command.is_some() {
         let in_venv = (!subject.inherited.is_empty())
             .then(|| format!("; if it is in the venv, {}", subject.repair_fix()));
-        Verdict::fail(
+        Judgement::fail(
             some_of(shadowed, 3, "; "),
             format!(
                 "take that folder off PYTHONPATH{}",
@@ -67,8 +67,8 @@ pub(crate) fn libraries(measurements: &Value, Case { subject, .. }: &Case) -> Ju
             ),
         )
     } else if !drifted.is_empty() {
-        Verdict::warn(some_of(drifted, 3, "; "))
+        Judgement::warn(some_of(drifted, 3, "; "))
     } else {
-        Verdict::pass(some_of(imported, 12, ", "))
+        Judgement::pass(some_of(imported, 12, ", "))
     })
 }

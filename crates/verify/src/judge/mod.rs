@@ -13,26 +13,26 @@ pub(crate) use device::device;
 pub(crate) use distributed::distributed;
 pub(crate) use kernels::{bf16, compile, experts, varlen_attn};
 pub(crate) use libraries::libraries;
-pub(crate) use speed::{bandwidth, figure, matmul};
+pub(crate) use speed::{bandwidth, figure, figure as format_speed, matmul};
 use torchup_base::Layer;
 use torchup_host::GpuState;
 use torchup_profile::Device;
 pub(crate) use train::{finetune, mlx, native, train};
 
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::checks::Definition;
+use crate::judgement::Judgement;
 use crate::probe::{Answer, Stage};
-use crate::verdict::Verdict;
 
 /// The error is for measurements of the wrong shape.
-pub(crate) type Judged = serde_json::Result<Verdict>;
+pub(crate) type Judged = serde_json::Result<Judgement>;
 
 /// Where files are intact and a number is wrong, the fault is below Python.
 const WRONG_NUMBERS_FIX: &str = "do not train here yet: look for errors in `nvidia-smi -q -d ECC` and `sudo dmesg`, and for code that patches torch (PYTHONPATH)";
 
 /// What a judge knows besides the measurements.
 pub(crate) struct Case<'a> {
-    pub(crate) subject: &'a Subject<'a>,
+    pub(crate) subject: &'a VerifyTarget<'a>,
     pub(crate) gpus: &'a [GpuState],
 }
 
@@ -50,12 +50,12 @@ impl Case<'_> {
     }
 }
 
-pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> Verdict {
+pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> Judgement {
     let subject = case.subject;
     match answer {
         Answer::Measured(measurements) | Answer::OnlyWithoutSpaces(measurements) => {
             let mut verdict = (definition.judge)(measurements, case).unwrap_or_else(|cause| {
-                Verdict::fail(
+                Judgement::fail(
                     format!("the probe's answer makes no sense: {cause}"),
                     subject.repair_fix(),
                 )
@@ -72,28 +72,30 @@ pub(crate) fn answer(definition: &Definition, answer: &Answer, case: &Case) -> V
             verdict
         }
         Answer::NotApplicable(reason) => inapplicable(definition.id, reason, subject),
-        Answer::NotBuiltYet => Verdict::skip("not built yet: `torchup verify --native` builds it"),
-        Answer::Refused(error) => Verdict::fail(&error.message, &error.fix),
+        Answer::NotBuiltYet => {
+            Judgement::skip("not built yet: `torchup verify --native` builds it")
+        }
+        Answer::Refused(error) => Judgement::fail(&error.message, &error.fix),
         Answer::Error { stage, message } => exception(*stage, message, subject),
-        Answer::TimedOut(how) => Verdict::fail(
+        Answer::TimedOut(how) => Judgement::fail(
             how,
             "see whether `nvidia-smi` answers; on a slow disk, raise TORCHUP_CHECK_TIMEOUT (seconds)",
         ),
-        Answer::Died(how) => Verdict::fail(how, subject.repair_fix()),
+        Answer::Died(how) => Judgement::fail(how, subject.repair_fix()),
     }
 }
 
-pub(crate) fn inapplicable(id: &str, reason: &str, subject: &Subject) -> Verdict {
+pub(crate) fn inapplicable(id: &str, reason: &str, subject: &VerifyTarget) -> Judgement {
     if !subject.requires(id) {
-        return Verdict::skip(reason);
+        return Judgement::skip(reason);
     }
-    Verdict::fail(
+    Judgement::fail(
         format!("the profile requires it, but it cannot run: {reason}"),
         "use a torch and a GPU that have it, or set `require` under [verify]",
     )
 }
 
-fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
+fn exception(stage: Stage, message: &str, subject: &VerifyTarget) -> Judgement {
     const MAX_CHARS: usize = 300;
     // A compiler's own error can stand far below the exception's first line.
     let mut lines = message.lines();
@@ -103,9 +105,9 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
         .chain(lines.find(|line| line.contains("error: ")))
         .collect();
     let first_lines: String = telling.join(": ").chars().take(MAX_CHARS).collect();
-    let in_layer = |layer, detail: String, fix: String| Verdict {
+    let in_layer = |layer, detail: String, fix: String| Judgement {
         layer: Some(layer),
-        ..Verdict::fail(detail, fix)
+        ..Judgement::fail(detail, fix)
     };
     match stage {
         Stage::Import => in_layer(
@@ -122,6 +124,6 @@ fn exception(stage: Stage, message: &str, subject: &Subject) -> Verdict {
                 fix,
             )
         }
-        Stage::Measure => Verdict::fail(first_lines, subject.repair_fix()),
+        Stage::Measure => Judgement::fail(first_lines, subject.repair_fix()),
     }
 }

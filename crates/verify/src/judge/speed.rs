@@ -9,7 +9,7 @@ use torchup_profile::speeds::{self, Figures};
 use super::kernels::{compare, field};
 use super::{Case, Judged, WRONG_NUMBERS_FIX};
 use crate::Status;
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 
 /// Shares of the usual range's low end.
 const FAIL_BELOW: f64 = 0.5;
@@ -55,7 +55,7 @@ pub(crate) fn matmul(measurements: &Value, case: &Case) -> Judged {
         .enumerate()
         .find_map(|(index, row)| Some((index, row.burn_wrong.filter(|&wrong| wrong > 0)?)))
     {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!(
                 "under load, {wrong} of {} products on device {index} differ from the first",
                 burnt.unwrap_or_default()
@@ -88,7 +88,7 @@ pub(crate) fn bandwidth(measurements: &Value, case: &Case) -> Judged {
         field(measurements, "bytes")?,
     );
     if let Some(index) = rows.iter().position(|row| row.intact != Some(true)) {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!("a copy on device {index} differs from its source"),
             WRONG_NUMBERS_FIX,
         ));
@@ -136,9 +136,9 @@ fn rate(rows: &[Row], unit: &str, usual: UsualRange, case: &Case) -> Judged {
     let measured = format!("{} {unit}{which}", figure(worst.speed));
 
     let mut verdict = match range_of(worst) {
-        None => Verdict::pass(measured),
+        None => Judgement::pass(measured),
         Some((Figures { label, .. }, _)) if share(worst) >= USUAL_FROM => {
-            Verdict::pass(format!("{measured}, in the usual range for {label}"))
+            Judgement::pass(format!("{measured}, in the usual range for {label}"))
         }
         Some((Figures { label, if_slow, .. }, [low, high])) => {
             let range = if low == high {
@@ -151,12 +151,14 @@ fn rate(rows: &[Row], unit: &str, usual: UsualRange, case: &Case) -> Judged {
                 100.0 * share(worst)
             );
             match excuse(worst, case) {
-                _ if share(worst) >= WARN_BELOW => Verdict::pass(detail),
-                Some(excuse) => Verdict::warn(format!("{detail}, which is explained by {excuse}")),
-                None if share(worst) >= FAIL_BELOW => Verdict::warn(detail),
-                None => Verdict {
+                _ if share(worst) >= WARN_BELOW => Judgement::pass(detail),
+                Some(excuse) => {
+                    Judgement::warn(format!("{detail}, which is explained by {excuse}"))
+                }
+                None if share(worst) >= FAIL_BELOW => Judgement::warn(detail),
+                None => Judgement {
                     layer: Some(torchup_base::Layer::Driver),
-                    ..Verdict::fail(detail, if_slow.as_deref().unwrap_or(SLOW_FIX))
+                    ..Judgement::fail(detail, if_slow.as_deref().unwrap_or(SLOW_FIX))
                 },
             }
         }

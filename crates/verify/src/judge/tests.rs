@@ -6,7 +6,7 @@ use super::Case;
 use crate::Status::{self, Fail, Pass, Warn};
 use crate::checks::CHECKS;
 use crate::probe::Answer;
-use crate::{Options, Subject};
+use crate::{Options, VerifyTarget};
 
 fn judged_beside(gpus: &[GpuState], id: &str, measurements: Value) -> (Status, String) {
     judged_on(Device::Cuda, gpus, id, measurements)
@@ -16,7 +16,7 @@ fn judged_on(device: Device, gpus: &[GpuState], id: &str, measurements: Value) -
     let host: Host =
         serde_json::from_value(json!({"os": "linux", "arch": "x86_64", "driver": "580.1"}))
             .unwrap();
-    let subject = Subject {
+    let subject = VerifyTarget {
         python: "python".into(),
         profile: None,
         skipped: &[],
@@ -24,6 +24,7 @@ fn judged_on(device: Device, gpus: &[GpuState], id: &str, measurements: Value) -
         torch_version: None,
         inherited: Vec::new(),
         host: &host,
+        settings: &torchup_base::Settings::from_variables(&[]),
         options: Options::default(),
         repair_command: None,
     };

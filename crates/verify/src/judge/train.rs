@@ -7,7 +7,7 @@ use torchup_profile::Device;
 
 use super::kernels::{compare, field};
 use super::{Case, Judged, WRONG_NUMBERS_FIX};
-use crate::verdict::Verdict;
+use crate::judgement::Judgement;
 use crate::{Status, TrainOptions};
 
 /// Shares of the first loss. A run that has the steps and the room to memorise its batch must halve it.
@@ -28,13 +28,13 @@ struct Course {
 fn course(measurements: &Value, must_fall_to: f64, is_intended: impl Fn(Device) -> bool) -> Judged {
     let Course { device, losses } = Course::deserialize(measurements)?;
     if !is_intended(device) {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!("it trained on {device}, not on the intended device"),
             WRONG_NUMBERS_FIX,
         ));
     }
     if let Some(step) = losses.iter().position(Option::is_none) {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!("the loss is not finite at step {}", step + 1),
             WRONG_NUMBERS_FIX,
         ));
@@ -50,9 +50,9 @@ fn course(measurements: &Value, must_fall_to: f64, is_intended: impl Fn(Device) 
         .ok_or_else(|| serde::de::Error::custom("no steps"))?;
     let text = format!("loss {first:.3} -> {last:.3}");
     Ok(if last < first * must_fall_to {
-        Verdict::pass(text)
+        Judgement::pass(text)
     } else {
-        Verdict::fail(
+        Judgement::fail(
             format!("the model does not learn: {text}"),
             WRONG_NUMBERS_FIX,
         )
@@ -127,7 +127,7 @@ fn lora(measurements: &Value, fix: &str, is_intended: impl Fn(Device) -> bool) -
         number("base_weights_changed")?,
     );
     if base_changed > 0 {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!(
                 "LoRA changed {} of the base model",
                 count(base_changed, "frozen weight")
@@ -136,7 +136,7 @@ fn lora(measurements: &Value, fix: &str, is_intended: impl Fn(Device) -> bool) -
         ));
     }
     if adapters == 0 || changed < adapters {
-        return Ok(Verdict::fail(
+        return Ok(Judgement::fail(
             format!("only {changed} of {adapters} adapter weights changed"),
             fix,
         ));

@@ -12,13 +12,13 @@ use torchup_base::dirs::{self};
 use torchup_profile::Device;
 
 use self::libtorch::Libtorch;
-use crate::Subject;
+use crate::VerifyTarget;
 use crate::probe::{self, Answer};
 use crate::transcript::Transcript;
 
 /// The program for this environment, built now if that is allowed; or the answer that takes its place.
 pub(crate) fn prepare(
-    subject: &Subject,
+    subject: &VerifyTarget,
     log: &Log,
     progress: &dyn Fn(&str),
 ) -> std::result::Result<Command, Answer> {
@@ -89,7 +89,7 @@ pub(crate) fn prepare(
 pub(crate) fn run(
     mut command: Command,
     folder: &Path,
-    subject: &Subject,
+    subject: &VerifyTarget,
     log: &Transcript,
 ) -> Answer {
     let answer_file = folder.join("native.json");

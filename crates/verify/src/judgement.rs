@@ -1,48 +1,12 @@
 //! The outcome of a check.
 
-use serde::Serialize;
 use serde_json::{Map, Value};
 use torchup_base::Layer;
-use torchup_failures::Finding;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Status {
-    Pass,
-    Warn,
-    Fail,
-    /// It does not apply. What is broken is never a skip.
-    Skip,
-}
-
-impl std::fmt::Display for Status {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.pad(match self {
-            Self::Pass => "PASS",
-            Self::Warn => "WARN",
-            Self::Fail => "FAIL",
-            Self::Skip => "SKIP",
-        })
-    }
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Check {
-    pub id: String,
-    pub status: Status,
-    pub detail: String,
-    pub metrics: Map<String, Value>,
-    pub layer: Layer,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
-    /// The known failure that its output shows.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub finding: Option<Finding>,
-    pub seconds: f64,
-}
+use crate::status::Status;
 
 #[derive(Debug)]
-pub(crate) struct Verdict {
+pub(crate) struct Judgement {
     pub(crate) status: Status,
     pub(crate) detail: String,
     pub(crate) fix: Option<String>,
@@ -52,7 +16,7 @@ pub(crate) struct Verdict {
     pub(crate) metrics: Map<String, Value>,
 }
 
-impl Verdict {
+impl Judgement {
     fn new(status: Status, detail: impl Into<String>) -> Self {
         Self {
             status,

@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_base::dirs;
+use torchup_base::{Settings, dirs};
 use torchup_host::Host;
 use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
 
 use crate::{Check, Options};
 
-pub struct Subject<'a> {
+pub struct VerifyTarget<'a> {
     pub python: PathBuf,
     /// `None` for someone else's environment, of which only a working torch is expected.
     pub profile: Option<&'a Profile>,
@@ -23,12 +23,13 @@ pub struct Subject<'a> {
     /// The folders of the environment whose torch it inherits.
     pub inherited: Vec<PathBuf>,
     pub host: &'a Host,
+    pub settings: &'a Settings,
     pub options: Options,
     /// The command that repairs this environment, if torchup made it.
     pub repair_command: Option<String>,
 }
 
-impl Subject<'_> {
+impl VerifyTarget<'_> {
     pub(crate) fn requires(&self, id: &str) -> bool {
         self.profile
             .is_some_and(|profile| profile.verify.require.iter().any(|required| required == id))
@@ -91,7 +92,7 @@ impl Subject<'_> {
     pub fn rule_out_damage(&self, checks: &mut [Check]) {
         for check in checks
             .iter_mut()
-            .filter(|check| check.fix == Some(self.repair_fix()))
+            .filter(|check| check.fix_kind == crate::FixKind::Repair)
         {
             check.fix = Some(
                 "read the traceback in the log; check PYTHONPATH, LD_LIBRARY_PATH and the profile's versions".into(),

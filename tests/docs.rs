@@ -20,8 +20,12 @@ fn every_toml_block_is_a_profile() {
             .skip(1)
         {
             let file = world.write("profile.toml", block.split("```").next().unwrap());
-            Profile::load(&Origin::File(file))
-                .unwrap_or_else(|error| panic!("{}: {error}", page.display()));
+            Profile::load(
+                &Origin::File(file),
+                &torchup_base::Settings::from_variables(&[]),
+                &torchup_verify::builtin_check_ids(),
+            )
+            .unwrap_or_else(|error| panic!("{}: {error}", page.display()));
             blocks += 1;
         }
     }
@@ -31,7 +35,12 @@ fn every_toml_block_is_a_profile() {
 /// The parser lists its keys when it meets one that it does not know.
 fn assert_keys_match(world: &World, schema: &serde_json::Value, wrap: &dyn Fn(&str) -> String) {
     let file = world.write("profile.toml", wrap("zzz = 1"));
-    let error = Profile::load(&Origin::File(file)).unwrap_err();
+    let error = Profile::load(
+        &Origin::File(file),
+        &torchup_base::Settings::from_variables(&[]),
+        &torchup_verify::builtin_check_ids(),
+    )
+    .unwrap_err();
     let properties = schema["properties"].as_object().unwrap();
     assert_eq!(
         error.fix,

@@ -5,15 +5,31 @@ use torchup_profile::{Origin, Profile, tracks};
 use crate::support::World;
 
 fn load(world: &World) -> Profile {
-    Profile::load(&Origin::File(world.path("profile.toml"))).unwrap()
+    Profile::load(
+        &Origin::File(world.path("profile.toml")),
+        &torchup_base::Settings::from_variables(&[]),
+        &torchup_verify::builtin_check_ids(),
+    )
+    .unwrap()
 }
 
 #[test]
 fn every_track_loads_and_reads_back_from_its_own_toml() {
     for name in tracks::names() {
-        let track = Profile::load(&Origin::Track(name.into())).unwrap();
-        let copy = Profile::from_toml(track.origin.clone(), None, &track.to_toml()).unwrap();
-        assert_eq!(copy.to_toml(), track.to_toml());
+        let track = Profile::load(
+            &Origin::Track(name.into()),
+            &torchup_base::Settings::from_variables(&[]),
+            &torchup_verify::builtin_check_ids(),
+        )
+        .unwrap();
+        let copy = Profile::from_toml(
+            track.origin.clone(),
+            None,
+            &track.to_toml().unwrap(),
+            &torchup_base::Settings::from_variables(&[]),
+        )
+        .unwrap();
+        assert_eq!(copy.to_toml().unwrap(), track.to_toml().unwrap());
         assert!(!tracks::description(name).unwrap().is_empty());
     }
 }
@@ -23,10 +39,15 @@ fn a_printed_track_is_a_profile() {
     let world = World::new();
     world.profile(&world.torchup(&["tracks", "gh200"]).succeeds().stdout);
     assert_eq!(
-        load(&world).to_toml(),
-        Profile::load(&Origin::Track("gh200".into()))
-            .unwrap()
-            .to_toml()
+        load(&world).to_toml().unwrap(),
+        Profile::load(
+            &Origin::Track("gh200".into()),
+            &torchup_base::Settings::from_variables(&[]),
+            &torchup_verify::builtin_check_ids()
+        )
+        .unwrap()
+        .to_toml()
+        .unwrap()
     );
     assert_eq!(
         world.torchup(&["tracks", "--json"]).json()["tracks"][0]["name"],
@@ -43,7 +64,7 @@ fn tables_merge_and_lists_merge_by_name() {
     );
     world.profile("extends = \"team/base.toml\"\n[torch]\nversion = \"2.11\"\n[[extension]]\nname = \"grouped-gemm\"\nenv = { A = \"1\" }");
     assert_eq!(load(&world).name(), "gh200");
-    insta::assert_snapshot!(load(&world).to_toml(), @r#"
+    insta::assert_snapshot!(load(&world).to_toml().unwrap(), @r#"
     python = "3.12"
     python_prefer = "3.12"
     packages = ["numpy", "tokenizers", "pyarrow", "transformers==5.17.0", "PyYAML==6.0", "rich"]
@@ -80,14 +101,14 @@ fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
     let world = World::new();
     let text = "extends = \"cpu\"\npackages = [\n  \"rich\",\n]\n";
     world.profile(text);
-    let clean = load(&world).to_toml();
+    let clean = load(&world).to_toml().unwrap();
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     for bytes in [
         windows.clone().into_bytes(),
         windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ] {
         world.write("profile.toml", bytes);
-        assert_eq!(load(&world).to_toml(), clean);
+        assert_eq!(load(&world).to_toml().unwrap(), clean);
     }
 }
 

@@ -218,7 +218,12 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
     ];
     let world = World::new();
     for name in torchup_profile::tracks::names() {
-        let profile = Profile::load(&Origin::Track(name.into())).unwrap();
+        let profile = Profile::load(
+            &Origin::Track(name.into()),
+            &torchup_base::Settings::from_variables(&[]),
+            &torchup_verify::builtin_check_ids(),
+        )
+        .unwrap();
         let torch = format!("torch=={}", profile.torch.unwrap().version.unwrap());
         let file = world.write(
             "in.txt",

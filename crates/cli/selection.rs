@@ -19,6 +19,23 @@ pub(crate) struct Selection {
     pub(crate) skipped: Vec<Name>,
 }
 
+/// Loads a profile, and has its secret variables masked in everything that is printed or stored.
+pub(crate) fn load_profile(origin: &Origin) -> Result<Profile> {
+    let profile = Profile::load(
+        origin,
+        torchup_base::Settings::of_process(),
+        &torchup_verify::builtin_check_ids(),
+    )?;
+    mask_variables(&profile);
+    Ok(profile)
+}
+
+pub(crate) fn mask_variables(profile: &Profile) {
+    for (name, value) in profile.variables() {
+        torchup_base::mask_variable(name, value);
+    }
+}
+
 impl Place {
     pub(crate) fn venv(&self) -> Result<Venv> {
         Venv::at(self.venv.as_deref())
@@ -34,7 +51,7 @@ impl Place {
             .clone()
             .map(Origin::Track)
             .or(file)
-            .map(|origin| Profile::load(&origin))
+            .map(|origin| load_profile(&origin))
             .transpose()
     }
 }
@@ -46,12 +63,15 @@ impl Selection {
         host: &Host,
         ui: &Ui,
     ) -> Result<Self> {
-        let plain = |profile| Self {
-            profile,
-            is_detected: false,
-            is_as_last_time: false,
-            torch_build: None,
-            skipped: Vec::new(),
+        let plain = |profile| {
+            mask_variables(&profile);
+            Self {
+                profile,
+                is_detected: false,
+                is_as_last_time: false,
+                torch_build: None,
+                skipped: Vec::new(),
+            }
         };
         match (named, receipt) {
             (Some(profile), receipt) => {
@@ -73,7 +93,7 @@ impl Selection {
                         ));
                         receipt.stored_profile()?
                     }
-                    origin => Profile::load(origin)?,
+                    origin => load_profile(origin)?,
                 };
                 Ok(Self {
                     is_as_last_time: true,
@@ -84,7 +104,7 @@ impl Selection {
             }
             (None, None) => Ok(Self {
                 is_detected: true,
-                ..plain(Profile::load(&Origin::Track(
+                ..plain(load_profile(&Origin::Track(
                     tracks::for_host(host)?.into(),
                 ))?)
             }),

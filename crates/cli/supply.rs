@@ -12,9 +12,14 @@ use crate::selection::Selection;
 
 impl Supply {
     pub(crate) fn host(&self) -> Result<Host> {
-        self.host
-            .as_deref()
-            .map_or_else(|| Ok(torchup_profile::tracks::detect()), Host::from_file)
+        self.host.as_deref().map_or_else(
+            || {
+                Ok(torchup_profile::tracks::detect(
+                    torchup_base::Settings::of_process(),
+                ))
+            },
+            Host::from_file,
+        )
     }
 
     pub(crate) fn wheelhouse(&self) -> Result<Option<PathBuf>> {

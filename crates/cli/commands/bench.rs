@@ -20,7 +20,7 @@ pub(crate) fn bench(args: &Bench, ui: &Ui) -> Result<Outcome> {
         chosen(&args.only)?,
     );
     let (host, receipt, folder) = (
-        tracks::detect(),
+        tracks::detect(torchup_base::Settings::of_process()),
         Receipt::read(&venv),
         dirs::expand_home(&args.output),
     );

@@ -7,7 +7,7 @@ use crate::outcome::Outcome;
 use crate::ui::Ui;
 
 pub(crate) fn detect(ui: &Ui) -> Outcome {
-    let host = tracks::detect();
+    let host = tracks::detect(torchup_base::Settings::of_process());
     let track = tracks::for_host(&host);
     facts(&host)
         .iter()

@@ -35,7 +35,10 @@ const NOTABLE: [&str; 12] = [
 ];
 
 pub(crate) fn doctor(args: &Doctor, ui: &Ui) -> Result<Outcome> {
-    let (program, host) = (program(args)?, torchup_profile::tracks::detect());
+    let (program, host) = (
+        program(args)?,
+        torchup_profile::tracks::detect(torchup_base::Settings::of_process()),
+    );
     let surveyed = enter_container(&program, &host, ui)
         .and_then(|()| torchup_provision::survey(&program, &host, args.deep));
     let mut diagnosis = torchup_diagnose::examine(

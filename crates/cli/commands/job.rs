@@ -14,7 +14,7 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
     let (venv, named, host) = (
         args.place.venv()?,
         args.place.named_profile()?,
-        tracks::detect(),
+        tracks::detect(torchup_base::Settings::of_process()),
     );
     let receipt = Receipt::read(&venv);
     let is_built = receipt.as_ref().is_some_and(|receipt| receipt.complete);

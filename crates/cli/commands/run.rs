@@ -46,7 +46,7 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
             .as_ref()
             .is_some_and(|receipt| receipt.container.is_some());
     if has_container && Image::current(torchup_base::Settings::of_process()).is_none() {
-        let host = torchup_profile::tracks::detect();
+        let host = torchup_profile::tracks::detect(torchup_base::Settings::of_process());
         let selection = Selection::new(named.clone(), receipt.clone(), &host, ui)?;
         if let Some(wish) = Wish::elsewhere(place, &selection.profile, receipt.as_ref(), &venv)? {
             wish.enter(&selection, &venv, &host, Vec::new(), true)?;
@@ -59,7 +59,7 @@ fn usable_venv(place: &Place, ui: &Ui) -> Result<(Venv, Option<Profile>)> {
         Origin::File(path) if receipt.lock.is_some() || Selection::is_gone(path) => {
             receipt.stored_profile().ok()
         }
-        origin => Profile::load(origin)
+        origin => crate::selection::load_profile(origin)
             .or_else(|_| receipt.stored_profile())
             .ok(),
     });

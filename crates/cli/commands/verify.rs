@@ -63,7 +63,7 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
             args.python.as_deref().unwrap_or(venv.path()).display()
         ));
     }
-    let host = torchup_profile::tracks::detect();
+    let host = torchup_profile::tracks::detect(torchup_base::Settings::of_process());
     let receipt = Receipt::read(&venv).filter(|_| args.python.is_none());
     let has_profile = args.python.is_none() || named.is_some();
     let selection = (has_profile || args.place.container.is_some())
@@ -89,10 +89,12 @@ fn verify_as(args: Verify, rank: Option<Rank>, ui: &Ui) -> Result<Outcome> {
         .as_ref()
         .map(|selection| selection.profile.verify.clone())
         .unwrap_or_default();
-    if let Some((problem, fix)) = options
-        .only
-        .iter()
-        .find_map(|id| wishes.objection_to(id.as_str()))
+    if let Some(torchup_profile::UnknownCheck { problem, fix }) =
+        options.only.iter().find_map(|id| {
+            wishes
+                .validate_check_id(id.as_str(), &torchup_verify::builtin_check_ids())
+                .err()
+        })
     {
         return Err(Error::bad_input(ErrorKind::BadArguments, problem, fix));
     }
@@ -188,7 +190,7 @@ pub(super) fn subject<'a>(
         python: venv.python(),
         profile: selection.map(|selection| &selection.profile),
         skipped: selection.map_or(&[], |selection| &selection.skipped),
-        device: selection.map_or(Some(Device::of_host(host)), |selection| {
+        device: selection.map_or(Some(Device::for_host(host)), |selection| {
             selection.device(host)
         }),
         host,

@@ -51,11 +51,11 @@ fn build_against_machine(
     let Some(name) = environment.torch_build.as_deref() else {
         return;
     };
-    let (device, hardware) = (Device::of_host(host), Hardware::of(host));
+    let (device, hardware) = (Device::for_host(host), Hardware::from_host(host));
     // An image's torch has kernels of its own choosing, and may bring its own driver library.
     let is_published = !torch.version.any_prerelease() || torch.version.is_dev();
     let build = builds::table().find(name).filter(|_| is_published);
-    let (kind, layer, why) = match (build, Device::of_build(name)) {
+    let (kind, layer, why) = match (build, Device::from_build_name(name)) {
         (_, Some(Device::Cpu)) => ("cpu-only-torch", TorchBuild, "it cannot use a GPU".into()),
         (_, Some(own)) if own != device => (
             "wrong-torch-build",
@@ -65,7 +65,7 @@ fn build_against_machine(
         (Some(build), _) => {
             match (
                 build.missing_kernels(&torch.version, &hardware),
-                build.misfit(&torch.version, device, &hardware),
+                build.incompatibility(&torch.version, device, &hardware),
             ) {
                 (Some(why), _) if device == Device::Rocm => {
                     ("rocm-arch-unsupported", TorchBuild, why)
@@ -76,11 +76,15 @@ fn build_against_machine(
             }
         }
         (None, _) => match builds::table()
-            .misfit_of_unlisted(name, &hardware)
+            .unlisted_incompatibility(name, &hardware)
             .filter(|_| is_published)
         {
-            Some((true, why)) => ("driver-too-old", Driver, why),
-            Some((false, why)) => ("no-kernel-image", TorchBuild, why),
+            Some(builds::UnlistedIncompatibility::DriverTooOld(why)) => {
+                ("driver-too-old", Driver, why)
+            }
+            Some(builds::UnlistedIncompatibility::NoKernels(why)) => {
+                ("no-kernel-image", TorchBuild, why)
+            }
             None => return,
         },
     };
@@ -94,7 +98,7 @@ fn build_against_machine(
         (None, Ok(target)) => format!(
             "`{} --force-reinstall --extra-index-url {} torch=={version}+{}`",
             SitePackages::new(&torch.site, torchup_base::Settings::of_process()).install_command(),
-            target.index().url(),
+            target.index().url(torchup_base::Settings::of_process()),
             target.build.name
         ),
     };
@@ -112,7 +116,7 @@ fn build_against_machine(
 }
 
 fn hidden_gpus(host: &Host, diagnosis: &mut Diagnosis) {
-    let is_amd = Device::of_host(host) == Device::Rocm;
+    let is_amd = Device::for_host(host) == Device::Rocm;
     let names = [
         "CUDA_VISIBLE_DEVICES",
         "HIP_VISIBLE_DEVICES",

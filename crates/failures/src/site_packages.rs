@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pep440_rs::Version;
 use torchup_base::text::{python_constant, shell_word};
 use torchup_base::{Settings, files};
-use torchup_profile::builds::{self, Index, label_of};
+use torchup_profile::builds::{self, Index, local_label};
 
 /// torch 2.N goes with torchvision 0.(N+15).
 const TORCHVISION_MINOR_OFFSET: u64 = 15;
@@ -123,7 +123,7 @@ impl SitePackages {
         let torchvision = matching_torchvision(&torch)?;
         let install = format!("{} --no-deps --force-reinstall", self.install_command());
         if let Some(url) = torch_index_url(&torch)
-            && let Some(label) = label_of(&torch)
+            && let Some(label) = local_label(&torch)
         {
             return Some(format!(
                 "{install} --extra-index-url {url} torchvision=={torchvision}+{label}"
@@ -258,8 +258,8 @@ fn matching_torchvision(torch: &Version) -> Option<String> {
 /// Returns the URL of PyTorch's index for a version with a label such as `+cu130`.
 fn torch_index_url(version: &Version) -> Option<String> {
     let index = Index {
-        build: builds::table().find(&label_of(version)?)?,
+        build: builds::table().find(&local_label(version)?)?,
         is_nightly: version.is_dev(),
     };
-    Some(index.url())
+    Some(index.url(torchup_base::Settings::of_process()))
 }

@@ -91,7 +91,11 @@ pub fn exec_shell(venv: &Path, profile: Option<&Profile>) -> Error {
 
 fn activated(venv: &Path, program: &OsStr, profile: Option<&Profile>) -> Command {
     let mut command = Command::new(program);
-    command.envs(profile.into_iter().flat_map(Profile::default_env));
+    command.envs(
+        profile
+            .into_iter()
+            .flat_map(|profile| profile.default_env(torchup_base::Settings::of_process())),
+    );
     command
         .env("VIRTUAL_ENV", venv)
         .env("PATH", dirs::path_with(&venv.join("bin")))

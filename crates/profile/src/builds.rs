@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
-use torchup_base::dirs;
+use torchup_base::Settings;
 use torchup_host::{Host, Os};
 
 use crate::{Device, Name, PythonRange, Requirement, Specifiers, TorchVersion};
@@ -23,7 +23,7 @@ pub struct Table {
     gpu_driver: Vec<GpuDriver>,
     #[serde(rename = "release")]
     pub releases: Vec<Release>,
-    pub needs: Needs,
+    pub needs: SystemRequirements,
 }
 
 #[derive(Debug, Deserialize)]
@@ -94,7 +94,7 @@ pub struct Release {
 
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub struct Needs {
+pub struct SystemRequirements {
     pub glibc: Version,
     cuda_gib: u64,
     rocm_gib: u64,
@@ -110,7 +110,7 @@ pub fn table() -> &'static Table {
 }
 
 /// The build that a version names, as in `2.13.0+cu126`.
-pub fn label_of(version: &Version) -> Option<String> {
+pub fn local_label(version: &Version) -> Option<String> {
     version
         .to_string()
         .split_once('+')
@@ -130,8 +130,12 @@ impl Table {
             .any(|other| &other.normalized == name)
     }
 
-    /// For a CUDA build that the table lacks, such as cu121, what its CUDA alone rules out. True if that is the driver.
-    pub fn misfit_of_unlisted(&self, name: &str, hardware: &Hardware) -> Option<(bool, String)> {
+    /// For a CUDA build that the table lacks, such as cu121, what its CUDA alone rules out.
+    pub fn unlisted_incompatibility(
+        &self,
+        name: &str,
+        hardware: &Hardware,
+    ) -> Option<UnlistedIncompatibility> {
         let number = |name: &str| name.strip_prefix("cu")?.parse::<u32>().ok();
         let own = number(name)?;
         let cudas = self
@@ -149,14 +153,18 @@ impl Table {
             .find(|&&sm| sm > next.sm[1])
             .filter(|_| cudas.clone().any(|(other, _)| other > own))
         {
-            return Some((false, format!("{name} has no kernels for sm_{sm}")));
+            return Some(UnlistedIncompatibility::NoKernels(format!(
+                "{name} has no kernels for sm_{sm}"
+            )));
         }
         let needed = cudas
             .filter(|(other, _)| other / 10 == own / 10)
             .map(|(_, cuda)| cuda.driver)
             .min()?;
         let driver = hardware.driver.filter(|&driver| driver < needed)?;
-        Some((true, format!("{name} needs driver {needed}, not {driver}")))
+        Some(UnlistedIncompatibility::DriverTooOld(format!(
+            "{name} needs driver {needed}, not {driver}"
+        )))
     }
 
     /// The release that the nightlies lead to.
@@ -188,9 +196,26 @@ impl Table {
     }
 }
 
+/// Why a CUDA build that the table lacks cannot run. Each variant holds the reason in words.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum UnlistedIncompatibility {
+    NoKernels(String),
+    DriverTooOld(String),
+}
+
+impl PartialEq for Index {
+    fn eq(&self, other: &Self) -> bool {
+        self.build.name == other.build.name && self.is_nightly == other.is_nightly
+    }
+}
+
+impl Eq for Index {}
+
 impl Index {
-    pub fn url(&self) -> String {
-        let base = dirs::env_text("TORCHUP_TORCH_INDEX").unwrap_or_else(|| table().index.clone());
+    pub fn url(&self, settings: &Settings) -> String {
+        let base = settings
+            .text("TORCHUP_TORCH_INDEX")
+            .unwrap_or(&table().index);
         format!(
             "{}/{}{}",
             base.trim_end_matches('/'),
@@ -201,7 +226,7 @@ impl Index {
 }
 
 impl Hardware {
-    pub fn of(host: &Host) -> Self {
+    pub fn from_host(host: &Host) -> Self {
         let gfx = host.gfx_targets().into_iter().map(Into::into).collect();
         Self {
             sms: host.sms(),
@@ -285,7 +310,12 @@ impl Build {
     }
 
     /// Why this build of `torch` would not run on `device`.
-    pub fn misfit(&self, torch: &Version, device: Device, hardware: &Hardware) -> Option<String> {
+    pub fn incompatibility(
+        &self,
+        torch: &Version,
+        device: Device,
+        hardware: &Hardware,
+    ) -> Option<String> {
         let name = &self.name;
         match self.device {
             _ if device == Device::Cpu => return None,

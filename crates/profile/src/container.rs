@@ -8,7 +8,7 @@ use crate::ImageName;
 use crate::document::Document;
 use crate::load::beside;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [container] table")]
 pub struct Container {
     pub image: Option<ImageName>,
@@ -22,7 +22,7 @@ pub struct Container {
     pub mounts: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineName {
     Docker,

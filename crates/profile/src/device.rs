@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use torchup_base::{Error, ErrorKind, Layer, Result};
 use torchup_host::{Host, Os, Vendor};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Device {
     Cuda,
@@ -17,7 +17,7 @@ pub enum Device {
 
 impl Device {
     /// The device of a profile that names none. A GPU that does not work still counts, so that it gets reported.
-    pub fn of_host(host: &Host) -> Self {
+    pub fn for_host(host: &Host) -> Self {
         let otherwise = if host.has_no_gpu_hardware() || host.os == Os::Macos {
             Self::Cpu
         } else {
@@ -30,7 +30,7 @@ impl Device {
     }
 
     /// From a name such as `cu121`, which need not be in the table. A Mac's build looks like a CPU's.
-    pub fn of_build(name: &str) -> Option<Self> {
+    pub fn from_build_name(name: &str) -> Option<Self> {
         let starts = [("cu", Self::Cuda), ("rocm", Self::Rocm), ("cpu", Self::Cpu)];
         starts
             .into_iter()
@@ -87,7 +87,7 @@ impl Device {
                 ErrorKind::UnsupportedGpu,
                 format!(
                     "{needs}, and this machine has {}",
-                    Self::of_host(host).hardware()
+                    Self::for_host(host).hardware()
                 ),
                 format!("use `torchup up --track {track}`, or extend that track"),
             ),

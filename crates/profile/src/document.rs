@@ -20,7 +20,7 @@ use crate::{
 const FORMAT: u32 = 1;
 
 /// Where a profile's text comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Origin {
     Track(String),

@@ -24,4 +24,4 @@ pub use target::{Target, TorchTarget};
 pub use values::{
     BuildName, ImageName, Name, PythonRange, PythonVersion, Requirement, Specifiers, TorchVersion,
 };
-pub use verification::{CHECK_IDS, CheckCommand, Verification};
+pub use verification::{CHECK_IDS, CheckCommand, UnknownCheck, Verification};

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml::Spanned;
-use torchup_base::{Error, ErrorKind, Result, dirs, text};
+use torchup_base::{Error, ErrorKind, Result, Settings, dirs, text};
 
 use crate::document::{Document, ExtensionKeys, SourceKeys, TorchKeys};
 use crate::values::VariableName;
@@ -15,7 +15,7 @@ const ANY_PYTHON: &str = ">=3.10";
 const PREFERRED_PYTHON: &str = "3.12";
 
 impl Profile {
-    pub fn load(origin: &Origin) -> Result<Self> {
+    pub fn load(origin: &Origin, _settings: &Settings, _builtin_checks: &[&str]) -> Result<Self> {
         let document = open(origin)?;
         // What a failed `torchup tracks NAME > FILE` leaves. Taken at its word, it would empty the venv.
         if document.text.trim().is_empty() {
@@ -29,7 +29,12 @@ impl Profile {
     }
 
     /// Reads what [`Profile::to_toml`] wrote.
-    pub fn from_toml(origin: Origin, track: Option<String>, toml: &str) -> Result<Self> {
+    pub fn from_toml(
+        origin: Origin,
+        track: Option<String>,
+        toml: &str,
+        _settings: &Settings,
+    ) -> Result<Self> {
         Ok(Self {
             track,
             ..Self::from_chain(&chain(Document::parse(origin, toml.to_owned())?)?)?
@@ -393,12 +398,22 @@ mod tests {
             .chain([own, "packages = [\"a[b]>=1,<2; python_version < '3.12'\", \"c @ https://a.example/c.whl\"]"])
             .collect();
         torchup_mutate::check(&seeds, |bytes| {
-            let read = |text: &str| Profile::from_toml(Origin::File("/p.toml".into()), None, text);
+            let read = |text: &str| {
+                Profile::from_toml(
+                    Origin::File("/p.toml".into()),
+                    None,
+                    text,
+                    &Settings::from_variables(&[]),
+                )
+            };
             match read(&String::from_utf8_lossy(bytes)) {
-                Ok(profile) if !profile.to_toml().contains("****") => {
+                Ok(profile) if !profile.to_toml().unwrap().contains("****") => {
                     assert_eq!(
-                        read(&profile.to_toml()).unwrap().to_toml(),
-                        profile.to_toml()
+                        read(&profile.to_toml().unwrap())
+                            .unwrap()
+                            .to_toml()
+                            .unwrap(),
+                        profile.to_toml().unwrap()
                     )
                 }
                 Ok(_) => {}

@@ -83,6 +83,15 @@ impl Profile {
         }
     }
 
+    /// Returns the name and value of its own variables and of its extensions'.
+    pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
+        let of_extensions = self.extensions.iter().flat_map(|extension| &extension.env);
+        self.env
+            .iter()
+            .chain(of_extensions)
+            .map(|(name, value)| (name.as_str(), value.as_str()))
+    }
+
     /// Its variables, less those that hold credentials.
     pub fn public_env(&self) -> BTreeMap<String, String> {
         let is_public =
@@ -91,21 +100,31 @@ impl Profile {
     }
 
     /// Those of its variables that the user has not set.
-    pub fn default_env(&self) -> impl Iterator<Item = (&String, &String)> {
+    pub fn default_env(
+        &self,
+        settings: &torchup_base::Settings,
+    ) -> impl Iterator<Item = (&String, &String)> {
         self.env
             .iter()
-            .filter(|(name, _)| std::env::var_os(name).is_none())
+            .filter(|(name, _)| settings.raw(name).is_none())
     }
 
     /// The profile as one TOML document, without credentials.
-    pub fn to_toml(&self) -> String {
+    pub fn to_toml(&self) -> torchup_base::Result<String> {
         let mut public = self.clone();
         public
             .extensions
             .iter_mut()
             .for_each(|extension| extension.env = extension.public_env());
         public.env = self.public_env();
-        redact(&toml::to_string(&public).unwrap_or_default())
+        match toml::to_string(&public) {
+            Ok(text) => Ok(redact(&text)),
+            Err(cause) => Err(torchup_base::Error::new(
+                torchup_base::ErrorKind::Io,
+                format!("could not store the profile: {cause}"),
+                "use paths that are UTF-8",
+            )),
+        }
     }
 }
 

@@ -22,7 +22,7 @@ struct Table {
 }
 
 /// A MIG slice has its whole card's figures; the caller says why it falls short of them.
-pub fn of(name: &str) -> Option<&'static Figures> {
+pub fn for_gpu(name: &str) -> Option<&'static Figures> {
     static TABLE: LazyLock<Table> = LazyLock::new(|| {
         toml::from_str(include_str!("../../../configs/gpus.toml"))
             .expect("the embedded table is valid")
@@ -40,14 +40,14 @@ pub fn of(name: &str) -> Option<&'static Figures> {
 
 /// The maker's figure for dense bf16. A MIG slice has none.
 pub fn peak_tflops(name: &str) -> Option<f64> {
-    of(name).filter(|_| !name.contains(" MIG "))?.peak
+    for_gpu(name).filter(|_| !name.contains(" MIG "))?.peak
 }
 
 #[cfg(test)]
 mod tests {
     #[test]
     fn only_a_whole_name_matches() {
-        let label = |name| super::of(name).map(|figures| figures.label.as_str());
+        let label = |name| super::for_gpu(name).map(|figures| figures.label.as_str());
         assert_eq!(label("NVIDIA GH200 480GB"), Some("a GH200"));
         assert_eq!(label("A100-SXM4-80GB MIG 3g.40gb"), Some("an A100 80GB"));
         assert_eq!(label("NVIDIA GeForce RTX 4090 Laptop GPU"), None);

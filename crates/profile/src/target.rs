@@ -8,7 +8,7 @@ use crate::builds::{Build, Hardware, Index, table};
 use crate::{BuildName, Device, Profile, PythonRange, Torch, TorchVersion};
 
 /// Never fails to be made, so that the machine's other problems can be reported along with these.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Target {
     pub python: PythonRange,
     /// `None` for a profile without torch, or where there is a problem.
@@ -17,7 +17,7 @@ pub struct Target {
     pub warnings: Vec<String>,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct TorchTarget {
     /// `None` for an inherited torch or a nightly.
     pub version: Option<TorchVersion>,
@@ -88,7 +88,7 @@ impl Torch {
             .and_then(|build| build.device);
         self.device
             .or(of_build.filter(|&device| device == Device::Cpu))
-            .unwrap_or_else(|| Device::of_host(host))
+            .unwrap_or_else(|| Device::for_host(host))
     }
 }
 
@@ -133,14 +133,14 @@ impl TorchTarget {
         let mut hardware = if device == Device::Cpu {
             Hardware::default()
         } else {
-            Hardware::of(host)
+            Hardware::from_host(host)
         };
         let build = match (named, device) {
             (Some(build), _) => {
                 check_named(build, release, device, host)?;
                 warnings.extend(
                     build
-                        .misfit(release, device, &hardware)
+                        .incompatibility(release, device, &hardware)
                         .map(|why| format!("{why}; installing it as asked")),
                 );
                 build
@@ -190,7 +190,7 @@ impl TorchTarget {
     }
 
     /// Why an installed torch of this version will not do.
-    pub fn objection_to_version(&self, installed: &Version) -> Option<String> {
+    pub fn version_incompatibility(&self, installed: &Version) -> Option<String> {
         match &self.version {
             Some(wanted) => {
                 (!wanted.matches(installed)).then(|| format!("torch is {installed}, not {wanted}"))
@@ -201,7 +201,7 @@ impl TorchTarget {
     }
 
     /// Why an installed torch of this build will not do. Under `auto`, any build that runs here will.
-    pub fn objection_to(&self, version: &Version, installed: &str) -> Option<String> {
+    pub fn build_incompatibility(&self, version: &Version, installed: &str) -> Option<String> {
         // A Mac's torch/version.py looks like a CPU build's.
         if installed == self.build.name || (installed == "cpu" && self.build.macos.is_some()) {
             return None;
@@ -209,7 +209,7 @@ impl TorchTarget {
         match (self.is_explicit, self.device, table().find(installed)) {
             (true, ..) => Some(format!("{} was asked for", self.build.name)),
             (false, Device::Cpu, _) => None,
-            (false, device, Some(build)) => build.misfit(version, device, &self.hardware),
+            (false, device, Some(build)) => build.incompatibility(version, device, &self.hardware),
             (false, _, None) => Some(format!("{installed} is not known to run on this GPU")),
         }
     }
@@ -267,13 +267,13 @@ fn fitting(
 ) -> Option<&'static Build> {
     let default = table().default_build(torch, host);
     let running = published(torch, device, host)
-        .filter(|build| build.misfit(torch, device, hardware).is_none());
+        .filter(|build| build.incompatibility(torch, device, hardware).is_none());
     running.max_by_key(|build| default.is_some_and(|default| default.name == build.name))
 }
 
 fn no_build_fits(torch: &Version, device: Device, host: &Host, hardware: &Hardware) -> Error {
     let reasons: Vec<_> = published(torch, device, host)
-        .filter_map(|build| build.misfit(torch, device, hardware))
+        .filter_map(|build| build.incompatibility(torch, device, hardware))
         .collect();
     let with_kernels = published(torch, device, host)
         .filter(|build| build.missing_kernels(torch, hardware).is_none());

@@ -10,7 +10,8 @@ use crate::{Device, Origin, load};
 const TRACKS: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/tracks.rs"));
 
 /// How far a track can be relied on. It is not inherited.
-#[derive(Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+#[schemars(rename = "TrackStatus")]
 #[serde(deny_unknown_fields, expecting = "a [status] table")]
 pub struct Status {
     /// How well the hardware's and the libraries' makers support it.
@@ -73,15 +74,15 @@ pub fn status(name: &str) -> Option<Status> {
 }
 
 /// This machine, with the variables by which a track knows its site.
-pub fn detect() -> Host {
+pub fn detect(settings: &torchup_base::Settings) -> Host {
     let rules =
         names().filter_map(|name| load::open(&Origin::Track(name.into())).ok()?.keys.detect);
     let site = rules
         .flat_map(|rule| rule.env.into_keys())
-        .filter_map(|name| Some((name.clone(), std::env::var(name).ok()?)));
+        .filter_map(|name| Some((name.clone(), settings.raw(&name)?.to_str()?.to_owned())));
     Host {
         site: site.collect(),
-        ..torchup_host::detect(torchup_base::Settings::of_process())
+        ..torchup_host::detect(settings)
     }
 }
 
@@ -127,7 +128,7 @@ fn conditions_met(rule: &DetectKeys, host: &Host) -> Option<usize> {
             .all(|(name, value)| host.site.get(name) == Some(value))
             .then_some(usize::MAX);
     }
-    let device = Device::of_host(host);
+    let device = Device::for_host(host);
     let matches = device.is_in(host)
         && rule.vendor == device.vendor()
         && rule.gpu_name.as_ref().is_none_or(is_named);

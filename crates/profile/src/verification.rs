@@ -57,28 +57,35 @@ pub(crate) struct VerifyKeys {
     command: Vec<Spanned<CheckCommand>>,
 }
 
-impl Verification {
-    pub fn ids(&self) -> impl Iterator<Item = &str> {
-        CHECK_IDS
-            .into_iter()
-            .chain(self.commands.iter().map(|command| command.id.as_str()))
-    }
+/// An id that names neither a built-in check nor one of the profile's commands.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct UnknownCheck {
+    pub problem: String,
+    pub fix: String,
+}
 
-    /// For an id that is not among [`Self::ids`], the problem and the fix.
-    pub fn objection_to(&self, id: &str) -> Option<(String, String)> {
-        if self.ids().any(|known| known == id) {
-            return None;
+impl Verification {
+    /// Fails unless `id` is one of `builtin_checks` or the id of one of the profile's commands.
+    pub fn validate_check_id(
+        &self,
+        id: &str,
+        builtin_checks: &[&str],
+    ) -> std::result::Result<(), UnknownCheck> {
+        let mut known = builtin_checks.to_vec();
+        for command in &self.commands {
+            known.push(&command.id);
         }
-        let guess = nearest(id, self.ids())
-            .map(|known| format!("; did you mean `{known}`?"))
-            .unwrap_or_default();
-        Some((
-            format!("there is no check `{id}`{guess}"),
-            format!(
-                "the checks are {}",
-                self.ids().collect::<Vec<_>>().join(", ")
-            ),
-        ))
+        if known.contains(&id) {
+            return Ok(());
+        }
+        let problem = match nearest(id, known.iter().copied()) {
+            Some(guess) => format!("there is no check `{id}`; did you mean `{guess}`?"),
+            None => format!("there is no check `{id}`"),
+        };
+        Err(UnknownCheck {
+            problem,
+            fix: format!("the checks are {}", known.join(", ")),
+        })
     }
 
     pub(crate) fn is_default(&self) -> bool {
@@ -115,10 +122,11 @@ impl Verification {
             });
         }
         let known = |ids: &Vec<Spanned<String>>| -> Result<Vec<String>> {
-            let check = |id: &Spanned<String>| match self.objection_to(id.get_ref()) {
-                Some((problem, fix)) => Err(document.error(id, &problem, &fix)),
-                None => Ok(id.get_ref().clone()),
-            };
+            let check =
+                |id: &Spanned<String>| match self.validate_check_id(id.get_ref(), &CHECK_IDS) {
+                    Err(UnknownCheck { problem, fix }) => Err(document.error(id, &problem, &fix)),
+                    Ok(()) => Ok(id.get_ref().clone()),
+                };
             ids.iter().map(check).collect()
         };
         let (checks, require) = (

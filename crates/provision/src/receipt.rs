@@ -86,7 +86,7 @@ impl Receipt {
             venv: job.venv().path().to_owned(),
             origin: profile.origin.clone(),
             track: profile.track.clone(),
-            profile: profile.to_toml(),
+            profile: profile.to_toml().unwrap_or_default(),
             torch_build: job.request.torch_build.clone(),
             skipped: job.request.skip.clone(),
             python: job.python.clone(),
@@ -154,7 +154,12 @@ impl Receipt {
 
     /// The profile as it was when the venv was built.
     pub fn stored_profile(&self) -> Result<Profile> {
-        Profile::from_toml(self.origin.clone(), self.track.clone(), &self.profile)
+        Profile::from_toml(
+            self.origin.clone(),
+            self.track.clone(),
+            &self.profile,
+            torchup_base::Settings::of_process(),
+        )
     }
 
     /// Whether this run asks for something else than the last one did.
@@ -162,7 +167,7 @@ impl Receipt {
         let build = |name: &Option<BuildName>| name.as_ref().map(ToString::to_string);
         self.lock != job.request.lock.map(|lock| lock.anchored().digest())
             || self.inherited.is_some() != job.inherits()
-            || self.profile != job.profile().to_toml()
+            || self.profile != job.profile().to_toml().unwrap_or_default()
             || build(&self.torch_build) != build(&job.request.torch_build)
     }
 

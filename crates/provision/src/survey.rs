@@ -45,7 +45,12 @@ pub fn survey(program: &Path, host: &Host, deep: bool) -> Result<Environment> {
     let sites: Vec<_> = folders.iter().cloned().map(Site::read).collect();
     let visible = visible_dists(&sites);
 
-    let mut profile = Profile::from_toml(Origin::File(program.into()), None, "packages = []")?;
+    let mut profile = Profile::from_toml(
+        Origin::File(program.into()),
+        None,
+        "packages = []",
+        torchup_base::Settings::of_process(),
+    )?;
     let stored = receipt
         .as_ref()
         .and_then(|receipt| receipt.stored_profile().ok());

@@ -83,16 +83,16 @@ pub(crate) fn torch_source(job: &Job, wanted: &TorchTarget) -> (String, Option<I
         .into_iter()
         .map(|(wheel, _)| wheel);
     let ranked = wheels
-        .filter(|wheel| wanted.objection_to_version(wheel).is_none())
+        .filter(|wheel| wanted.version_incompatibility(wheel).is_none())
         .filter_map(|wheel| {
             let default = builds::table().default_build(&wheel, job.request.host);
-            let build = builds::label_of(&wheel)
+            let build = builds::local_label(&wheel)
                 .or(default.map(|build| build.name.clone()))
                 .unwrap_or_default();
-            let rank = match wanted.objection_to(&wheel, &build) {
+            let rank = match wanted.build_incompatibility(&wheel, &build) {
                 None => u8::from(build != wanted.build.name),
                 // A wheel without a label can hold any build. Offline it is the only hope, and is judged once installed.
-                Some(_) if job.request.offline && builds::label_of(&wheel).is_none() => 2,
+                Some(_) if job.request.offline && builds::local_label(&wheel).is_none() => 2,
                 Some(_) => return None,
             };
             Some((rank, wheel))

@@ -51,7 +51,11 @@ impl VerifyTarget<'_> {
             .envs(torchup_host::gpu_variables(
                 torchup_base::Settings::of_process(),
             ))
-            .envs(self.profile.into_iter().flat_map(Profile::default_env));
+            .envs(
+                self.profile
+                    .into_iter()
+                    .flat_map(|profile| profile.default_env(torchup_base::Settings::of_process())),
+            );
     }
 
     /// The profile's distributions by their normalised names, torch first.

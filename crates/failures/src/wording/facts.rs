@@ -227,7 +227,12 @@ fn fitting_build(host: &Host) -> Option<String> {
     }
     // If no track suits the host, the fix names no build, and `torchup up` itself says why.
     let track = tracks::for_host(host).ok()?;
-    let profile = Profile::load(&Origin::Track(track.into())).ok()?;
+    let profile = Profile::load(
+        &Origin::Track(track.into()),
+        torchup_base::Settings::of_process(),
+        &[],
+    )
+    .ok()?;
     let torch = Target::new(&profile, host, None).torch?;
     Some(torch.build.name.clone())
 }

@@ -43,7 +43,7 @@ impl Lock {
                 "another GPU or driver: {}",
                 torch
                     .build
-                    .misfit(&version, torch.device, &torch.hardware)?
+                    .incompatibility(&version, torch.device, &torch.hardware)?
             ))
         });
         glibc

@@ -88,6 +88,7 @@ impl Lock {
             Origin::File(self.path.clone()),
             facts.track.clone(),
             &facts.profile,
+            torchup_base::Settings::of_process(),
         )
     }
 

@@ -163,7 +163,7 @@ impl<'a> Resolver<'a> {
                     arch: host.arch.clone(),
                     python,
                     track: profile.track.clone(),
-                    profile: profile.to_toml().replace("://****@", "://"),
+                    profile: profile.to_toml()?.replace("://****@", "://"),
                     torch,
                     extensions,
                 },
@@ -342,7 +342,7 @@ impl<'a> Resolver<'a> {
         let label = version.as_ref().and_then(|version| {
             Some(
                 builds::table()
-                    .find(&builds::label_of(version)?)?
+                    .find(&builds::local_label(version)?)?
                     .name
                     .as_str(),
             )

@@ -168,7 +168,7 @@ pub(crate) fn torch_index_of(job: &Job, version: &Version) -> Option<Index> {
 
     // A Mac's nightly has no label.
     let build = builds::table()
-        .find(&builds::label_of(version).or(version.is_dev().then(|| "cpu".into()))?)?;
+        .find(&builds::local_label(version).or(version.is_dev().then(|| "cpu".into()))?)?;
     (!in_wheelhouse && !job.request.has_only_a_wheelhouse()).then_some(Index {
         build,
         is_nightly: version.is_dev(),
@@ -236,10 +236,9 @@ fn wanted_as(job: &Job, name: &PackageName, version: &Version, direct: Option<&s
 }
 
 fn profile_allows(job: &Job, name: &PackageName, version: &Version) -> bool {
-    let torch_fits =
-        job.target.torch.as_ref().is_none_or(|torch| {
-            *name != torch_name() || torch.objection_to_version(version).is_none()
-        });
+    let torch_fits = job.target.torch.as_ref().is_none_or(|torch| {
+        *name != torch_name() || torch.version_incompatibility(version).is_none()
+    });
     torch_fits
         && job
             .profile()

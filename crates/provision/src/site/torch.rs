@@ -18,7 +18,7 @@ impl Site {
         let source =
             std::fs::read_to_string(self.path.join("torch/version.py")).unwrap_or_default();
         Some(InstalledTorch {
-            build: build_in(&source).or(builds::label_of(&version)),
+            build: build_in(&source).or(builds::local_label(&version)),
             version,
         })
     }
@@ -27,7 +27,7 @@ impl Site {
 impl InstalledTorch {
     /// `None` where its build is unknown. A Mac's looks like a CPU's.
     pub(crate) fn device(&self) -> Option<Device> {
-        Device::of_build(self.build.as_deref()?)
+        Device::from_build_name(self.build.as_deref()?)
     }
 
     /// As in "13.0".
@@ -41,10 +41,10 @@ impl InstalledTorch {
     }
 
     pub(crate) fn objection(&self, wanted: &TorchTarget) -> Option<String> {
-        wanted.objection_to_version(&self.version).or_else(|| {
+        wanted.version_incompatibility(&self.version).or_else(|| {
             let build = self.build.as_ref()?;
             wanted
-                .objection_to(&self.version, build)
+                .build_incompatibility(&self.version, build)
                 .map(|why| format!("torch is the {build} build, but {why}"))
         })
     }

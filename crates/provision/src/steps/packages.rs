@@ -27,7 +27,9 @@ impl Step for Packages {
         if job.site().dists.is_empty() && !gaps.is_empty() {
             let index = own_torch(job).map(|wanted| match torch_source(job, wanted) {
                 _ if job.request.lock.is_some() => " as locked".into(),
-                (_, Some(index)) => format!(" from {}", index.url()),
+                (_, Some(index)) => {
+                    format!(" from {}", index.url(torchup_base::Settings::of_process()))
+                }
                 _ if job.request.wheelhouse.is_some() => String::new(),
                 _ => " from the default index".into(),
             });

@@ -256,7 +256,7 @@ fn project_with_index(index: &Index, named: &[(PackageName, String)]) -> String 
         "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = [{}]\n\n\
          [[tool.uv.index]]\nname = \"torch\"\nurl = {}\nexplicit = true\n\n[tool.uv.sources]\n{}",
         requirements.join(", "),
-        quoted(&index.url()),
+        quoted(&index.url(torchup_base::Settings::of_process())),
         String::from_iter(sources),
     )
 }

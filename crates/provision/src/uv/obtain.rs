@@ -61,7 +61,12 @@ pub(crate) fn in_wheelhouse(job: &Job) -> Option<PathBuf> {
 pub(crate) fn install_for_this_machine(job: &Job) -> Result<()> {
     let (here, bare) = (
         torchup_host::detect(torchup_base::Settings::of_process()),
-        Profile::from_toml(job.profile().origin.clone(), None, "packages = []")?,
+        Profile::from_toml(
+            job.profile().origin.clone(),
+            None,
+            "packages = []",
+            torchup_base::Settings::of_process(),
+        )?,
     );
     let request = Request {
         offline: job.request.offline,

@@ -113,8 +113,9 @@ pub(crate) fn bandwidth(measurements: &Value, case: &Case) -> Judged {
 type UsualRange<'a> = Option<&'a dyn Fn(&Figures) -> Option<[f64; 2]>>;
 
 fn rate(rows: &[Row], unit: &str, usual: UsualRange, case: &Case) -> Judged {
-    let range_of =
-        |row: &Row| speeds::of(&row.name).and_then(|figures| Some((figures, usual?(figures)?)));
+    let range_of = |row: &Row| {
+        speeds::for_gpu(&row.name).and_then(|figures| Some((figures, usual?(figures)?)))
+    };
     let share = |row: &Row| range_of(row).map_or(f64::INFINITY, |(_, [low, _])| row.speed / low);
     let is_beyond_excuse = |row: &Row| share(row) < FAIL_BELOW && excuse(row, case).is_none();
     let order = |a: &Row, b: &Row| {

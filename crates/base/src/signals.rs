@@ -4,83 +4,118 @@
 
 use std::process::Command;
 use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::thread;
+use std::time::Duration;
 
 use rustix::process::{Pid, Signal, kill_process_group};
 use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
 
-static GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+/// After an interrupt the children have this long to handle SIGTERM. A person is waiting.
+const INTERRUPT_GRACE: Duration = Duration::from_millis(200);
 
-/// The process groups of the running children.
-pub(crate) fn groups() -> MutexGuard<'static, Vec<u32>> {
-    GROUPS.lock().unwrap_or_else(PoisonError::into_inner)
+static RUNNING_GROUPS: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+
+/// Locks the list of the running children, each of which leads a process group.
+pub(crate) fn running_groups() -> MutexGuard<'static, Vec<u32>> {
+    RUNNING_GROUPS
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner)
+}
+
+pub(crate) fn to_pid(pid: u32) -> Option<Pid> {
+    Pid::from_raw(i32::try_from(pid).ok()?)
 }
 
 pub(crate) fn signal_group(leader: u32, signal: Signal) {
-    if let Some(pid) = i32::try_from(leader).ok().and_then(Pid::from_raw) {
-        let _ = kill_process_group(pid, signal);
+    if let Some(group) = to_pid(leader) {
+        // This fails when the group is gone already, which is what the caller is after.
+        let _ = kill_process_group(group, signal);
     }
 }
 
-/// Ends a child whose work has lost its point, with all that it has started.
+/// Asks a group to end. A stopped process handles SIGTERM only once it is continued.
+pub(crate) fn terminate_group(leader: u32) {
+    signal_group(leader, Signal::TERM);
+    signal_group(leader, Signal::CONT);
+}
+
+/// Kills a child at once, with all that it has started.
 pub fn end_child(pid: u32) {
     signal_group(pid, Signal::KILL);
 }
 
-/// Has the kernel kill the child if this process is killed. Only Linux can.
+/// Has the kernel kill the child when the thread that starts it ends, even by SIGKILL.
+#[cfg(target_os = "linux")]
 pub fn end_with_this_process(command: &mut Command) {
-    #[cfg(target_os = "linux")]
+    use std::os::unix::process::CommandExt;
+
     // SAFETY: the closure only makes a system call, which is safe between fork and exec.
     unsafe {
-        use std::os::unix::process::CommandExt;
         command.pre_exec(|| {
-            Ok(rustix::process::set_parent_process_death_signal(Some(
-                Signal::KILL,
-            ))?)
+            rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            Ok(())
         });
     }
-    #[cfg(not(target_os = "linux"))]
-    let _ = command;
 }
 
-/// On Ctrl-C, a hang-up or SIGTERM: ends the children, calls `last_words`, and dies of the same signal.
-pub fn on_interrupt(last_words: impl FnOnce(&str) + Send + 'static) {
+/// Does nothing, because only Linux can kill a child when its parent dies.
+#[cfg(not(target_os = "linux"))]
+pub fn end_with_this_process(_command: &mut Command) {}
+
+/// Handles Ctrl-C, a hang-up, SIGQUIT and SIGTERM: ends the children, calls `report` with the
+/// signal's name, and dies of the same signal.
+pub fn on_interrupt(report: impl FnOnce(&str) + Send + 'static) {
     // Under `nohup` SIGHUP is ignored, and must stay so.
-    let wanted = [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
+    let handled = [SIGINT, SIGTERM, SIGHUP, SIGQUIT]
         .into_iter()
         .filter(|&signal| !is_ignored(signal));
-    let Ok(mut signals) = Signals::new(wanted) else {
+    // Without a handler a signal still ends torchup, so the work can go on.
+    let Ok(mut signals) = Signals::new(handled) else {
         return;
     };
-    std::thread::spawn(move || {
-        if let Some(signal) = signals.forever().next() {
-            // Held until the end, so that no child starts and no killed child is reported as a failure.
-            let groups = groups();
-            // ninja gives each compiler a process group of its own, and ends them only if it gets to run its handler.
-            groups
-                .iter()
-                .for_each(|&leader| signal_group(leader, Signal::TERM));
-            std::thread::sleep(std::time::Duration::from_millis(if groups.is_empty() {
-                0
-            } else {
-                200
-            }));
-            groups
-                .iter()
-                .for_each(|&leader| signal_group(leader, Signal::KILL));
-            last_words(&name(signal));
-            let _ = emulate_default_handler(signal);
-        }
+    thread::spawn(move || {
+        let Some(signal) = signals.forever().next() else {
+            return;
+        };
+        // The lock is held until the process dies, so that no child starts and no killed child is
+        // reported as a failure.
+        let groups = running_groups();
+        end_groups(&groups);
+        report(&name(signal));
+        // This fails only for an unknown signal.
+        let _ = emulate_default_handler(signal);
     });
 }
 
-pub(crate) fn name(signal: i32) -> String {
-    signal_name(signal).map_or_else(|| format!("signal {signal}"), str::to_owned)
+fn end_groups(leaders: &[u32]) {
+    if leaders.is_empty() {
+        return;
+    }
+    // ninja gives each compiler a process group of its own, and ends them only if it gets to run
+    // its handler.
+    for &leader in leaders {
+        terminate_group(leader);
+    }
+    thread::sleep(INTERRUPT_GRACE);
+    for &leader in leaders {
+        signal_group(leader, Signal::KILL);
+    }
 }
 
+/// Returns a name such as "SIGTERM".
+pub(crate) fn name(signal: i32) -> String {
+    match signal_name(signal) {
+        Some(name) => name.to_owned(),
+        None => format!("signal {signal}"),
+    }
+}
+
+/// Says whether this process ignores a signal, as it does with SIGHUP under `nohup`.
 pub fn is_ignored(signal: i32) -> bool {
-    // SAFETY: with a null new action, sigaction only fills in `current`, for which all zeroes is a valid value.
+    // SAFETY: with a null new action, sigaction only fills in `current`, for which all zeroes is a
+    // valid value.
     unsafe {
         let mut current: libc::sigaction = std::mem::zeroed();
         libc::sigaction(signal, std::ptr::null(), &mut current) == 0

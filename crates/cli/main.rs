@@ -17,6 +17,7 @@ use outcome::Outcome;
 use ui::Ui;
 
 fn main() -> ExitCode {
+    torchup_base::mask_secrets(torchup_base::Settings::of_process());
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(error) => return outcome::of_usage_error(&error),

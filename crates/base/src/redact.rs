@@ -1,85 +1,125 @@
 //! Keeps credentials out of everything that torchup prints or stores.
 
+use std::path::Path;
 use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex::{Captures, Regex};
 
+use crate::settings::Settings;
+
 const MASK: &str = "****";
 /// Shorter values, such as `1` or `true`, would mask ordinary words.
 const MIN_SECRET_LEN: usize = 6;
+/// A variable usually holds a credential if one of these is a word of its name.
+const SECRET_WORDS: [&str; 8] = [
+    "TOKEN",
+    "SECRET",
+    "PASSWORD",
+    "PASSWD",
+    "KEY",
+    "APIKEY",
+    "CREDENTIALS",
+    "PAT",
+];
 
+/// This matches the user and password of a URL.
 static URL_USER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#"://([^\s/"`]+)@"#).expect("a valid pattern"));
+/// This matches a query parameter that holds a credential, and captures all but its value.
 static URL_QUERY: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i-u)([?&][\w-]*(?:token|sig|signature|key|secret|password|credential|auth)=)(?u:[^\s&#"'`)]+)"#)
         .expect("a valid pattern")
 });
-static SECRETS: LazyLock<RwLock<Vec<String>>> = LazyLock::new(|| {
-    let variables = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    RwLock::new(
-        variables
-            .filter(|(name, value)| is_secret(name, value))
-            .map(|(_, value)| value)
-            .collect(),
-    )
-});
+/// [`redact`] masks these values. The list is global so that no message can be made without it.
+static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
+
+/// Has [`redact`] mask the value of every secret variable. `main` calls this once, at the start.
+pub fn mask_secrets(settings: &Settings) {
+    for (name, value) in settings.variables() {
+        mask_variable(name, value);
+    }
+}
+
+/// Has [`redact`] mask a variable's value if it is a secret. This is for a child's variables.
+pub fn mask_variable(name: &str, value: &str) {
+    if !is_secret(name, value) {
+        return;
+    }
+    let mut secrets = SECRETS.write().unwrap_or_else(PoisonError::into_inner);
+    if !secrets.iter().any(|known| known == value) {
+        secrets.push(value.to_owned());
+    }
+}
+
+/// Returns `text` with the secret values among these variables masked. It changes nothing global.
+pub fn mask_values(
+    text: &str,
+    variables: impl IntoIterator<Item = (impl AsRef<str>, impl AsRef<str>)>,
+) -> String {
+    let mut secrets = Vec::new();
+    for (name, value) in variables {
+        if is_secret(name.as_ref(), value.as_ref()) {
+            secrets.push(value.as_ref().to_owned());
+        }
+    }
+    replace_secrets(text.to_owned(), &secrets)
+}
+
+/// Says whether a variable of this name usually holds a credential.
+pub fn is_secret_name(name: &str) -> bool {
+    name.split('_').any(is_secret_word)
+}
+
+fn is_secret_word(word: &str) -> bool {
+    SECRET_WORDS
+        .iter()
+        .any(|secret| word.eq_ignore_ascii_case(secret))
+}
 
 /// A variable such as TOKEN_FILE holds a path, which is no secret and may be needed in a message.
 fn is_secret(name: &str, value: &str) -> bool {
-    is_secret_name(name) && value.len() >= MIN_SECRET_LEN && !std::path::Path::new(value).exists()
+    is_secret_name(name) && value.len() >= MIN_SECRET_LEN && !Path::new(value).exists()
 }
 
-/// Has [`redact`] treat a child's variable like one of this process's own.
-pub fn mask_variable(name: &str, value: &str) {
-    if is_secret(name, value) {
-        SECRETS
-            .write()
-            .unwrap_or_else(PoisonError::into_inner)
-            .push(value.into());
-    }
-}
-
-/// Whether a variable of this name usually holds a credential.
-pub fn is_secret_name(name: &str) -> bool {
-    const WORDS: [&str; 8] = [
-        "TOKEN",
-        "SECRET",
-        "PASSWORD",
-        "PASSWD",
-        "KEY",
-        "APIKEY",
-        "CREDENTIALS",
-        "PAT",
-    ];
-    name.split('_')
-        .any(|word| WORDS.iter().any(|secret| word.eq_ignore_ascii_case(secret)))
-}
-
-/// Masks the user and signed query parts of URLs, and the values of this process's secret variables.
+/// Masks the user and the signed query parts of URLs, and the values of secret variables.
 pub fn redact(text: &str) -> String {
-    let mut text = text.to_owned();
-    if text.contains("://") {
-        text = URL_USER
-            .replace_all(&text, |url: &Captures| match &url[1] {
-                "git" => url[0].to_owned(),
-                _ => format!("://{MASK}@"),
-            })
-            .into_owned();
-        if text.contains('?') {
-            text = URL_QUERY
-                .replace_all(&text, format!("${{1}}{MASK}"))
-                .into_owned();
-        }
+    let text = mask_urls(text);
+    let secrets = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
+    replace_secrets(text, &secrets)
+}
+
+fn mask_urls(text: &str) -> String {
+    // These two tests save most runs the time that it takes to compile the patterns.
+    if !text.contains("://") {
+        return text.to_owned();
     }
-    for secret in SECRETS
-        .read()
-        .unwrap_or_else(PoisonError::into_inner)
+    let text = URL_USER.replace_all(text, mask_user);
+    if !text.contains('?') {
+        return text.into_owned();
+    }
+    URL_QUERY
+        .replace_all(&text, format!("${{1}}{MASK}"))
+        .into_owned()
+}
+
+fn mask_user(found: &Captures) -> String {
+    // Everyone reaches a Git host over SSH as the user `git`.
+    if &found[1] == "git" {
+        found[0].to_owned()
+    } else {
+        format!("://{MASK}@")
+    }
+}
+
+fn replace_secrets(mut text: String, secrets: &[String]) -> String {
+    let mut present: Vec<&String> = secrets
         .iter()
-    {
-        if text.contains(secret) {
-            text = text.replace(secret, MASK);
-        }
+        .filter(|secret| text.contains(secret.as_str()))
+        .collect();
+    // The longest goes first, or a secret that contains another would be masked only in part.
+    present.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+    for secret in present {
+        text = text.replace(secret.as_str(), MASK);
     }
     text
 }
@@ -119,5 +159,30 @@ mod tests {
     fn secret_names_are_whole_words() {
         assert!(is_secret_name("HF_TOKEN") && is_secret_name("UV_INDEX_CORP_PASSWORD"));
         assert!(!is_secret_name("TOKENIZERS_PARALLELISM") && !is_secret_name("PATH"));
+    }
+
+    #[test]
+    fn masks_the_secret_variables_of_the_settings() {
+        mask_secrets(&Settings::from_variables(&[
+            ("A_TOKEN", "hunter2"),
+            ("B_TOKEN", "hunter2-and-more"),
+            ("SHORT_KEY", "true"),
+            ("TOKEN_FILE", "/dev/null"),
+            ("EDITOR", "emacsclient"),
+        ]));
+        assert_eq!(
+            redact("hunter2 hunter2-and-more true /dev/null emacsclient"),
+            "**** **** true /dev/null emacsclient"
+        );
+    }
+
+    #[test]
+    fn masking_given_values_changes_nothing_global() {
+        let variables = [("HF_TOKEN", "hf_abcdef"), ("MODEL", "resnet50")];
+        assert_eq!(
+            mask_values("hf_abcdef resnet50", variables),
+            "**** resnet50"
+        );
+        assert_eq!(redact("hf_abcdef"), "hf_abcdef");
     }
 }

@@ -1,51 +1,34 @@
-//! From an environment or a log to causes and fixes. It reads files, and runs nothing of the environment's.
+//! The rules of `torchup doctor`: from a machine and a Python environment to causes and fixes.
+//!
+//! There is one module for each layer, from the driver up. The rules read files, and run nothing
+//! of the environment's, so they work where `import torch` crashes.
 
+mod context;
 mod driver;
-mod extensions;
 mod libraries;
 mod torch;
 
+use torchup_base::Settings;
 pub use torchup_failures::{Diagnosis, Explainer, Finding, Severity};
 use torchup_host::Host;
 use torchup_host::environment::Environment;
 
-/// Goes up the layers. `environment` is `None` where it could not be read; the driver is examined all the same.
-pub fn examine(
-    host: &Host,
-    environment: Option<&Environment>,
-    _settings: &torchup_base::Settings,
-) -> Diagnosis {
+use crate::context::RuleContext;
+
+/// Applies every rule. The findings of the lowest layer come first, as they may cause the others.
+///
+/// `environment` is `None` if it could not be read. The driver is then examined all the same.
+pub fn examine(host: &Host, environment: Option<&Environment>, settings: &Settings) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
-    driver::examine(host, environment, &mut diagnosis);
+    driver::examine(host, environment, settings, &mut diagnosis);
     if let Some(environment) = environment {
-        torch::examine(host, environment, &mut diagnosis);
-        libraries::examine(host, environment, &mut diagnosis);
+        let context = RuleContext {
+            host,
+            environment,
+            settings,
+        };
+        torch::examine(context, &mut diagnosis);
+        libraries::examine(context, &mut diagnosis);
     }
     diagnosis
-}
-
-fn add(
-    diagnosis: &mut Diagnosis,
-    is_fault: bool,
-    kind: &str,
-    layer: torchup_base::Layer,
-    cause: impl AsRef<str>,
-    fix: impl AsRef<str>,
-) {
-    diagnosis.add(
-        Severity::fault_if(is_fault),
-        Finding::new(kind.into(), layer, cause, fix),
-    );
-}
-
-fn fix_of(kind: &str, site: &std::path::Path) -> String {
-    torchup_failures::known_fix(
-        &kind.into(),
-        site,
-        torchup_failures::FailureContext {
-            settings: torchup_base::Settings::of_process(),
-            host: None,
-            venv: None,
-        },
-    )
 }

@@ -98,7 +98,7 @@ impl SitePackages {
             };
             pins.push(format!("{name}=={version}"));
             if index_url.is_none() {
-                index_url = torch_index_url(&version);
+                index_url = torch_index_url(&version, &self.settings);
             }
         }
         let mut command = format!(
@@ -122,7 +122,7 @@ impl SitePackages {
         let torch = self.installed_version("torch")?;
         let torchvision = matching_torchvision(&torch)?;
         let install = format!("{} --no-deps --force-reinstall", self.install_command());
-        if let Some(url) = torch_index_url(&torch)
+        if let Some(url) = torch_index_url(&torch, &self.settings)
             && let Some(label) = local_label(&torch)
         {
             return Some(format!(
@@ -256,10 +256,10 @@ fn matching_torchvision(torch: &Version) -> Option<String> {
 }
 
 /// Returns the URL of PyTorch's index for a version with a label such as `+cu130`.
-fn torch_index_url(version: &Version) -> Option<String> {
+fn torch_index_url(version: &Version, settings: &Settings) -> Option<String> {
     let index = Index {
         build: builds::table().find(&local_label(version)?)?,
         is_nightly: version.is_dev(),
     };
-    Some(index.url(torchup_base::Settings::of_process()))
+    Some(index.url(settings))
 }

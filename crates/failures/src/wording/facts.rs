@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 
 use minijinja::Value;
 use minijinja::value::Object;
-use torchup_base::files;
+use torchup_base::{Settings, files};
 use torchup_host::Host;
 use torchup_profile::{Origin, Profile, Target, tracks};
 
@@ -63,7 +63,7 @@ impl Facts {
             "glibc" => self.host()?.glibc.clone()?,
             "nvidia_arch" => format!("sm_{}", self.host()?.sms().first()?),
             "amd_arch" => self.host()?.gfx_targets().first()?.to_string(),
-            "fitting_build" => fitting_build(self.host()?)?,
+            "fitting_build" => fitting_build(self.host()?, self.machine()?.settings())?,
 
             // These are about the rest of this machine.
             "kernel_module" => self.machine()?.nvidia_module_version()?,
@@ -221,18 +221,13 @@ impl fmt::Debug for Facts {
 }
 
 /// Returns the name of the torch build that `torchup up` would install for the host's GPUs.
-fn fitting_build(host: &Host) -> Option<String> {
+fn fitting_build(host: &Host, settings: &Settings) -> Option<String> {
     if host.gpus.is_empty() {
         return None;
     }
     // If no track suits the host, the fix names no build, and `torchup up` itself says why.
     let track = tracks::for_host(host).ok()?;
-    let profile = Profile::load(
-        &Origin::Track(track.into()),
-        torchup_base::Settings::of_process(),
-        &[],
-    )
-    .ok()?;
+    let profile = Profile::load(&Origin::Track(track.into()), settings, &[]).ok()?;
     let torch = Target::new(&profile, host, None).torch?;
     Some(torch.build.name.clone())
 }

@@ -29,6 +29,10 @@ impl Machine {
         }
     }
 
+    pub(super) fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
     pub(super) fn library_path(&self) -> LibraryPath {
         LibraryPath::from_settings(&self.settings)
     }

@@ -1,9 +1,13 @@
 #!/usr/bin/env python3
-"""Measures torchup beside a baseline script, plain uv and other tools, for the tables of docs/figures.md.
+"""Measures torchup for the tables of docs/figures.md. Without a GPU, a stand-in nvidia-smi reports an H100.
 
-BASELINE is a shell script that builds the gh200 track's packages in the venv that it is given, and leaves out the
-extension under GROUPED_GEMM=0. Without a GPU, a stand-in nvidia-smi reports an H100.
-It needs Python 3.11, a network, 15 GB of disk, openssl, ripgrep and GNU time, and half an hour.
+With BASELINE, it measures beside that script, plain uv and other tools. BASELINE is a shell script that builds the
+gh200 track's packages in the venv that it is given, and leaves out the extension under GROUPED_GEMM=0.
+That needs Python 3.11, a network, 15 GB of disk, openssl, ripgrep and GNU time, and half an hour.
+
+With --beside, it measures beside another build of torchup, and fails if a figure is more than 10% worse.
+That needs GNU time. It uses your uv cache, so TMPDIR (by default /var/tmp) should be on the same disk.
+`--beside OLD_PROGRAM --only --verify VENV` needs nothing but the venv.
 """
 
 from __future__ import annotations
@@ -14,29 +18,39 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import bytecode, cold, damage, diagnose, up, verify
+from benchmarks import beside, bytecode, cold, damage, diagnose, up, verify
 from benchmarks.workbench import Workbench
 
 PARTS = {"cold": cold.benchmark, "damage": damage.benchmark, "diagnose": diagnose.benchmark, "up": up.benchmark}
+RELEASE_BUILD = Path(__file__).parents[1] / "target/release/torchup"
 
 
-def existing(text: str) -> Path:
+def existing_path(text: str) -> Path:
     if not Path(text).exists():
         raise argparse.ArgumentTypeError(f"there is no {text}")
     return Path(text).absolute()
 
 
-def main() -> None:
+def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("baseline", type=existing, metavar="BASELINE")
-    parser.add_argument("--torchup", type=existing, default=str(Path(__file__).parents[1] / "target/release/torchup"))
-    parser.add_argument("--only", nargs="*", choices=PARTS, default=list(PARTS), help="these parts, or none")
+    other = parser.add_mutually_exclusive_group(required=True)
+    other.add_argument("baseline", nargs="?", type=existing_path, metavar="BASELINE")
+    other.add_argument("--beside", type=existing_path, metavar="OLD_PROGRAM")
+    parser.add_argument("--torchup", type=existing_path, default=str(RELEASE_BUILD))
+    parser.add_argument(
+        "--only",
+        nargs="*",
+        metavar="PART",
+        help=f"run these parts, or none: {', '.join(PARTS)}. With --beside the parts are {', '.join(beside.PARTS)}, "
+        f"and the default is {', '.join(beside.DEFAULT_PARTS)}",
+    )
     parser.add_argument(
         "--verify",
-        nargs=3,
-        type=existing,
-        metavar=("VENV", "CHECK_SCRIPT", "TRAIN_SCRIPT"),
-        help='on a GPU, time the checks of VENV too. The first script prints "N TFLOPS"; the second takes 50 steps',
+        nargs="+",
+        type=existing_path,
+        metavar=("VENV", "SCRIPT"),
+        help="on a GPU, time the checks of VENV too. With BASELINE, two scripts follow: "
+        'one that prints "N TFLOPS", and one that takes 50 training steps',
     )
     parser.add_argument(
         "--bytecode",
@@ -44,17 +58,53 @@ def main() -> None:
         help="time `torchup up` with all further arguments too, with and without compiling the modules first",
     )
     arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory(prefix="torchup-benchmark-", dir=os.environ.get("TMPDIR", "/var/tmp")) as work:
-        met = []
-        if arguments.verify:
-            venv, *scripts = arguments.verify
-            met.append(verify.benchmark(arguments.torchup, venv, scripts, Path(work) / "compiled"))
+
+    if arguments.only is None:
+        arguments.only = beside.DEFAULT_PARTS if arguments.beside else list(PARTS)
+    known_parts = list(beside.PARTS if arguments.beside else PARTS)
+    for name in arguments.only:
+        if name not in known_parts:
+            parser.error(f"there is no part {name}; choose from {', '.join(known_parts)}")
+    if arguments.beside:
+        if arguments.verify and len(arguments.verify) != 1:
+            parser.error("with --beside, --verify takes only a venv")
         if arguments.bytecode is not None:
-            bytecode.benchmark(arguments.torchup, arguments.bytecode, Path(work) / "first")
-        if arguments.only:
-            bench = Workbench(arguments.torchup, arguments.baseline, Path(work))
-            met += [PARTS[name](bench) for name in arguments.only]
-    sys.exit(0 if all(met) else 1)
+            parser.error("--bytecode does not go with --beside")
+    elif arguments.verify and len(arguments.verify) != 3:
+        parser.error("--verify takes a venv and two scripts")
+    return arguments
+
+
+def measure_beside_old_program(arguments: argparse.Namespace, work: Path) -> bool:
+    comparison = beside.Comparison(arguments.torchup, arguments.beside, work)
+    # The checks come first, because the other parts put the stand-in nvidia-smi on PATH.
+    if arguments.verify:
+        beside.compare_verify(comparison, arguments.verify[0])
+    for name in arguments.only:
+        beside.PARTS[name](comparison)
+    return comparison.is_met
+
+
+def measure_beside_baseline(arguments: argparse.Namespace, work: Path) -> bool:
+    is_met = True
+    if arguments.verify:
+        venv, *scripts = arguments.verify
+        is_met &= verify.benchmark(arguments.torchup, venv, scripts, work / "compiled")
+    if arguments.bytecode is not None:
+        bytecode.benchmark(arguments.torchup, arguments.bytecode, work / "first")
+    if arguments.only:
+        bench = Workbench(arguments.torchup, arguments.baseline, work)
+        for name in arguments.only:
+            is_met &= PARTS[name](bench)
+    return is_met
+
+
+def main() -> None:
+    arguments = parse_arguments()
+    measure = measure_beside_old_program if arguments.beside else measure_beside_baseline
+    with tempfile.TemporaryDirectory(prefix="torchup-benchmark-", dir=os.environ.get("TMPDIR", "/var/tmp")) as work:
+        is_met = measure(arguments, Path(work))
+    sys.exit(0 if is_met else 1)
 
 
 if __name__ == "__main__":

@@ -21,11 +21,13 @@ STEPS = 12
 
 
 def plain_loop(model_name: str, precision: str, batch_size: int) -> float:
-    """Channels-last, a fused optimiser, TF32, and one wait for the GPU at each end."""
+    """Returns the throughput with channels-last, a fused optimiser, TF32, and one wait for the GPU at each end."""
     workload = importlib.import_module("torchup_bench.models").build(model_name, torch.device("cuda"), False)
-    inputs, optimiser = workload.batch(batch_size), workload.optimiser()
+    inputs = workload.batch(batch_size)
+    optimiser = workload.optimiser()
     scaler = torch.amp.GradScaler(init_scale=256, enabled=precision == "fp16")
     dtype = torch.float16 if precision == "fp16" else torch.bfloat16
+    # The steps below zero are the warm-up.
     for step in range(-3, STEPS):
         if step == 0:
             torch.cuda.synchronize()
@@ -47,7 +49,7 @@ def results_in(record: Path) -> dict[tuple[str, str], Any]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("records", type=Path, nargs=2)
-    parser.add_argument("--precision", default="bf16", help="of the plain loop")
+    parser.add_argument("--precision", default="bf16", help="the precision of the plain loop")
     arguments = parser.parse_args()
     sys.path.append(str(Path(__file__).resolve().parent.parent / "crates/bench/python"))
     torch.set_float32_matmul_precision("high")

@@ -8,6 +8,7 @@ import base64
 import gzip
 import hashlib
 import io
+import stat
 import subprocess
 import tarfile
 import zipfile
@@ -36,7 +37,7 @@ class Entry(NamedTuple):
 
 
 def write_archive(path: Path, entries: list[Entry]) -> None:
-    """Without times and owners, so that the same program gives the same bytes."""
+    """Leaves out times and owners, so that the same program gives the same bytes."""
     with gzip.GzipFile(path, "wb", 6, mtime=0) as stream, tarfile.open(fileobj=stream, mode="w") as archive:
         for entry in entries:
             info = tarfile.TarInfo(f"torchup/{entry.path}")
@@ -44,14 +45,28 @@ def write_archive(path: Path, entries: list[Entry]) -> None:
             archive.addfile(info, io.BytesIO(entry.content))
 
 
+def record_row(file: Entry) -> str:
+    digest = base64.urlsafe_b64encode(hashlib.sha256(file.content).digest()).rstrip(b"=").decode()
+    return f"{file.path},sha256={digest},{len(file.content)}\n"
+
+
+def write_checksums(folder: Path) -> None:
+    lines = []
+    for file in sorted(folder.glob("torchup-*")):
+        lines.append(f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n")
+    (folder / "SHA256SUMS").write_text("".join(lines))
+
+
 def write_wheel(folder: Path, version: str, platforms: str, entries: list[Entry]) -> None:
-    data, info = f"torchup-{version}.data", f"torchup-{version}.dist-info"
-    files = [
-        entry._replace(
-            path=f"{data}/scripts/{entry.path[4:]}" if entry.path.startswith("bin/") else f"{data}/data/{entry.path}"
-        )
-        for entry in entries
-    ]
+    data = f"torchup-{version}.data"
+    info = f"torchup-{version}.dist-info"
+    files = []
+    for entry in entries:
+        if entry.path.startswith("bin/"):
+            path = f"{data}/scripts/{entry.path.removeprefix('bin/')}"
+        else:
+            path = f"{data}/data/{entry.path}"
+        files.append(entry._replace(path=path))
     metadata = (
         f"Metadata-Version: 2.4\nName: torchup\nVersion: {version}\nLicense-Expression: MIT\n"
         "Summary: From a fresh GPU machine to a PyTorch environment that is proven to train\n"
@@ -61,12 +76,11 @@ def write_wheel(folder: Path, version: str, platforms: str, entries: list[Entry]
         Entry(f"{info}/METADATA", metadata.encode()),
         Entry(f"{info}/WHEEL", f"Wheel-Version: 1.0\nGenerator: torchup\nRoot-Is-Purelib: false\n{tags}".encode()),
     ]
-    digests = [base64.urlsafe_b64encode(hashlib.sha256(file.content).digest()).rstrip(b"=").decode() for file in files]
-    record = "".join(f"{file.path},sha256={digest},{len(file.content)}\n" for file, digest in zip(files, digests))
+    record = "".join(record_row(file) for file in files)
     with zipfile.ZipFile(folder / f"torchup-{version}-py3-none-{platforms}.whl", "w") as wheel:
         for file in [*files, Entry(f"{info}/RECORD", f"{record}{info}/RECORD,,\n".encode())]:
             member = zipfile.ZipInfo(file.path)
-            member.external_attr = (0o100000 | file.mode) << 16
+            member.external_attr = (stat.S_IFREG | file.mode) << 16
             wheel.writestr(member, file.content, zipfile.ZIP_DEFLATED)
 
 
@@ -79,21 +93,18 @@ def main() -> None:
     parser.add_argument("--output", type=Path, required=True)
     arguments = parser.parse_args()
 
-    def ask(*words: str) -> bytes:
+    def tool_output(*words: str) -> bytes:
         return subprocess.check_output([arguments.tool, *words])
 
     entries = [Entry("bin/torchup", arguments.program.read_bytes(), 0o755)]
     entries += [Entry(f"bin/{probe.name}", probe.read_bytes(), 0o755) for probe in arguments.native]
-    entries += [Entry(path, ask("generate", what)) for what, path in GENERATED.items()]
+    entries += [Entry(path, tool_output("generate", what)) for what, path in GENERATED.items()]
     entries.append(Entry("share/doc/torchup/LICENSE", (ROOT / "LICENSE").read_bytes()))
     folder: Path = arguments.output
     folder.mkdir(parents=True, exist_ok=True)
     write_archive(folder / f"torchup-{arguments.target}.tar.gz", entries)
-    write_wheel(folder, ask("--version").decode().split()[1], PLATFORMS[arguments.target], entries)
-    sums = (
-        f"{hashlib.sha256(file.read_bytes()).hexdigest()}  {file.name}\n" for file in sorted(folder.glob("torchup-*"))
-    )
-    (folder / "SHA256SUMS").write_text("".join(sums))
+    write_wheel(folder, tool_output("--version").decode().split()[1], PLATFORMS[arguments.target], entries)
+    write_checksums(folder)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ ROUNDS = 2
 def benchmark(torchup: Path, arguments: list[str], venv: Path) -> None:
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     up = [str(torchup), "up", "--venv", str(venv), *arguments]
-    # Fills the caches, so that no download or build is timed.
+    # This run fills the caches, so that no download or build is timed.
     run([*up, "--no-verify"])
     seconds: dict[str, list[float]] = {"1": [], "0": []}
     for _ in range(ROUNDS):

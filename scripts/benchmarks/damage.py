@@ -5,9 +5,9 @@ from __future__ import annotations
 import subprocess
 
 from .timing import run
-from .workbench import Workbench
+from .workbench import Workbench, site_packages
 
-# Each runs in site-packages. `cut` leaves uv's cache as it was, and an append does not.
+# Each script runs in site-packages. `cut` makes a new file, while an append also changes uv's hard-linked copy.
 CUT = 'cut() { head -c "$2" "$1" >cut && mv cut "$1"; }; '
 DAMAGE = {
     "a file deleted": "rm yaml/loader.py",
@@ -37,10 +37,15 @@ def benchmark(bench: Workbench) -> bool:
         for command in commands.values():
             run(commands["torchup"])
             assert works()
-            subprocess.run(["bash", "-ec", CUT + script], cwd=next(bench.venv.glob("lib/*/site-packages")), check=True)
+            subprocess.run(["bash", "-ec", CUT + script], cwd=site_packages(bench.venv), check=True)
             assert not works(), kind
             has_succeeded = subprocess.run(command, capture_output=True).returncode == 0
-            outcomes.append("mended" if works() else "says done" if has_succeeded else "fails")
+            if works():
+                outcomes.append("mended")
+            elif has_succeeded:
+                outcomes.append("says done")
+            else:
+                outcomes.append("fails")
         print(f"{kind:<46}" + "".join(f"{outcome:<14}" for outcome in outcomes), flush=True)
         mends_all &= outcomes[0] == "mended"
     run(commands["torchup"])

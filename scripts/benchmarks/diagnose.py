@@ -21,7 +21,7 @@ LINES = [
 
 
 def write_log(path: Path) -> None:
-    """A training job's chatter, with its one error at the very end."""
+    """Writes the chatter of a training job, with its one error at the very end."""
     draw = random.Random(0)
     block = "".join(
         draw.choice(LINES).format(r=draw.randrange(8), n=draw.randrange(1000), x=draw.random(), y=draw.random() * 99)
@@ -34,7 +34,9 @@ def write_log(path: Path) -> None:
 
 
 def benchmark(bench: Workbench) -> bool:
-    torchup, venv, work = bench.torchup, bench.venv, bench.folder
+    torchup = bench.torchup
+    venv = bench.venv
+    work = bench.folder
     run(bench.without_extension(venv)["torchup"])
     source = (Path(__file__).resolve().parents[2] / "configs/failures.toml").read_text()
     table = importlib.import_module("tomllib").loads(source)
@@ -46,7 +48,7 @@ def benchmark(bench: Workbench) -> bool:
     search = ["rg", "--count", "--no-unicode", "--ignore-case", "--file", str(work / "patterns"), str(work / "log")]
     explain, ripgrep = medians([[torchup, "explain", work / "log"], search], 2)
     collect_env: Command = [venv / "bin/python", "-m", "torch.utils.collect_env"]
-    doctor, torchs = medians([[torchup, "doctor", "--venv", venv], collect_env], 5)
+    doctor, torchs_report = medians([[torchup, "doctor", "--venv", venv], collect_env], 5)
     print(HEADER)
     return all(
         [
@@ -54,6 +56,6 @@ def benchmark(bench: Workbench) -> bool:
             report(
                 "explain of 1 GB, memory / 100 MB", peak_megabytes([torchup, "explain", work / "log"]), 100, 1, "MB"
             ),
-            report("doctor / collect_env", doctor, torchs, 1 / 10),
+            report("doctor / collect_env", doctor, torchs_report, 1 / 10),
         ]
     )

@@ -7,9 +7,9 @@ import shutil
 from pathlib import Path
 
 from .timing import HEADER, Command, medians, peak_megabytes, report, run
-from .workbench import Workbench
+from .workbench import Workbench, site_packages
 
-# The largest files one at a time and the rest in batches, which is the best that xargs can do.
+# This hashes the largest files one at a time and the rest in batches, which is the best that xargs can do.
 HASH_ALL = r"""
 find "$0" -type f -printf '%s\t%p\0' | sort -znr | cut -zf2 >"$1"
 head -zn 100 "$1" | xargs -0 -n1 -P"$2" openssl dgst -sha256
@@ -17,26 +17,38 @@ tail -zn +101 "$1" | xargs -0 -n1000 -P"$2" openssl dgst -sha256
 """
 
 
+def copy_package(dist_info: Path, copy: int) -> None:
+    """Installs a package again under another name, as hard links in the folder copyN."""
+    site = dist_info.parent
+    name, version = dist_info.name.removesuffix(".dist-info").rsplit("-", 1)
+    new_dist_info = f"{name}_copy{copy}-{version}.dist-info"
+    new_rows = []
+    for row in (dist_info / "RECORD").read_text().splitlines():
+        # Scripts lie outside site-packages, and a quoted path would need a CSV parser.
+        if row.startswith(("../", '"')):
+            continue
+        is_metadata = row.startswith(dist_info.name)
+        new_row = row.replace(dist_info.name, new_dist_info, 1) if is_metadata else f"copy{copy}/{row}"
+        new_rows.append(new_row)
+        source = site / row.rsplit(",", 2)[0]
+        target = site / new_row.rsplit(",", 2)[0]
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source != dist_info / "RECORD" and not target.exists():
+            os.link(source, target)
+    (site / new_dist_info / "RECORD").write_text("\n".join(new_rows) + "\n")
+
+
 def multiply_files(site: Path, times: int) -> None:
-    """Adds copies of every package, as hard links under other names, to grow the number of files."""
-    for info in list(site.glob("*.dist-info")):
-        name, version = info.name.removesuffix(".dist-info").rsplit("-", 1)
-        rows = [row for row in (info / "RECORD").read_text().splitlines() if not row.startswith(("../", '"'))]
+    """Adds copies of every package, so that the venv has `times` as many files."""
+    for dist_info in list(site.glob("*.dist-info")):
         for copy in range(1, times):
-            folder = f"{name}_copy{copy}-{version}.dist-info"
-            renamed = [
-                row.replace(info.name, folder, 1) if row.startswith(info.name) else f"copy{copy}/{row}" for row in rows
-            ]
-            for old, new in zip(rows, renamed):
-                source, target = site / old.rsplit(",", 2)[0], site / new.rsplit(",", 2)[0]
-                target.parent.mkdir(parents=True, exist_ok=True)
-                if source != info / "RECORD" and not target.exists():
-                    os.link(source, target)
-            (site / folder / "RECORD").write_text("\n".join(renamed) + "\n")
+            copy_package(dist_info, copy)
 
 
 def benchmark(bench: Workbench) -> bool:
-    up, baseline, venv, work = bench.up, bench.baseline, bench.venv, bench.folder
+    up = bench.up
+    venv = bench.venv
+    work = bench.folder
     bench.empty_caches()
     cold = run(up(venv, "--skip", "grouped_gemm"))
     first = cold + run(up(venv))
@@ -46,13 +58,13 @@ def benchmark(bench: Workbench) -> bool:
     for tool, command in bench.without_extension(work / "second").items():
         again[tool] = run(command)
         shutil.rmtree(work / "second")
-    site = next(venv.glob("lib/*/site-packages"))
+    site = site_packages(venv)
 
     print(HEADER)
     met = [report("second venv / first, with the extension", second, first, 1 / 10)]
     for tool in ("baseline", "plain uv"):
         report(f"second venv / {tool}, without the extension", again["torchup"], again[tool])
-    script, uv = medians([["bash", baseline, venv], bench.plain_uv(venv)], 3)
+    script, uv = medians([["bash", bench.baseline, venv], bench.plain_uv(venv)], 3)
     idle, find = medians([up(venv), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
     memory = peak_megabytes(up(venv))
     met += [
@@ -64,7 +76,7 @@ def benchmark(bench: Workbench) -> bool:
     deep, openssl = medians([up(venv, "--deep"), ["sh", "-ec", HASH_ALL, venv, work / "list", str(os.cpu_count())]], 5)
     met.append(report("--deep / openssl on all cores", deep, openssl, 1))
     reinstall: Command = ["uv", "pip", "install", "--python", venv / "bin/python", "--reinstall", "pyyaml"]
-    repair, by_hand = medians([up(venv), reinstall], 5, (site / "yaml/loader.py").unlink)
+    repair, by_hand = medians([up(venv), reinstall], 5, prepare=(site / "yaml/loader.py").unlink)
     report("repair of pyyaml / uv, told what to reinstall", repair, by_hand)
     met.append(report("repair of pyyaml / new venv from a cold cache", repair, cold, 1 / 5))
 

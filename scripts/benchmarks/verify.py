@@ -8,10 +8,10 @@ import re
 import shutil
 import statistics
 import subprocess
-import time
 from pathlib import Path
+from typing import Any
 
-from .timing import HEADER, Command, medians, report
+from .timing import HEADER, Command, medians, report, seconds_to_first_line
 
 ROUNDS = 3
 
@@ -20,14 +20,9 @@ def output_of(command: Command) -> str:
     return subprocess.run(command, check=True, capture_output=True, text=True).stdout
 
 
-def seconds_to_first_line(command: Command) -> float:
-    started = time.perf_counter()
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT) as child:
-        assert child.stdout is not None
-        child.stdout.readline()
-        seconds = time.perf_counter() - started
-        child.stdout.read()
-    return seconds
+def checks_of(verify: Command) -> list[dict[str, Any]]:
+    checks: list[dict[str, Any]] = json.loads(output_of([*verify, "--json"]))["checks"]
+    return checks
 
 
 def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> bool:
@@ -36,15 +31,14 @@ def benchmark(torchup: Path, venv: Path, scripts: list[Path], caches: Path) -> b
     verify: Command = [torchup, "verify", "--venv", venv]
     check_script, train_script = ([venv / "bin/python", script] for script in scripts)
 
-    slowest = max(json.loads(output_of([*verify, "--json"]))["checks"], key=lambda check: check["seconds"])["id"]
+    slowest = max(checks_of(verify), key=lambda check: check["seconds"])["id"]
     commands = [verify, check_script, train_script, [*verify, "--only", "native"], [*verify, "--only", slowest]]
-    everything, checking, training, native, alone = medians(commands, ROUNDS, lambda: shutil.rmtree(caches, True))
+    times = medians(commands, ROUNDS, prepare=lambda: shutil.rmtree(caches, ignore_errors=True))
+    everything, checking, training, native, alone = times
 
     ours, theirs = [], []
     for _ in range(ROUNDS):
-        ours += [
-            c["metrics"]["tflops"] for c in json.loads(output_of([*verify, "--json"]))["checks"] if c["id"] == "matmul"
-        ]
+        ours += [check["metrics"]["tflops"] for check in checks_of(verify) if check["id"] == "matmul"]
         theirs += [float(figure) for figure in re.findall(r"([\d.]+) TFLOPS", output_of(check_script))]
     low, high = sorted([statistics.median(ours), statistics.median(theirs)])
 

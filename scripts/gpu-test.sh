@@ -23,16 +23,17 @@ expect() {
     if "${@:2}"; then echo "ok: $1"; else echo "FAILED: $1"; failures=$((failures + 1)); fi
 }
 
-# holds REPORT PYTHON_EXPRESSION, over the report's `steps` and `checks`
+# holds REPORT PYTHON_EXPRESSION: evaluates the expression, in which the report's keys are variables.
 holds() {
     "$work/first/bin/python" -I -c 'import json, sys; sys.exit(not eval(sys.argv[2], json.load(open(sys.argv[1]))))' "$@"
 }
 
+# step_seconds REPORT: prints how long all the steps took.
 step_seconds() {
     "$work/first/bin/python" -I -c 'import json, sys; print(round(sum(s["seconds"] for s in json.load(open(sys.argv[1]))["steps"]), 2))' "$1"
 }
 
-# fails CHECK VARIABLE=VALUE...
+# fails CHECK VARIABLE=VALUE...: says whether the check fails with these variables, and with the flags in `extra`.
 fails() {
     local status=0
     env "${@:2}" "$torchup" verify --venv "$work/first" --only "$1" "${extra[@]}" >"$work/fault.log" 2>&1 || status=$?
@@ -41,6 +42,9 @@ fails() {
 
 "$torchup" up --venv "$work/first" --json "$@" >"$work/first.json"
 expect "every check passes" holds "$work/first.json" 'all(c["status"] == "pass" for c in checks if c["id"] not in ("finetune", "native"))'
+expect "the verdict of up is that it trains" holds "$work/first.json" 'verdict == "trains"'
+"$torchup" verify --venv "$work/first" --json >"$work/verify.json" || true
+expect "the verdict of verify is that it trains" holds "$work/verify.json" 'verdict == "trains"'
 
 if [ "$(nproc)" -ge 8 ]; then
     expect "modules that no check imports are compiled too" test -d "$(echo "$work"/first/lib/*/site-packages/transformers/models/bert)/__pycache__"
@@ -79,7 +83,7 @@ expect "mpiexec's ranks pass" mpiexec -n "$gpus" "${distributed[@]}"
 extra=(--distributed --ranks $((gpus + 1)))
 expect "two ranks on one GPU fail" fails distributed
 
-# is_clean SEED: neither a failure nor a warning
+# is_clean SEED: says whether all the checks end with neither a failure nor a warning.
 is_clean() {
     "$torchup" verify --venv "$work/first" --seed "$1" >"$work/healthy.log" 2>&1 && ! grep '^  WARN' "$work/healthy.log"
 }
@@ -88,7 +92,7 @@ for seed in $(seq "${RUNS:-20}"); do
     grep -E '^  (FAIL|PASS  (matmul|bandwidth))' "$work/healthy.log" | awk '{ printf "  %s %s %s", $1, $2, $3 } END { print "" }'
 done
 
-# Leaves 1.5 GiB, of which each probe's CUDA context takes a third.
+# This process leaves 1.5 GiB free, of which each probe's CUDA context takes a third.
 "$work/first/bin/python" -c 'import sys, time, torch
 held = torch.empty(torch.cuda.mem_get_info()[0] - (1536 << 20), dtype=torch.uint8, device="cuda")
 open(sys.argv[1], "w").close()

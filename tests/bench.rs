@@ -96,6 +96,10 @@ fn a_failing_model_stops_no_other_and_two_ranks_use_ddp() {
     );
 }
 
+fn bench_own_venv(world: &World, args: &[&str]) -> Output {
+    world.torchup(&[&["bench", "--json", "--venv", "venv", "-o", "out"], args].concat())
+}
+
 #[test]
 fn what_would_waste_a_run_is_refused_first() {
     let world = World::new();
@@ -103,16 +107,13 @@ fn what_would_waste_a_run_is_refused_first() {
     world.add(crate::support::Wheel::torch("2.13.0", Some("13.0")));
     world.profile(crate::support::TORCH);
     world.up().succeeds();
-    let bench = |args: &[&str]| {
-        world.torchup(&[&["bench", "--json", "--venv", "venv", "-o", "out"], args].concat())
-    };
-    bench(&["--only", "ssd"])
+    bench_own_venv(&world, &["--only", "ssd"])
         .fails(2, "bad-arguments")
         .says("the models are");
-    bench(&["--gpus", "2"])
+    bench_own_venv(&world, &["--gpus", "2"])
         .fails(2, "bad-arguments")
         .says("sees 1 GPU");
     world.write(TABLE, "my notes");
-    bench(&[]).fails(2, "bad-table");
+    bench_own_venv(&world, &[]).fails(2, "bad-table");
     assert_eq!(fs::read_to_string(world.path(TABLE)).unwrap(), "my notes");
 }

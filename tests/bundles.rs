@@ -4,8 +4,9 @@ use std::fs;
 
 use crate::support::{Output, Server, TORCH, TORCHUP, Wheel, World, copy_tree, fixture, tar_gz};
 
-/// A profile with torch, a package, and an extension that needs a tool to build and a package to run.
-fn maker() -> (World, Server) {
+/// Makes the machine that packs a bundle. Its profile has torch, a package, and an extension that needs one
+/// package to build and another to run.
+pub(crate) fn maker() -> (World, Server) {
     let mut world = World::new();
     world.add_app();
     for wheel in [
@@ -53,7 +54,18 @@ fn up(world: &World, bundle: &str) -> Output {
 }
 
 #[test]
+fn a_bundle_installs_and_repairs_with_no_index_no_uv_and_no_cache() {
+    install_and_repair_from_a_bundle("");
+}
+
+#[test]
+#[ignore = "needs user namespaces"]
 fn a_bundle_installs_and_repairs_with_no_network_no_uv_and_no_cache() {
+    install_and_repair_from_a_bundle("unshare -rn");
+}
+
+/// `isolate` is a command that goes before each run of torchup on the target machine.
+fn install_and_repair_from_a_bundle(isolate: &str) {
     let target = World::new();
     {
         let (maker, _index) = maker();
@@ -65,13 +77,6 @@ fn a_bundle_installs_and_repairs_with_no_network_no_uv_and_no_cache() {
         fs::rename(maker.path("train.tar"), target.path("train.tar")).unwrap();
     }
     fs::remove_file(target.path("bin/uv")).unwrap();
-    let is_isolated = target.run("unshare", &["-rn", "true"]).status == Some(0);
-    if !is_isolated {
-        eprintln!(
-            "skipped: this system has no user namespaces, so the network is only out of reach"
-        );
-    }
-    let isolate = if is_isolated { "unshare -rn" } else { "" };
     target
         .bash(&format!(
             "{isolate} {TORCHUP} up --no-verify --venv venv --bundle train.tar"

@@ -66,21 +66,21 @@ fn a_login_node_builds_for_the_compute_nodes_with_the_cache_on_another_file_syst
     assert_eq!(world.up().succeeds().ids("steps", "changed"), [""; 0]);
 }
 
+fn places_of_three_ranks(world: &World) -> Vec<String> {
+    let launch = format!("mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}'");
+    sorted_lines(world.bash(&launch))
+}
+
 #[test]
 fn run_gives_each_of_mpichs_ranks_its_place() {
     let world = World::with_app();
-    let launch = || {
-        sorted_lines(world.bash(&format!(
-            "mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}'"
-        )))
-    };
-    let lines = launch();
+    let lines = places_of_three_ranks(&world);
     let port = lines[0].rsplit(' ').next().unwrap();
     assert_eq!(
         lines,
         [0, 1, 2].map(|rank| format!("{rank} {rank} 3 127.0.0.1 {port}"))
     );
-    assert!((0..3).any(|_| !launch()[0].ends_with(port)));
+    assert!((0..3).any(|_| !places_of_three_ranks(&world)[0].ends_with(port)));
     assert_eq!(
         world
             .bash(&format!("torchup run --venv venv -- sh -c '{SHOW_PLACE}'"))
@@ -116,21 +116,18 @@ fn derechos_script_reads_as_it_should() {
     insta::assert_snapshot!("derecho", script);
 }
 
+/// Asks for the script of a job whose command needs quoting.
+fn awkward_job(world: &World, args: &[&str]) -> Output {
+    let job = [
+        "job", "--track", "derecho", "--venv", "venv", "--nodes", "2",
+    ];
+    let command = ["--", "a", "$b `c` 'd", ":"];
+    world.torchup(&[&job, args, &command].concat())
+}
+
 #[test]
 fn every_script_passes_shellcheck_and_bad_values_are_refused() {
     let world = World::with_app();
-    let job = |args: &[&str]| {
-        world.torchup(
-            &[
-                &[
-                    "job", "--track", "derecho", "--venv", "venv", "--nodes", "2",
-                ],
-                args,
-                &["--", "a", "$b `c` 'd", ":"],
-            ]
-            .concat(),
-        )
-    };
     for (scheduler, launcher) in [
         ("pbs", "mpiexec"),
         ("pbs", "torchrun"),
@@ -140,14 +137,17 @@ fn every_script_passes_shellcheck_and_bad_values_are_refused() {
     ] {
         world.write(
             "job.sh",
-            job(&[
-                "--scheduler",
-                scheduler,
-                "--launcher",
-                launcher,
-                "--account",
-                "a $(b)",
-            ])
+            awkward_job(
+                &world,
+                &[
+                    "--scheduler",
+                    scheduler,
+                    "--launcher",
+                    launcher,
+                    "--account",
+                    "a $(b)",
+                ],
+            )
             .succeeds()
             .stdout,
         );
@@ -160,7 +160,7 @@ fn every_script_passes_shellcheck_and_bad_values_are_refused() {
         ["--launcher", "srun"],
         ["--scheduler", "lsf"],
     ] {
-        job(&[&bad[..], &["--json"]].concat()).fails(2, "bad-arguments");
+        awkward_job(&world, &[&bad[..], &["--json"]].concat()).fails(2, "bad-arguments");
     }
     world
         .torchup(&[
@@ -187,7 +187,7 @@ fn the_pbs_script_runs_with_mpiexec_and_lmod_and_its_arguments_stay_text() {
         "import os, sys\nnames = 'RANK WORLD_SIZE MASTER_ADDR FABRIC SITE'.split()\n\
         os.write(1, f'{[os.environ[name] for name in names]} {sys.argv[1:]}\\n'.encode())",
     );
-    // Stands in for PBS: it sets the variables, and runs the script in the home folder.
+    // This script stands in for PBS. It sets the variables, and runs the script in the home folder.
     world.script(
         "bin/qsub",
         "printf 'localhost\\nlocalhost\\n' >nodes; export PBS_NODEFILE=$PWD/nodes PBS_JOBID=4711.server PBS_O_WORKDIR=$PWD/work
@@ -198,12 +198,12 @@ fn the_pbs_script_runs_with_mpiexec_and_lmod_and_its_arguments_stay_text() {
         "a  b", "", ":", "x\ny",
     ];
     assert_eq!(world.torchup(&args).succeeds().stdout, "4711.server\n");
-    let line = |rank| {
+    let expected = [0, 1].map(|rank| {
         format!(
             "['{rank}', '2', 'localhost', 'loaded', \"$(id) 'x'\"] ['$(id)', 'a  b', '', ':', 'x\\ny']"
         )
-    };
-    assert_eq!(sorted_lines(world.bash("cat job.out")), [line(0), line(1)]);
+    });
+    assert_eq!(sorted_lines(world.bash("cat job.out")), expected);
 }
 
 #[test]

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{World, fixture};
+use crate::support::{Output, World, fixture};
 
 const TABLE: &str = "name_gpu,num_gpu,watt,price,resnet50,gnmt\nSmall,1,300,4000,1000.0,0\n<b>Large</b>,8.0,2400,32000,7500.0,90000\n";
 
@@ -125,27 +125,32 @@ fn the_page_is_self_contained_and_names_stay_text() {
     );
 }
 
+fn compare_as_json(world: &World, args: &[&str]) -> Output {
+    world.torchup(&[&["compare", "--json"], args].concat())
+}
+
 #[test]
 fn bad_input_is_refused_with_its_cause() {
     let world = world();
-    let compare = |args: &[&str]| world.torchup(&[&["compare", "--json"], args].concat());
     std::fs::File::create(world.path("huge.csv"))
         .unwrap()
         .set_len(65 << 20)
         .unwrap();
-    compare(&["huge.csv"]).fails(2, "bad-table").says("64 MiB");
+    compare_as_json(&world, &["huge.csv"])
+        .fails(2, "bad-table")
+        .says("64 MiB");
     world.write(
         "host.json",
         std::fs::read(fixture("formats/host-1.json")).unwrap(),
     );
-    compare(&["host.json"]).fails(2, "bad-table");
-    compare(&["ours.json", "--precision", "bf16"])
+    compare_as_json(&world, &["host.json"]).fails(2, "bad-table");
+    compare_as_json(&world, &["ours.json", "--precision", "bf16"])
         .fails(2, "bad-table")
         .says("no results");
-    compare(&["ours.json", "--html", "ours.json"]).fails(2, "bad-arguments");
-    compare(&["theirs-fp16.csv", "--baseline", "l"])
+    compare_as_json(&world, &["ours.json", "--html", "ours.json"]).fails(2, "bad-arguments");
+    compare_as_json(&world, &["theirs-fp16.csv", "--baseline", "l"])
         .fails(2, "bad-arguments")
         .says("2 rows hold");
-    compare(&["ours.json", "--price", "A100=1"]).fails(2, "bad-arguments");
-    compare(&["ours.json", "--price", "H100=0"]).fails(2, "bad-arguments");
+    compare_as_json(&world, &["ours.json", "--price", "A100=1"]).fails(2, "bad-arguments");
+    compare_as_json(&world, &["ours.json", "--price", "H100=0"]).fails(2, "bad-arguments");
 }

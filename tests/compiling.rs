@@ -1,26 +1,30 @@
-//! What is compiled against real torch. The `full_` tests run only in `scripts/test.sh --full`.
+//! Tests that compile against real torch. The `full_` tests run only in `scripts/test.sh --full`.
+
+use std::process::Command;
 
 use crate::real_torch::torchup;
 use crate::support::tools::real_venv as venv;
 use crate::support::{Output, World, fixture};
 
+/// Returns a `verify` with a cache of its own, so that no other test finds the native probe built.
+fn verify_command(world: &World, args: &[&str]) -> Command {
+    let mut command = torchup(world, &["verify", "--json", "--python"]);
+    command
+        .arg(venv().join("bin/python"))
+        .args(args)
+        .env("XDG_CACHE_HOME", world.path("cache"));
+    command
+}
+
 #[test]
 #[ignore = "needs real torch"]
 fn the_native_probe_tells_a_python_fault_from_one_in_libtorch() {
-    let (world, python) = (World::new(), venv().join("bin/python"));
-    let run = |args: &[&str]| {
-        let mut command = torchup(
-            &world,
-            &["verify", "--json", "--python", python.to_str().unwrap()],
-        );
-        // A cache of its own, so that no other test finds the probe built.
-        command
-            .args(args)
-            .env("XDG_CACHE_HOME", world.path("cache"));
-        command
-    };
-    let mut command = run(&["--native", "--only", "train", "--record", "notebook.md"]);
-    let output = Output::of(
+    let world = World::new();
+    let mut command = verify_command(
+        &world,
+        &["--native", "--only", "train", "--record", "notebook.md"],
+    );
+    let output = Output::capture(
         command
             .env("PYTHONPATH", fixture("faults"))
             .env("FAULT", "nan_loss"),
@@ -39,14 +43,16 @@ fn the_native_probe_tells_a_python_fault_from_one_in_libtorch() {
     );
 
     let spoiled = world.write("shadow/libstdc++.so.6", "cut short");
-    let output =
-        Output::of(run(&["--only", "native"]).env("LD_LIBRARY_PATH", spoiled.parent().unwrap()));
+    let output = Output::capture(
+        verify_command(&world, &["--only", "native"])
+            .env("LD_LIBRARY_PATH", spoiled.parent().unwrap()),
+    );
     assert!(!output.stderr.contains("building"));
     output.exits(1).says("libstdc++.so.6");
 }
 
 #[test]
-#[ignore = "needs real torch"]
+#[ignore = "needs real torch, and is slow"]
 fn full_a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
     let mut world = World::new();
     world.profile(&format!(
@@ -66,7 +72,7 @@ fn full_a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
             "--venv",
             world.venv.to_str().unwrap(),
         ];
-        Output::of(&mut torchup(&world, &args))
+        Output::capture(&mut torchup(&world, &args))
             .succeeds()
             .says(words);
         assert_eq!(
@@ -81,7 +87,7 @@ fn full_a_cpp_extension_compiles_against_torch_in_a_path_with_spaces() {
 }
 
 #[test]
-#[ignore = "needs real torch"]
+#[ignore = "needs real torch, and is slow"]
 #[cfg(target_os = "linux")]
 fn full_grouped_gemm_compiles_with_nvcc_from_wheels() {
     let mut world = World::new();
@@ -99,12 +105,12 @@ fn full_grouped_gemm_compiles_with_nvcc_from_wheels() {
             world.venv.to_str().unwrap(),
         ],
     );
-    // Hides any toolkit on this machine.
+    // This hides any toolkit on this machine.
     command
         .env_remove("CUDA_HOME")
         .env_remove("CUDA_PATH")
         .env("PATH", &world.env["PATH"]);
-    Output::of(&mut command)
+    Output::capture(&mut command)
         .succeeds()
         .says("on sm_90 with nvcc 13.0 from wheels");
     assert!(

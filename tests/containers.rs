@@ -8,7 +8,7 @@ use std::process::Stdio;
 
 use crate::support::{Image, NGC_TORCH, Output, Server, TORCHUP, Wheel, World, tools};
 
-/// The spark track, with the CPU for its GPU and a tiny package for its libraries.
+/// Returns a profile like the spark track, with the CPU for its GPU and a tiny package for its libraries.
 fn profile(image: &str, engine: &str) -> String {
     format!(
         "packages = [\"app\"]\n[torch]\nbuild = \"inherit\"\ndevice = \"cpu\"\n[verify]\nchecks = [\"libraries\"]\n\
@@ -18,13 +18,13 @@ fn profile(image: &str, engine: &str) -> String {
 
 fn world_with(engine: &'static str) -> (World, Image) {
     let mut world = World::new();
-    // Its helpers lie beside it.
-    let folder = which::which(engine).unwrap().with_file_name("");
+    // The engine's helper programs lie beside it.
+    let folder = tools::find_program(engine).unwrap().with_file_name("");
     world.set(
         "PATH",
         format!("{}:{}:/usr/sbin", world.env["PATH"], folder.display()),
     );
-    // So that they also run where root lacks some privileges, as on a build machine that is itself a container.
+    // These settings let the engines run where root lacks some privileges, as on a build machine that is a container.
     world.set("APPTAINER_USERNS", "1");
     let limits = "[containers]\ndefault_ulimits = [\"nofile=1024:1024\", \"nproc=4096:4096\"]";
     world.set("CONTAINERS_CONF", world.write("containers.conf", limits));
@@ -114,7 +114,7 @@ fn builds_repairs_and_runs(engine: &'static str) {
             .unwrap()
             .contains(digest)
     );
-    // From inside.
+    // torchup also runs inside the container.
     run(
         &world,
         &["torchup", "up", "--json", "--venv", "venv", "--offline"],
@@ -146,7 +146,7 @@ fn builds_repairs_and_runs(engine: &'static str) {
         .exits(5)
         .says(world.venv.to_str().unwrap());
 
-    // No handler is set, so as process 1 it would never end.
+    // The command sets no signal handler, so as process 1 it would ignore the signal and never end.
     let mut command = world.command(
         TORCHUP,
         &[
@@ -234,6 +234,11 @@ fn docker_a_changed_image_is_noticed_and_repaired() {
     world.up().changes_nothing();
 }
 
+fn up_report(world: &World, args: &[&str]) -> serde_json::Value {
+    let args = [&["--no-verify"], args].concat();
+    world.up_and(&args).succeeds().json()
+}
+
 #[test]
 #[ignore = "needs Docker"]
 fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
@@ -241,29 +246,24 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
     world.profile(&format!("packages = [\"app\"]\n{}", crate::support::TORCH));
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     world.venv = world.path("a, \"b\"/venv");
-    let up = |args: &[&str]| {
-        world
-            .up_and(&[&["--no-verify"], args].concat())
-            .succeeds()
-            .json()
-    };
     assert_eq!(
-        up(&["--container", &image.name])["torch"]["build"],
+        up_report(&world, &["--container", &image.name])["torch"]["build"],
         "inherit"
     );
-    assert_eq!(up(&[])["container"]["image"], image.name.as_str());
-    let outside = up(&["--no-container"]);
+    assert_eq!(
+        up_report(&world, &[])["container"]["image"],
+        image.name.as_str()
+    );
+    let outside = up_report(&world, &["--no-container"]);
     assert_eq!(
         (&outside["container"], &outside["torch"]["version"]),
         (&serde_json::Value::Null, &"2.13.0".into())
     );
     assert!(world.app_works());
 
-    // As root, another user stands in, with the group of Docker's socket.
-    let (mut user, mut command) = (
-        world.root.metadata().unwrap().uid(),
-        world.command("env", &[]),
-    );
+    // Root would own the files in any case, so root runs this as another user, in the group of Docker's socket.
+    let mut user = world.root.metadata().unwrap().uid();
+    let mut command = world.command("env", &[]);
     if user == 0 {
         user = 4321;
         world
@@ -304,7 +304,7 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
         "--container",
         &image.name,
     ]);
-    Output::of(&mut command).succeeds();
+    Output::capture(&mut command).succeeds();
     assert!(
         walkdir::WalkDir::new(&world.root)
             .into_iter()
@@ -312,71 +312,93 @@ fn docker_the_flag_is_remembered_and_the_files_are_the_users() {
     );
 }
 
-#[test]
-#[ignore = "needs Docker"]
-fn docker_pulls_and_tells_its_obstacles_apart() {
-    let mut world = World::new();
+/// The processors by Docker's names for them.
+const OWN_ARCH: &str = if cfg!(target_arch = "x86_64") {
+    "amd64"
+} else {
+    "arm64"
+};
+const OTHER_ARCH: &str = if cfg!(target_arch = "x86_64") {
+    "arm64"
+} else {
+    "amd64"
+};
+
+/// Starts an empty registry, and writes a profile that names an image in it.
+fn image_from_registry(world: &World) -> (Image, Server) {
     world.add_app();
     let mut image = Image::lay_out(
-        &world,
+        world,
         "docker",
         tools::python(),
         &[Wheel::ngc_torch(NGC_TORCH)],
     );
-    let (own_arch, other_arch) = if cfg!(target_arch = "x86_64") {
-        ("amd64", "arm64")
-    } else {
-        ("arm64", "amd64")
-    };
     let server = Server::new(&world.path("registry"), None);
     image.name = format!("{}/app:1", server.url.trim_start_matches("http://"));
-    let up = |world: &World, args: &[&str]| {
-        Output::of(
-            world
-                .up_command(&["--no-verify", "--wheelhouse", "wheels"])
-                .args(args),
-        )
-    };
     world.profile(&profile(&image.name, "docker").replace("\"app\"", ""));
-    up(&world, &[]).fails(3, "image-not-found");
-    up(&world, &["--offline"])
+    (image, server)
+}
+
+fn up_with_network(world: &World, args: &[&str]) -> Output {
+    let mut command = world.up_command(&["--no-verify", "--wheelhouse", "wheels"]);
+    Output::capture(command.args(args))
+}
+
+#[test]
+#[ignore = "needs Docker"]
+fn docker_pulls_and_tells_its_obstacles_apart() {
+    let mut world = World::new();
+    let (image, _server) = image_from_registry(&world);
+    up_with_network(&world, &[]).fails(3, "image-not-found");
+    up_with_network(&world, &["--offline"])
         .fails(3, "image-not-found")
         .says("offline");
     assert_eq!(
-        up(&world, &["--dry-run"])
+        up_with_network(&world, &["--dry-run"])
             .succeeds()
             .ids("steps", "planned")[0],
         "container"
     );
 
-    image.publish(&world.path("registry"), other_arch);
-    up(&world, &[]).fails(3, "container-wrong-arch");
+    image.publish(&world.path("registry"), OTHER_ARCH);
+    up_with_network(&world, &[]).fails(3, "container-wrong-arch");
     world.run("docker", &["rmi", &image.name]).succeeds();
-    let digest = image.publish(&world.path("registry"), own_arch);
+    let digest = image.publish(&world.path("registry"), OWN_ARCH);
     assert_eq!(
-        up(&world, &[]).succeeds().says("Pulling").json()["container"]["digest"],
+        up_with_network(&world, &[])
+            .succeeds()
+            .says("Pulling")
+            .json()["container"]["digest"],
         digest
     );
 
-    if !world.run("docker", &["info"]).stdout.contains("nvidia") {
-        world.gpu("NVIDIA GB10", "12.1", "580.65");
-        world.profile(&profile(&image.name, "docker").replace("cpu", "cuda"));
-        up(&world, &[]).fails(3, "container-toolkit-missing");
-        let asked = server.requests().len();
-        up(&world, &["--container", &format!("{}0", image.name)])
-            .fails(3, "container-toolkit-missing");
-        assert_eq!(server.requests().len(), asked);
-    }
     world.set(
         "DOCKER_HOST",
         format!("unix://{}", world.path("no.sock").display()),
     );
-    up(&world, &[])
+    up_with_network(&world, &[])
         .fails(3, "no-container-engine")
         .says("not running");
 }
 
-/// A script that stands in for the engine, and prints its command line.
+#[test]
+#[ignore = "needs Docker without NVIDIA's toolkit"]
+fn docker_without_the_toolkit_is_refused_before_any_pull() {
+    let world = World::new();
+    let (image, server) = image_from_registry(&world);
+    image.publish(&world.path("registry"), OWN_ARCH);
+    world.run("docker", &["pull", &image.name]).succeeds();
+
+    world.gpu("NVIDIA GB10", "12.1", "580.65");
+    world.profile(&profile(&image.name, "docker").replace("cpu", "cuda"));
+    up_with_network(&world, &[]).fails(3, "container-toolkit-missing");
+    let asked = server.requests().len();
+    up_with_network(&world, &["--container", &format!("{}0", image.name)])
+        .fails(3, "container-toolkit-missing");
+    assert_eq!(server.requests().len(), asked);
+}
+
+/// Returns the command line that `up` gives to the engine, for which a script stands in.
 fn command_line(world: &World, engine: &str, args: &[&str]) -> String {
     let image = format!(
         r#"[{{"Id": "sha256:abc", "Architecture": "{}"}}]"#,

@@ -2,9 +2,9 @@
 
 use std::net::TcpListener;
 
-use crate::support::{Output, Wheel, World, fixture, tools};
+use crate::support::{Output, Wheel, World, file_name, fixture, tools};
 
-/// `word` picks the command out of the fix.
+/// Asserts that `failing` fails with this kind, and succeeds after the command of the fix that holds `word`.
 #[track_caller]
 fn cure(world: &World, kind: &str, set_up: &str, failing: &str, word: &str) {
     let explained = explain(world, kind, set_up, failing);
@@ -69,7 +69,7 @@ fn an_old_cpp_library_on_the_library_path() {
 fn an_install_into_the_systems_python() {
     let mut world = World::new();
     world.add_app();
-    // Not `World::bash`'s venv: a Python installation of its own, with the mark that distributions set.
+    // This lays out a Python installation, not a venv, with the mark that distributions set.
     let python = tools::python();
     world.set("PYTHON", &python.path);
     let library = format!("system/lib/python3.{}", python.minor);
@@ -119,37 +119,33 @@ fn a_build_that_imports_torch_in_isolation() {
         .succeeds();
 }
 
+/// Runs a script whose TMPDIR is a disk of 1 MB.
+fn with_small_tmpdir(world: &World, script: &str) -> Output {
+    world.write(
+        "inside.sh",
+        format!("mount -t tmpfs -o size=1m none small; export TMPDIR=$PWD/small\n{script}"),
+    );
+    world.bash("unshare -rm bash -e inside.sh").succeeds()
+}
+
 #[test]
+#[ignore = "needs user namespaces"]
 fn a_full_temporary_folder() {
     let world = World::with_app();
     world.write("small/.keep", "");
-    if world
-        .run("unshare", &["-rm", "mount", "-t", "tmpfs", "none", "small"])
-        .status
-        != Some(0)
-    {
-        return eprintln!(
-            "skipped: this system has no user namespaces in which to mount a small disk"
-        );
-    }
-    let inside = |script: &str| {
-        world.write(
-            "inside.sh",
-            format!("mount -t tmpfs -o size=1m none small; export TMPDIR=$PWD/small\n{script}"),
-        );
-        world.bash("unshare -rm bash -e inside.sh").succeeds()
-    };
     let failing = "python -c 'import tempfile; tempfile.TemporaryFile().write(bytes(4 << 20))'";
-    let explained = inside(&format!("{failing} 2>&1 | torchup explain --json"));
+    let explained = with_small_tmpdir(&world, &format!("{failing} 2>&1 | torchup explain --json"));
     assert_eq!(explained.kinds("findings"), ["disk-full"]);
-    inside(&format!("{}\n{failing}", explained.fix_with("export")));
+    with_small_tmpdir(
+        &world,
+        &format!("{}\n{failing}", explained.fix_with("export")),
+    );
 }
 
-/// A copy of the real venv, as hard links, that torchup does not know as its own. uv uses the real index.
+/// Copies the real venv as hard links, so that torchup does not know it as its own. uv uses the real index.
 fn with_real_torch() -> World {
     let mut world = World::new();
-    world.venv = tools::real_venv()
-        .with_file_name(format!("copy{}", torchup_base::files::name_of(&world.root)));
+    world.venv = tools::real_venv().with_file_name(format!("copy{}", file_name(&world.root)));
     world
         .run(
             "cp",
@@ -164,14 +160,14 @@ fn with_real_torch() -> World {
         .bash(&format!("cd {:?}; rm -r .torchup bin/activate", world.venv))
         .succeeds();
     world.env.retain(|name, _| !name.starts_with("UV_"));
-    let is_of_the_network = |name: &str| {
-        name.starts_with("UV_")
+    for (name, value) in std::env::vars() {
+        let is_network_setting = name.starts_with("UV_")
             || name.starts_with("SSL_")
-            || name.to_lowercase().ends_with("_proxy")
-    };
-    world
-        .env
-        .extend(std::env::vars().filter(|(name, _)| is_of_the_network(name)));
+            || name.to_lowercase().ends_with("_proxy");
+        if is_network_setting {
+            world.set(&name, value);
+        }
+    }
     world
 }
 
@@ -192,7 +188,7 @@ fn triton_without_a_compiler_or_headers() {
         "python build.py",
         "export",
     );
-    // A Python installation that has its library and not its headers.
+    // This makes a Python installation that has its library and not its headers.
     let minor = tools::python().minor;
     let bare = format!(
         "mkdir -p bare; ln -sfn \"$(python -c 'import sys; print(sys.base_prefix)')/lib\" bare/lib; ln -sf python3 bin/python3.{minor}
@@ -253,10 +249,8 @@ fn a_cuda_library_that_is_gone_or_shadowed() {
 
     world.write("old/versions", "libnvJitLink.so.13 { global: *; };");
     world.bash("cc -shared -xc /dev/null -Wl,--version-script=old/versions,-soname=libnvJitLink.so.13 -o old/libnvJitLink.so.13").succeeds();
-    let (set_up, load) = (
-        "export LD_LIBRARY_PATH=$PWD/old",
-        libraries.join("libcusparse.so.12"),
-    );
+    let set_up = "export LD_LIBRARY_PATH=$PWD/old";
+    let load = libraries.join("libcusparse.so.12");
     let examined = world
         .bash(&format!("{set_up}; torchup doctor --json --python python"))
         .exits(1);
@@ -270,19 +264,22 @@ fn a_cuda_library_that_is_gone_or_shadowed() {
     );
 }
 
+fn doctor(world: &World) -> Output {
+    world.bash("torchup doctor --json --python python")
+}
+
 #[test]
 #[ignore = "needs real torch"]
 fn a_torchvision_for_another_torch() {
     let world = with_real_torch();
-    let doctor = || world.bash("torchup doctor --json --python python");
-    doctor().succeeds();
+    doctor(&world).succeeds();
     world
         .bash(
             "uv pip install --python \"$(command -v python)\" --no-deps torchvision==0.26.0 pillow",
         )
         .succeeds();
     assert_eq!(
-        doctor().exits(1).kinds("findings"),
+        doctor(&world).exits(1).kinds("findings"),
         ["torchvision-mismatch"]
     );
     cure(
@@ -292,5 +289,5 @@ fn a_torchvision_for_another_torch() {
         "python -c 'import torchvision'",
         "torchvision==0.28.0",
     );
-    doctor().succeeds();
+    doctor(&world).succeeds();
 }

@@ -5,7 +5,7 @@ use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use crate::support::{Output, Server, TORCH, Wheel, World, copy_tree, snapshot, tools};
 
-/// Everything that a user could rely on: the script, the metadata, and uv's own view.
+/// Says whether all that a user could rely on is in order: the script, and each package's metadata.
 fn is_healthy(world: &World) -> bool {
     let metadata = "from importlib.metadata import *; \
         print(sorted((d.name, d.version, any(f.name in ('cli.py', 'core.py') for f in d.files), bool(d.read_text('INSTALLER'))) for d in distributions()))";
@@ -14,6 +14,7 @@ fn is_healthy(world: &World) -> bool {
             == Some("[('app', '1.0', True, True), ('lib', '1.0', True, True)]")
 }
 
+/// Damages a healthy venv, and asserts that `up` says `words` and mends it.
 #[track_caller]
 fn mends(words: &str, damage: impl FnOnce(&mut World)) -> (World, Output) {
     let mut world = World::with_app();
@@ -92,10 +93,8 @@ fn a_source_edited_is_saved() {
 #[test]
 fn a_source_edited_at_the_same_size_and_time() {
     mends("lib/core.py was changed", |world| {
-        let (file, text) = (
-            world.site("lib/core.py"),
-            edited(world, "lib/core.py", "+ 0", "+ 1"),
-        );
+        let file = world.site("lib/core.py");
+        let text = edited(world, "lib/core.py", "+ 0", "+ 1");
         let time = file.metadata().unwrap().modified().unwrap();
         world.write(&file, text);
         fs::File::options()
@@ -206,9 +205,9 @@ fn the_receipt_missing_or_garbled_hides_nothing() {
     for receipt in [None, Some("{\"format\": 1, \"compl")] {
         mends("lib is missing, which app needs", |world| {
             fs::remove_dir_all(world.venv.join(".torchup")).unwrap();
-            receipt
-                .iter()
-                .for_each(|text| drop(world.write("venv/.torchup/receipt.json", text)));
+            if let Some(text) = receipt {
+                world.write("venv/.torchup/receipt.json", text);
+            }
             world.pip(&["uninstall", "lib"]);
         });
     }
@@ -282,8 +281,15 @@ fn a_pinned_package_up_or_downgraded() {
 #[test]
 fn a_dependency_removed() {
     mends("lib is missing, which app needs", |world| {
-        drop(world.pip(&["uninstall", "lib"]))
+        world.pip(&["uninstall", "lib"]);
     });
+}
+
+/// Returns the versions of the installed torch and of its CUDA.
+fn installed_build(world: &World) -> String {
+    world
+        .python("from torch.version import *; import torch; print(torch.VERSION, cuda)")
+        .unwrap()
 }
 
 #[test]
@@ -300,20 +306,15 @@ fn torch_replaced_by_another_version_or_the_cpu_build() {
     }
     let unlabelled = Wheel::torch("2.13.0", None).write(&world.path("elsewhere"));
     world.up().succeeds();
-    let build = || {
-        world
-            .python("from torch.version import *; import torch; print(torch.VERSION, cuda)")
-            .unwrap()
-    };
     for (intruder, words) in [
         ("torch==2.12.0", "not 2.13.0"),
         ("torch==2.13.0+cpu", "the cpu build"),
         (unlabelled.to_str().unwrap(), "the cpu build"),
     ] {
         world.pip(&["install", "--reinstall", intruder]);
-        assert_ne!(build(), "2.13.0 13.0");
+        assert_ne!(installed_build(&world), "2.13.0 13.0");
         world.up().succeeds().says(words);
-        assert_eq!(build(), "2.13.0 13.0");
+        assert_eq!(installed_build(&world), "2.13.0 13.0");
     }
 }
 
@@ -378,7 +379,7 @@ fn damage_through_the_hard_link_is_cleared_from_uvs_cache() {
     );
 }
 
-/// A world whose `lib` is too large to be hashed when it is new, and that wheel.
+/// Returns a world whose `lib` is too large to be hashed when it is new, and the path of that wheel.
 fn with_a_large_file() -> (World, std::path::PathBuf) {
     let mut world = World::new();
     world.add_app();

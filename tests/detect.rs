@@ -109,6 +109,13 @@ fn an_apus_memory_is_its_gtt_and_a_cards_is_its_vram() {
     }
 }
 
+fn hip_visible_devices(world: &World) -> String {
+    let echo = "echo $HIP_VISIBLE_DEVICES";
+    world
+        .torchup(&["run", "--venv", "venv", "sh", "-c", echo])
+        .stdout
+}
+
 #[test]
 fn an_integrated_gpu_beside_a_card_is_not_counted_and_is_hidden_from_commands() {
     let mut world = World::with_app();
@@ -122,21 +129,9 @@ fn an_integrated_gpu_beside_a_card_is_not_counted_and_is_hidden_from_commands() 
         ),
         (1, &json!("gfx1201"))
     );
-    let visible = |world: &World| {
-        world
-            .torchup(&[
-                "run",
-                "--venv",
-                "venv",
-                "sh",
-                "-c",
-                "echo $HIP_VISIBLE_DEVICES",
-            ])
-            .stdout
-    };
-    assert_eq!(visible(&world), "1\n");
+    assert_eq!(hip_visible_devices(&world), "1\n");
     world.set("ROCR_VISIBLE_DEVICES", "1");
-    assert_eq!(visible(&world), "\n");
+    assert_eq!(hip_visible_devices(&world), "\n");
 }
 
 #[test]

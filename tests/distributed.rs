@@ -5,7 +5,7 @@ use crate::support::{Output, World, fixture, tools};
 const MPIEXEC: &str = "mpiexec -n 4";
 const TORCHRUN: &str = "torchrun --standalone --nproc-per-node 4 --no-python";
 
-/// `fault` befalls rank 2.
+/// Runs the check under a launcher. The `fault`, if there is one, is injected into rank 2.
 fn verify(launcher: &str, fault: &str, args: &str) -> Output {
     let mut world = World::new();
     world.venv = tools::real_venv();
@@ -18,7 +18,7 @@ fn verify(launcher: &str, fault: &str, args: &str) -> Output {
 }
 
 fn detail(output: &Output) -> String {
-    // Under a launcher that complains on stdout, the report is the first thing there.
+    // A launcher may complain on stdout after the report, so only the first value is parsed.
     let report: serde_json::Value = serde_json::Deserializer::from_str(&output.stdout)
         .into_iter()
         .next()

@@ -4,12 +4,12 @@ use std::path::Path;
 
 use torchup_profile::{Origin, Profile};
 
-use crate::support::{Output, ROOT, TORCHUP, World};
+use crate::support::{Output, ROOT, TORCHUP, World, list, tools};
 
 #[test]
 fn every_toml_block_is_a_profile() {
     let world = World::new();
-    let pages = torchup_base::files::list(&Path::new(ROOT).join("docs"))
+    let pages = list(&Path::new(ROOT).join("docs"))
         .into_iter()
         .chain([Path::new(ROOT).join("README.md")]);
     let mut blocks = 0;
@@ -71,39 +71,41 @@ fn the_schema_has_exactly_the_keys_of_a_profile() {
     );
 }
 
+/// Returns the anchor that GitHub gives to a heading.
+fn anchor_of(heading: &str) -> String {
+    heading
+        .trim_start_matches(['#', ' '])
+        .to_lowercase()
+        .replace(' ', "-")
+        .replace(['\'', '?', ','], "")
+}
+
+fn is_valid_link(page: &Path, link: &str) -> bool {
+    let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
+    let target = if file.is_empty() {
+        page.to_owned()
+    } else {
+        page.with_file_name(file)
+    };
+    let Ok(text) = std::fs::read_to_string(target) else {
+        return false;
+    };
+    let mut headings = text.lines().filter(|line| line.starts_with('#'));
+    anchor.is_empty() || headings.any(|heading| anchor_of(heading) == anchor)
+}
+
 #[test]
 fn every_link_leads_to_a_page_and_a_heading() {
-    let docs = Path::new(ROOT).join("docs");
-    for page in torchup_base::files::list(&docs)
-        .into_iter()
-        .chain([Path::new(ROOT).join("README.md")])
-    {
+    let mut pages = list(&Path::new(ROOT).join("docs"));
+    pages.push(Path::new(ROOT).join("README.md"));
+    for page in pages {
         let text = std::fs::read_to_string(&page).unwrap();
-        for link in text
-            .split("](")
-            .skip(1)
-            .filter_map(|rest| rest.split(')').next())
-            .filter(|link| !link.contains(':'))
-        {
-            let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let target = if file.is_empty() {
-                Ok(text.clone())
-            } else {
-                std::fs::read_to_string(page.with_file_name(file))
-            };
-            let slug = |line: &str| {
-                line.trim_start_matches(['#', ' '])
-                    .to_lowercase()
-                    .replace(' ', "-")
-                    .replace(['\'', '?', ','], "")
-            };
-            let has_it = |text: String| {
-                anchor.is_empty()
-                    || text
-                        .lines()
-                        .any(|line| line.starts_with('#') && slug(line) == anchor)
-            };
-            assert!(target.is_ok_and(has_it), "{}: {link}", page.display());
+        for rest in text.split("](").skip(1) {
+            let link = rest.split(')').next().unwrap();
+            let is_external = link.contains(':');
+            if !is_external {
+                assert!(is_valid_link(&page, link), "{}: {link}", page.display());
+            }
         }
     }
 }
@@ -124,16 +126,16 @@ fn run_page(world: &World, page: &str) {
     let mut bash = std::process::Command::new("bash");
     bash.args(["-exc", &script.replace("/opt/conda", "$HOME/venvs/train")])
         .current_dir(&world.root);
-    bash.env("PATH", torchup_base::dirs::path_with(&world.path("bin")))
+    bash.env("PATH", tools::path_with(&world.path("bin")))
         .env("TORCHUP_SYSROOT", world.path("sysroot"));
     bash.env("HOME", world.path("home"))
-        .env("UV_CACHE_DIR", torchup_provision::uv_cache_dir());
-    Output::of(&mut bash).succeeds();
+        .env("UV_CACHE_DIR", tools::uv_cache_dir());
+    Output::capture(&mut bash).succeeds();
 }
 
-/// Those for containers are in containers.rs, with an image that is made here.
+/// The commands for containers are tried in containers.rs, which makes an image for them.
 #[test]
-#[ignore = "needs real torch"]
+#[ignore = "needs real torch, and is slow"]
 fn full_the_manuals_commands_work() {
     let world = World::new();
     world.script("bin/nvidia-smi", "exit 9");

@@ -2,7 +2,7 @@
 
 use crate::support::{Output, Server, Wheel, World, snapshot};
 
-/// An H100 on driver 580, and a venv whose torch crashes when it is imported.
+/// Makes a machine with an H100 on driver 580, and a venv whose torch crashes when it is imported.
 fn world_with(cuda: Option<&str>, others: &[Wheel]) -> (World, Server) {
     let mut world = World::new();
     world.gpu("NVIDIA H100", "9.0", "580.65");
@@ -176,13 +176,14 @@ fn a_venv_of_torchups_is_held_against_its_profile() {
     finds(&world, "unmet-requirement").says("torchup up --venv");
 }
 
+fn nccl(name: &str) -> Wheel {
+    Wheel::new(name, "2.28.0")
+        .without_package()
+        .file("nvidia/nccl/lib/libnccl.so.2", name)
+}
+
 #[test]
 fn cuda_libraries_that_are_mixed_or_shadowed() {
-    let nccl = |name: &str| {
-        Wheel::new(name, "2.28.0")
-            .without_package()
-            .file("nvidia/nccl/lib/libnccl.so.2", name)
-    };
     let (mut world, _index) = world_with(
         Some("13.0"),
         &[nccl("nvidia-nccl-cu13"), nccl("nvidia-nccl-cu12")],
@@ -205,27 +206,32 @@ fn cuda_libraries_that_are_mixed_or_shadowed() {
     );
 }
 
+#[cfg(target_os = "linux")]
+fn compile_library(world: &World, name: &str, source: &str, flags: &str) -> Vec<u8> {
+    world.write("source.cpp", source);
+    let compile = format!("c++ -shared -fPIC source.cpp -Wl,-soname={name} {flags} -o {name}");
+    world.bash(&compile).succeeds();
+    std::fs::read(world.path(name)).unwrap()
+}
+
 #[test]
 #[cfg(target_os = "linux")]
 fn an_extension_is_held_against_torchs_symbols() {
     let (world, _index) = world_with(Some("13.0"), &[]);
-    let library = |name: &str, source: &str, flags: &str| {
-        world.write("source.cpp", source);
-        world
-            .bash(&format!(
-                "c++ -shared -fPIC source.cpp -Wl,-soname={name} {flags} -o {name}"
-            ))
-            .succeeds();
-        std::fs::read(world.path(name)).unwrap()
-    };
     world.write(
         world.site("torch/lib/libc10.so"),
-        library("libc10.so", "namespace c10 { void check(long) {} }", ""),
+        compile_library(
+            &world,
+            "libc10.so",
+            "namespace c10 { void check(long) {} }",
+            "",
+        ),
     );
     for (argument, status) in [("long", 0), ("int", 1)] {
         let source =
             format!("namespace c10 {{ void check({argument}); }} void run() {{ c10::check(1); }}");
-        let extension = library("fused.so", &source, "-L. -Wl,--no-as-needed -lc10");
+        let extension =
+            compile_library(&world, "fused.so", &source, "-L. -Wl,--no-as-needed -lc10");
         world.install_into(
             &world.site(""),
             &[Wheel::new("fused", "1.0").file("fused/_C.so", extension)],
@@ -247,7 +253,8 @@ fn torchvision_the_compiler_and_nvcc() {
     world.add(Wheel::new("torchvision", "0.28.0").requires("torch==2.13.0"));
     is_cured(&world, "torchvision-mismatch", "0.28.0");
 
-    let (old, _right) = (world.toolkit("12.4"), world.toolkit("13.0"));
+    let old = world.toolkit("12.4");
+    world.toolkit("13.0");
     assert_eq!(
         doctor(&world).succeeds().kinds("warnings"),
         ["nvcc-torch-mismatch"]

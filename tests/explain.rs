@@ -124,7 +124,7 @@ fn run_explains_a_failure_and_leaves_the_output_as_it_was() {
             .stdout,
         own
     );
-    // An earlier run's error in the same file is not this one's.
+    // An error that an earlier run wrote to the same file must not be blamed on this run.
     assert_eq!(
         world
             .bash("torchup run --venv venv -- false 2>>log || grep -c fault: log")
@@ -156,11 +156,9 @@ fn run_passes_each_signal_on_once_and_dies_as_its_command_does() {
         .stderr(Stdio::piped())
         .spawn()
         .unwrap();
-    let (pid, mut output, mut text) = (
-        child.id(),
-        BufReader::new(child.stdout.take().unwrap()),
-        String::new(),
-    );
+    let pid = child.id();
+    let mut output = BufReader::new(child.stdout.take().unwrap());
+    let mut text = String::new();
     for signal in [
         format!("-USR1 {pid}"),
         format!("-USR1 -- -{pid}"),
@@ -174,7 +172,7 @@ fn run_passes_each_signal_on_once_and_dies_as_its_command_does() {
         (text.as_str(), child.wait().unwrap().signal()),
         ("ready\nsignal\nsignal\n", Some(15))
     );
-    // What the command leaves running can still write.
+    // A process that the command leaves running can still write.
     world
         .bash("torchup run --venv venv -- sh -c '(sleep 0.5; echo late >&2) &'")
         .succeeds()

@@ -10,7 +10,7 @@ pub(crate) fn profile(source: &str) -> String {
     format!("{TORCH}[[extension]]\nname = \"tiny\"\nsource = {{ {source} }}")
 }
 
-/// A stand-in torch, and the extension's source in the folder `tiny`.
+/// Adds a stand-in torch, the extension's source in the folder `tiny`, and a profile with both.
 pub(crate) fn prepare(world: &World) {
     world.add(Wheel::torch("2.13.0", Some("13.0")));
     copy_tree(&fixture("tiny_extension"), &world.path("tiny"));
@@ -31,7 +31,8 @@ fn prepared() -> World {
     world
 }
 
-fn builds(world: &World) -> usize {
+/// Counts how often the extension has been compiled.
+pub(crate) fn builds(world: &World) -> usize {
     fs::read_to_string(world.path("home/builds"))
         .unwrap_or_default()
         .lines()
@@ -119,7 +120,7 @@ fn a_second_venv_compiles_nothing_and_needs_no_compiler_or_source() {
 fn a_source_package_comes_from_an_index() {
     let mut world = prepared();
     add_source_package(&world);
-    // A published wheel was built for some other torch.
+    // A published wheel must not be used, because it was built for some other torch.
     world.add(Wheel::new("tiny", "1.0"));
     world.add(Wheel::new("user", "1.0").requires("tiny"));
     let server = Server::new(&world.root, None);

@@ -4,10 +4,8 @@ use crate::support::{Wheel, World, fixture};
 
 #[test]
 fn profile_1_and_host_1() {
-    let (profile, host) = (
-        fixture("formats/profile-1.toml"),
-        fixture("formats/host-1.json"),
-    );
+    let profile = fixture("formats/profile-1.toml");
+    let host = fixture("formats/host-1.json");
     let args = [
         "up",
         "--json",
@@ -83,7 +81,8 @@ fn receipt_1_gives_back_its_container() {
 
 #[test]
 fn lock_1_and_bundle_1() {
-    let (world, bundle) = (World::new(), fixture("formats/bundle-1"));
+    let world = World::new();
+    let bundle = fixture("formats/bundle-1");
     for (flag, path) in [("--lock", bundle.join("pylock.toml")), ("--bundle", bundle)] {
         let host = fixture("formats/host-1.json");
         let plan = world.torchup(&[

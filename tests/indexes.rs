@@ -108,8 +108,12 @@ fn few_cores_get_few_downloads_at_once_unless_the_user_has_chosen() {
     );
     let up = "rm -rf venv; taskset -c $(awk '/Cpus_allowed_list/ { print $2 + 0 }' /proc/self/status) \
         torchup up --no-verify --offline --wheelhouse wheels --profile profile.toml --venv venv >/dev/null; cat home/streams";
-    let streams = |before: &str| world.bash(&format!("{before}\n{up}")).succeeds().stdout;
-    assert_eq!(streams(""), "6\n");
-    assert_eq!(streams("export UV_CONCURRENT_DOWNLOADS=1"), "1\n");
-    assert_eq!(streams("echo 'concurrent-downloads = 2' >uv.toml"), "\n");
+    for (user_setting, streams) in [
+        ("", "6\n"),
+        ("export UV_CONCURRENT_DOWNLOADS=1", "1\n"),
+        ("echo 'concurrent-downloads = 2' >uv.toml", "\n"),
+    ] {
+        let output = world.bash(&format!("{user_setting}\n{up}")).succeeds();
+        assert_eq!(output.stdout, streams);
+    }
 }

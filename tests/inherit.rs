@@ -13,8 +13,8 @@ fn base_site(world: &World) -> PathBuf {
     ))
 }
 
-/// A site's venv is first on PATH. The wheelhouse has a newer copy of everything in it.
-fn with_site(packages: &str) -> World {
+/// Makes a machine with a site's venv first on PATH. The wheelhouse has a newer copy of everything in that venv.
+pub(crate) fn with_site(packages: &str) -> World {
     let mut world = World::new();
     world
         .run("uv", &["venv", "--python", "python3", "site é"])
@@ -56,7 +56,7 @@ fn with_site(packages: &str) -> World {
 }
 
 #[track_caller]
-fn assert_imports_the_sites_torch(world: &World) {
+pub(crate) fn assert_imports_the_sites_torch(world: &World) {
     let file = world.python("import torch; print(torch.__file__)").unwrap();
     assert_eq!(
         PathBuf::from(file),

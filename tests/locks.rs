@@ -62,20 +62,13 @@ fn a_lock_reproduces_the_venv_and_keeps_it_so() {
     );
 
     fs::remove_file(world.path("profile.toml")).unwrap();
-    (world.venv, world.env) = (
-        world.path("second"),
-        world
-            .env
-            .clone()
-            .into_iter()
-            .chain([("UV_CACHE_DIR".into(), "cold".into())])
-            .collect(),
-    );
+    world.venv = world.path("second");
+    world.set("UV_CACHE_DIR", "cold");
     up(&world, &["--lock", "pylock.toml"]).succeeds();
     assert_eq!(world.freeze(), "app==1.0\nlib==1.0\nmine==3.0\n");
     up(&world, &["--lock", "pylock.toml"]).changes_nothing();
 
-    // uv takes it as the standard file that it is.
+    // The lock is a standard pylock.toml, so plain uv installs it too.
     world.bash("uv venv --python python3 third && uv pip sync --offline --python third/bin/python pylock.toml && third/bin/app").succeeds();
 
     fs::remove_file(world.path("pylock.toml")).unwrap();
@@ -116,6 +109,12 @@ fn a_wrong_hash_is_refused_from_a_warm_cache_too() {
         .says("has no SHA-256");
 }
 
+fn host_file(arch: &str) -> String {
+    format!(
+        r#"{{"os": "linux", "arch": "{arch}", "driver": "570.1", "gpus": [{{"arch": "sm_90"}}]}}"#
+    )
+}
+
 #[test]
 fn a_lock_is_for_one_kind_of_machine() {
     let (mut world, index) = with_index();
@@ -134,14 +133,9 @@ fn a_lock_is_for_one_kind_of_machine() {
     world.add(Wheel::new("torchvision", "0.28.0"));
     world.add(Wheel::app("1.0").requires("torchvision"));
     world.profile(&format!("packages = ['app']\n{TORCH}"));
-    let host = |arch: &str| {
-        format!(
-            r#"{{"os": "linux", "arch": "{arch}", "driver": "570.1", "gpus": [{{"arch": "sm_90"}}]}}"#
-        )
-    };
     world.write(
         "other.json",
-        host(if cfg!(target_arch = "x86_64") {
+        host_file(if cfg!(target_arch = "x86_64") {
             "aarch64"
         } else {
             "x86_64"
@@ -156,7 +150,7 @@ fn a_lock_is_for_one_kind_of_machine() {
     up(&world, &["--lock", "pylock.toml"]).fails(3, "wrong-platform");
     up(&world, &["--lock", "pylock.toml", "--host", "other.json"]).succeeds();
 
-    world.write("same.json", host(std::env::consts::ARCH));
+    world.write("same.json", host_file(std::env::consts::ARCH));
     lock(&world, &["--host", "same.json"]);
     world.gpu("NVIDIA B200", "10.0", "580.1");
     up(&world, &["--lock", "pylock.toml"])
@@ -168,6 +162,12 @@ fn a_lock_is_for_one_kind_of_machine() {
         up(&world, &["--lock", "pylock.toml"]).succeeds().json()["torch"]["build"],
         "cu126"
     );
+}
+
+fn set_extension_source(world: &World, source: &str) {
+    world.profile(&format!(
+        "{TORCH}[[extension]]\nname = 'tiny'\nsource = {source}"
+    ));
 }
 
 #[test]
@@ -182,13 +182,8 @@ fn an_extensions_source_is_locked_too() {
     world
         .bash("cd tiny; git init -qb main; git add .; git -c user.name=a -c user.email=a@a.example commit -qm one")
         .succeeds();
-    let with_source = |source: &str| {
-        world.profile(&format!(
-            "{TORCH}[[extension]]\nname = 'tiny'\nsource = {source}"
-        ))
-    };
 
-    with_source("{ git = 'tiny', rev = 'main' }");
+    set_extension_source(&world, "{ git = 'tiny', rev = 'main' }");
     lock(&world, &[]);
     world
         .bash("cd tiny; echo broken >answer.cpp; git -c user.name=a -c user.email=a@a.example commit -qam two")
@@ -199,14 +194,14 @@ fn an_extensions_source_is_locked_too() {
         "7"
     );
 
-    with_source("{ path = 'tiny' }");
+    set_extension_source(&world, "{ path = 'tiny' }");
     lock(&world, &[]);
     world.write("tiny/answer.cpp", "edited");
     up(&world, &["--lock", "pylock.toml"])
         .fails(3, "checksum-mismatch")
         .says("since it was locked");
 
-    with_source("{ package = 'tiny' }");
+    set_extension_source(&world, "{ package = 'tiny' }");
     tar_gz(
         &fixture("tiny_extension"),
         "tiny-1.0",

@@ -1,16 +1,18 @@
 //! What is the user's survives every repair.
 
+use std::collections::BTreeMap;
 use std::fs;
 use std::os::unix::fs::symlink;
+use std::path::PathBuf;
 
-use crate::support::{Wheel, World, snapshot, tools};
+use crate::support::{Stamp, Wheel, World, snapshot, tools};
 
 /// uv builds this with nothing to download.
 pub(crate) const EDITABLE_PROJECT: &str = "[project]\nname = \"project\"\nversion = \"0.1\"\n[build-system]\nrequires = [\"uv_build\"]\nbuild-backend = \"uv_build\"";
 const USERS_THINGS: &str =
     "import mine, project, loose, native; print(mine.VERSION, project.HOME, native.VERSION)";
 
-/// A package from a wheel that is gone since, one with a wheel for each Python, an editable one, and loose files.
+/// Installs a package whose wheel is then deleted, one with a wheel for each Python, an editable one, and loose files.
 fn add_users_things(world: &World) {
     let wheel = Wheel::new("mine", "1.0").write(&world.path("downloads"));
     for python in tools::pythons() {
@@ -99,6 +101,22 @@ fn the_users_things_survive_a_change_of_python() {
     assert_users_things(&world);
 }
 
+/// Holds all that a failed run must leave as it was.
+#[derive(PartialEq)]
+struct VenvState {
+    lib: BTreeMap<PathBuf, Stamp>,
+    bin: BTreeMap<PathBuf, Stamp>,
+    freeze: String,
+}
+
+fn venv_state(world: &World) -> VenvState {
+    VenvState {
+        lib: snapshot(&world.venv.join("lib")),
+        bin: snapshot(&world.venv.join("bin")),
+        freeze: world.freeze(),
+    }
+}
+
 #[test]
 fn a_repair_that_cannot_get_its_packages_changes_nothing() {
     let world = World::with_app();
@@ -111,19 +129,12 @@ fn a_repair_that_cannot_get_its_packages_changes_nothing() {
     );
     fs::remove_file(world.path("wheels/lib-1.0-py3-none-any.whl")).unwrap();
     world.add(Wheel::lib("2.0"));
-    let state = || {
-        (
-            snapshot(&world.venv.join("lib")),
-            snapshot(&world.venv.join("bin")),
-            world.freeze(),
-        )
-    };
-    let before = state();
+    let before = venv_state(&world);
     world
         .up()
         .fails(3, "package-not-found")
         .says("clean copy of lib 1.0");
-    assert!(state() == before && world.app_works());
+    assert!(venv_state(&world) == before && world.app_works());
 
     symlink(&tools::other_python().path, world.path("bin/python")).unwrap();
     world.profile(&format!(
@@ -131,7 +142,7 @@ fn a_repair_that_cannot_get_its_packages_changes_nothing() {
         tools::other_python().minor
     ));
     world.up().fails(3, "package-not-found");
-    assert!(state() == before && world.app_works());
+    assert!(venv_state(&world) == before && world.app_works());
 }
 
 #[test]

@@ -81,7 +81,7 @@ fn a_folder_without_write_access_is_refused() {
         command = world.command(world.path("torchup"), &[]);
         command.args(args).uid(NOBODY);
     }
-    Output::of(&mut command)
+    Output::capture(&mut command)
         .fails(3, "no-write-access")
         .says("/usr is not writable");
 }
@@ -91,7 +91,7 @@ fn a_folder_that_is_not_a_venv_is_left_untouched() {
     let world = World::new();
     world.add_app();
     world.write("venv/thesis.tex", "years of work");
-    // As in a conda installation.
+    // A conda installation has these files too, so they do not make the folder a venv.
     world.write("venv/bin/activate", "conda activate");
     world.write("venv/lib/python3.12/site-packages/x.py", "");
     let before = snapshot(&world.root);

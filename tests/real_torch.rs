@@ -3,9 +3,9 @@
 use std::process::Command;
 
 use crate::support::tools::real_venv as venv;
-use crate::support::{Output, TORCHUP, World, fixture};
+use crate::support::{Output, TORCHUP, World, fixture, tools};
 
-/// In the caller's own environment, since these tests use the real index and the cache that is warm already.
+/// Returns a command in the caller's own environment, because these tests use the real index and its warm cache.
 pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
     if !world.path("bin/nvidia-smi").exists() {
         world.script("bin/nvidia-smi", "exit 9");
@@ -15,7 +15,7 @@ pub(crate) fn torchup(world: &World, args: &[&str]) -> Command {
         .args(args)
         .current_dir(&world.root)
         .env("TORCHUP_SYSROOT", world.path("sysroot"));
-    command.env("PATH", torchup_base::dirs::path_with(&world.path("bin")));
+    command.env("PATH", tools::path_with(&world.path("bin")));
     command
 }
 
@@ -36,7 +36,7 @@ fn verify(words: &str, variables: &[(&str, &str)]) -> Output {
     if variables.iter().any(|(name, _)| *name == "FAULT") {
         command.env("PYTHONPATH", fixture("faults"));
     }
-    Output::of(command.envs(variables.iter().copied()))
+    Output::capture(command.envs(variables.iter().copied()))
 }
 
 #[test]
@@ -68,8 +68,8 @@ fn the_first_command_ended_in_a_venv_that_trains() {
         first.ids("checks", "skip"),
         ["bf16", "varlen_attn", "grouped_gemm", "native"]
     );
-    // It has been imported and has compiled since.
-    let again = Output::of(&mut torchup(
+    // Importing torch and compiling kernels since then must not look like damage.
+    let again = Output::capture(&mut torchup(
         &World::new(),
         &[
             "up",
@@ -129,7 +129,8 @@ fn a_crash_a_hang_or_chatter_touches_only_its_own_check() {
 #[test]
 #[ignore = "needs real torch"]
 fn a_gpu_track_does_not_pass_on_the_cpu() {
-    let (world, python) = (World::new(), venv().join("bin/python"));
+    let world = World::new();
+    let python = venv().join("bin/python");
     let mut command = torchup(
         &world,
         &[
@@ -142,7 +143,7 @@ fn a_gpu_track_does_not_pass_on_the_cpu() {
             "--python",
         ],
     );
-    let output = Output::of(command.arg(python).env("CUDA_VISIBLE_DEVICES", "")).exits(1);
+    let output = Output::capture(command.arg(python).env("CUDA_VISIBLE_DEVICES", "")).exits(1);
     assert_eq!(output.ids("checks", "pass"), [""; 0]);
 }
 
@@ -166,7 +167,7 @@ fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
     ];
     // MLX crashes on MPICH's library, which other tests need.
     let no_mpi = [("MLX_MPI_LIBNAME", "none")];
-    let output = Output::of(torchup(&world, &["up"]).args(place).envs(no_mpi))
+    let output = Output::capture(torchup(&world, &["up"]).args(place).envs(no_mpi))
         .succeeds()
         .says("on the CPU");
     assert_eq!(output.ids("checks", "pass"), ["libraries", "mlx"]);
@@ -177,7 +178,7 @@ fn mlx_trains_beside_an_inherited_torch_and_fails_when_it_is_broken() {
         "import mlx.optimizers as o\no.Adam.update = lambda *args: None",
     );
     let mut command = torchup(&world, &["verify", "--only", "mlx"]);
-    Output::of(
+    Output::capture(
         command
             .args(place)
             .envs(no_mpi)

@@ -7,7 +7,8 @@ use serde_json::json;
 
 use crate::support::{Server, Wheel, World, closed_port, tar_gz, tools};
 
-/// No uv and no pip on PATH. The wheel's program hands over to the real uv, which keeps the wheel small.
+/// Makes a machine with no uv and no pip on PATH, and with a wheel of uv.
+/// The wheel's program hands over to the real uv, which keeps the wheel small.
 fn without_uv() -> World {
     let world = World::new();
     world.add_app();
@@ -92,7 +93,8 @@ fn python_is_found_under_pyenv_and_conda() {
 
 #[test]
 fn a_range_takes_the_preferred_version_else_any() {
-    let (first, other) = (tools::python().minor, tools::other_python());
+    let first = tools::python().minor;
+    let other = tools::other_python();
     let world = World::new();
     world.profile(&format!(
         "python = \">=3.10\"\npython_prefer = \"3.{}\"",
@@ -127,7 +129,8 @@ fn a_python_without_headers_is_passed_over() {
 #[cfg(target_os = "linux")]
 #[test]
 fn without_a_python_uv_provides_one() {
-    let (mut world, python) = (World::new(), tools::python());
+    let mut world = World::new();
+    let python = tools::python();
     fs::remove_file(world.path("bin/python3")).unwrap();
     world.profile(&format!("python = \"3.{}\"", python.minor));
     world

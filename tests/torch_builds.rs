@@ -15,7 +15,7 @@ fn plan(arch: &str, sms: &[u32], driver: &str, torch: &str, args: &[&str]) -> Ou
         json!({"os": "linux", "arch": arch, "driver": driver, "gpus": gpus}).to_string(),
     );
     world.profile(&format!("[torch]\nversion = \"{torch}\""));
-    Output::of(world.up_command(&["--host", "host.json"]).args(args))
+    Output::capture(world.up_command(&["--host", "host.json"]).args(args))
 }
 
 #[test]
@@ -100,17 +100,20 @@ fn where_no_build_fits_the_way_out_is_named() {
         .says("--track cpu");
 }
 
+fn plan_with_build(driver: &str, build: &str) -> Output {
+    plan("x86_64", &[90], driver, "2.13.0", &["--torch-build", build])
+}
+
 #[test]
 fn a_named_build_overrides() {
-    let named = |driver, build| plan("x86_64", &[90], driver, "2.13.0", &["--torch-build", build]);
     assert_eq!(
-        named("580.65", "cu126").succeeds().json()["torch"]["build"],
+        plan_with_build("580.65", "cu126").succeeds().json()["torch"]["build"],
         "cu126"
     );
-    named("570.86", "cu130")
+    plan_with_build("570.86", "cu130")
         .succeeds()
         .says("warning: cu130 needs driver 580");
-    named("580.65", "cu128").fails(3, "no-torch-build");
+    plan_with_build("580.65", "cu128").fails(3, "no-torch-build");
     let world = World::new();
     world.gpu("NVIDIA H100", "9.0", "580.65");
     world
@@ -153,7 +156,7 @@ fn only_torch_and_its_companions_come_from_the_torch_index() {
 
     world.gpu("NVIDIA H100", "9.0", "580.65");
     world.up_online().changes_nothing();
-    Output::of(&mut world.up_command(&["--no-verify", "--torch-build", "cu130"])).succeeds();
+    Output::capture(&mut world.up_command(&["--no-verify", "--torch-build", "cu130"])).succeeds();
     assert_eq!(
         world.freeze(),
         "lib==1.0\nmodels==1.0\ntorch==2.13.0\ntorchvision==0.28.0\n"

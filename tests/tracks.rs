@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use torchup_profile::{Origin, Profile};
 
-use crate::support::{Output, Server, Wheel, World, tools};
+use crate::support::{Output, Server, TORCHUP, Wheel, World, tools};
 
 fn plan(host: &Value, args: &[&str]) -> Output {
     let world = World::new();
@@ -93,30 +93,34 @@ fn what_does_not_fit_is_refused_with_the_way_out() {
     );
 }
 
+/// Root may open any file, so root first gives up that privilege.
+fn up_unprivileged(world: &World) -> Output {
+    let is_root = world.run("id", &["-u"]).stdout == "0\n";
+    if is_root {
+        world.run(
+            "setpriv",
+            &["--bounding-set=-dac_override", TORCHUP, "up", "--json"],
+        )
+    } else {
+        world.torchup(&["up", "--json"])
+    }
+}
+
 #[test]
 fn preflight_needs_the_amd_devices_and_the_right_to_open_them() {
     let world = World::new();
     world.amd_gpu(1, 110501, 80, 1, 96);
     world.run("chmod", &["000", "sysroot/dev/kfd"]).succeeds();
-    // Root may open anything, unless it gives that up.
-    let is_root = world.run("id", &["-u"]).stdout == "0\n";
-    let unprivileged = if is_root {
-        &["setpriv", "--bounding-set=-dac_override"][..]
-    } else {
-        &[]
-    };
-    let up = || {
-        world.run(
-            "env",
-            &[unprivileged, &[crate::support::TORCHUP, "up", "--json"]].concat(),
-        )
-    };
-    up().fails(3, "rocm-no-permission")
+    up_unprivileged(&world)
+        .fails(3, "rocm-no-permission")
         .says("sudo usermod -aG ");
     std::fs::remove_file(world.path("sysroot/dev/kfd")).unwrap();
-    up().fails(3, "driver-not-loaded").says("/dev/kfd");
+    up_unprivileged(&world)
+        .fails(3, "driver-not-loaded")
+        .says("/dev/kfd");
     world.write("sysroot/.dockerenv", "");
-    up().fails(3, "rocm-no-permission")
+    up_unprivileged(&world)
+        .fails(3, "rocm-no-permission")
         .says("--device /dev/kfd");
 }
 
@@ -144,9 +148,9 @@ fn rocm_and_its_nightly_bring_their_own_triton_and_nothing_else() {
             Wheel::new("torchvision", "0.1.6"),
             Wheel::lib("9.0"),
         ];
-        wheels
-            .into_iter()
-            .for_each(|wheel| drop(wheel.write(&world.path(index))));
+        for wheel in wheels {
+            wheel.write(&world.path(index));
+        }
     }
     world.add(Wheel::lib("1.0"));
     world.add(Wheel::lib("2.0rc1"));
@@ -167,14 +171,18 @@ fn rocm_and_its_nightly_bring_their_own_triton_and_nothing_else() {
             "lib==1.0\ntorch==2.16.0.dev20261224+rocm7.2\ntorchvision==0.31.0.dev20261224+rocm7.2\ntriton-rocm==3.9.0+git1a2b3c\n",
         ),
     ] {
-        let up = || Output::of(world.up_command(&["--no-verify"]).args(args)).succeeds();
-        assert_eq!(up().json()["torch"]["build"], "rocm7.2");
+        let mut up = world.up_command(&["--no-verify"]);
+        up.args(args);
+        assert_eq!(
+            Output::capture(&mut up).succeeds().json()["torch"]["build"],
+            "rocm7.2"
+        );
         assert_eq!(world.freeze(), freeze);
         for package in ["torch", "triton_rocm"] {
             std::fs::remove_file(world.site(package).join("__init__.py")).unwrap();
         }
-        up().says("restored torch");
-        up().changes_nothing();
+        Output::capture(&mut up).succeeds().says("restored torch");
+        Output::capture(&mut up).succeeds().changes_nothing();
     }
 }
 
@@ -201,11 +209,13 @@ fn every_track_says_where_it_has_run() {
     );
 }
 
-/// From wheels alone. The default index lacks the ROCm build and NVIDIA's, so there a torch of that release stands in.
+/// The packages must resolve from wheels alone.
+/// The default index lacks the ROCm build and NVIDIA's, so there a torch of that release stands in.
 #[test]
 #[ignore = "needs the real index"]
 fn the_packages_of_every_track_resolve_for_its_platform() {
-    let (intel, arm) = ("x86_64-manylinux_2_28", "aarch64-manylinux_2_35");
+    let intel = "x86_64-manylinux_2_28";
+    let arm = "aarch64-manylinux_2_35";
     let platforms: [(&str, &[&str]); 8] = [
         ("cpu", &[intel, arm]),
         ("derecho", &[intel]),
@@ -225,19 +235,16 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
         )
         .unwrap();
         let torch = format!("torch=={}", profile.torch.unwrap().version.unwrap());
-        let file = world.write(
-            "in.txt",
-            profile
-                .packages
-                .iter()
-                .fold(torch.clone(), |text, need| format!("{text}\n{need}")),
-        );
-        for platform in platforms
+        let mut requirements = torch.clone();
+        for package in &profile.packages {
+            requirements += &format!("\n{package}");
+        }
+        let file = world.write("in.txt", requirements);
+        let (_, own_platforms) = platforms
             .iter()
             .find(|(track, _)| *track == name)
-            .expect(name)
-            .1
-        {
+            .expect(name);
+        for platform in *own_platforms {
             let mut command = std::process::Command::new(tools::uv());
             command.args([
                 "pip",
@@ -247,7 +254,7 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
                 "--python-platform",
                 platform,
             ]);
-            Output::of(command.arg(&file).env("MACOSX_DEPLOYMENT_TARGET", "14.0"))
+            Output::capture(command.arg(&file).env("MACOSX_DEPLOYMENT_TARGET", "14.0"))
                 .succeeds()
                 .says(&torch);
         }

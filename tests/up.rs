@@ -2,30 +2,27 @@
 
 use std::fs;
 
-use crate::support::{TORCH, Wheel, World, snapshot};
+use crate::support::{Output, TORCH, TORCHUP, Wheel, World, snapshot};
 
+/// Takes out of the output what differs between runs and machines: paths, times, and the details of three steps.
 fn masked(world: &World, text: &str) -> String {
     let text = text.replace(world.root.to_str().unwrap(), "[ROOT]");
-    let line = |line: &str| match line.split_whitespace().collect::<Vec<_>>()[..] {
-        [status, id @ ("preflight" | "uv" | "python"), ..] => format!("  {status} {id} [..]\n"),
-        ref words => {
-            let is_time = |word: &&&str| {
-                word.strip_suffix('s')
-                    .is_some_and(|number| number.parse::<f64>().is_ok())
-            };
-            let indent = if line.starts_with(' ') { "  " } else { "" };
-            format!(
-                "{indent}{}\n",
-                words
-                    .iter()
-                    .filter(|word| !is_time(word))
-                    .copied()
-                    .collect::<Vec<_>>()
-                    .join(" ")
-            )
-        }
-    };
-    text.lines().map(line).collect()
+    text.lines().map(masked_line).collect()
+}
+
+fn masked_line(line: &str) -> String {
+    let mut words: Vec<&str> = line.split_whitespace().collect();
+    if let [status, id @ ("preflight" | "uv" | "python"), ..] = words[..] {
+        return format!("  {status} {id} [..]\n");
+    }
+    words.retain(|word| !is_time(word));
+    let indent = if line.starts_with(' ') { "  " } else { "" };
+    format!("{indent}{}\n", words.join(" "))
+}
+
+fn is_time(word: &str) -> bool {
+    word.strip_suffix('s')
+        .is_some_and(|number| number.parse::<f64>().is_ok())
 }
 
 #[test]
@@ -111,31 +108,26 @@ fn the_freeze_file_is_what_uv_would_write() {
     assert!(world.freeze().starts_with("app==1.0\ndirect-one @ file://"));
 }
 
+fn up_without_profile(world: &World) -> Output {
+    let mut command = world.command(TORCHUP, &["up", "--json", "--no-verify", "--venv", "venv"]);
+    Output::capture(command.args(["--offline", "--wheelhouse", "wheels"]))
+}
+
 #[test]
 fn the_venv_remembers_its_profile_even_when_the_file_is_gone() {
     let world = World::with_app();
-    let again = || {
-        world.torchup(&[
-            "up",
-            "--json",
-            "--no-verify",
-            "--venv",
-            "venv",
-            "--offline",
-            "--wheelhouse",
-            "wheels",
-        ])
-    };
     world.add(Wheel::new("extra", "1.0"));
     world.profile("packages = [\"app==1.0\", \"extra\"]");
-    again().succeeds().says("installed extra==1.0");
+    up_without_profile(&world)
+        .succeeds()
+        .says("installed extra==1.0");
     fs::remove_file(world.path("profile.toml")).unwrap();
     world.pip(&["uninstall", "extra"]);
-    again()
+    up_without_profile(&world)
         .succeeds()
         .says("is gone")
         .says("installed extra==1.0");
-    again().changes_nothing();
+    up_without_profile(&world).changes_nothing();
 }
 
 #[test]
@@ -145,19 +137,13 @@ fn paths_with_spaces_and_other_scripts_work() {
     world.set("XDG_CACHE_HOME", world.path("кэш, with spaces"));
     world.add_app();
     fs::rename(world.path("wheels"), world.path("wheel house, é")).unwrap();
-    let up = || {
-        crate::support::Output::of(&mut world.up_command(&[
-            "--offline",
-            "--wheelhouse",
-            "wheel house, é",
-        ]))
-    };
-    up().succeeds();
+    let mut up = world.up_command(&["--offline", "--wheelhouse", "wheel house, é"]);
+    Output::capture(&mut up).succeeds();
     fs::remove_file(world.site("lib/core.py")).unwrap();
     world.pip(&["uninstall", "app"]);
-    let advice = up().succeeds();
+    let advice = Output::capture(&mut up).succeeds();
     assert!(world.app_works());
-    up().changes_nothing();
+    Output::capture(&mut up).changes_nothing();
     assert_eq!(advice.ids("checks", "pass"), ["libraries"]);
 }
 
@@ -288,7 +274,7 @@ fn run_and_shell_are_inside_the_venv() {
 
     world.set("SHELL", "/bin/bash");
     let input = fs::File::open(world.write("input", "app")).unwrap();
-    let output = crate::support::Output::of(
+    let output = crate::support::Output::capture(
         world
             .command(crate::support::TORCHUP, &["shell", "--venv", "venv"])
             .stdin(input),

@@ -8,25 +8,27 @@ fn verify(world: &World, args: &[&str]) -> Output {
     world.torchup(&[&["verify", "--json", "--venv", "venv"], args].concat())
 }
 
+/// Returns the table of a check that runs Python. `arguments` are items of a TOML list.
+fn python_check(id: &str, arguments: &str) -> String {
+    format!("[[verify.command]]\nid = \"{id}\"\nrun = [\"python\", {arguments}]\n")
+}
+
 fn with_commands() -> World {
     let world = World::with_app();
     world.write(
         "team/smoke.py",
         "import app, sys; print('got', sys.argv[1]); sys.exit(len(sys.argv) - 2)",
     );
-    let command = |id: &str, run: &str| {
-        format!("[[verify.command]]\nid = \"{id}\"\nrun = [\"python\", {run}]\n")
-    };
     world.write(
         "team/base.toml",
         format!(
             "packages = [\"app\"]\n{}",
-            command("smoke", "\"smoke.py\", \"$HOME | <b>\"")
+            python_check("smoke", "\"smoke.py\", \"$HOME | <b>\"")
         ),
     );
     let own = [
-        command("bad", "\"team/smoke.py\", \"a\", \"b\""),
-        command("stuck", "\"-c\", \"import time; time.sleep(600)\""),
+        python_check("bad", "\"team/smoke.py\", \"a\", \"b\""),
+        python_check("stuck", "\"-c\", \"import time; time.sleep(600)\""),
     ];
     world.profile(&format!(
         "extends = \"team/base.toml\"\n{}timeout = 1",

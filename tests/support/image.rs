@@ -1,12 +1,18 @@
 //! Small container images, made from this machine's own Python, and a registry on loopback to pull them from.
 
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use serde_json::json;
-use sha2::{Digest, Sha256};
+use serde_json::{Value, json};
 
-use super::{Output, TORCHUP, Wheel, World, tools};
+use super::files::{TORCHUP, sha256_hex};
+use super::output::Output;
+use super::server::MANIFEST_TYPE;
+use super::tools;
+use super::wheel::Wheel;
+use super::world::World;
 
 /// Copies a Python, a shell, and the libraries that they and torchup need, into the folder $1.
 const LAY_OUT: &str = r#"set -e
@@ -35,90 +41,74 @@ pub(crate) struct Image {
 }
 
 impl Image {
-    /// Not yet known to any engine. Its Python has `wheels` installed.
+    /// Lays out the files of an image whose Python has `wheels` installed. No engine knows the image yet.
     pub(crate) fn lay_out(
         world: &World,
         engine: &'static str,
         python: &tools::Python,
         wheels: &[Wheel],
     ) -> Self {
-        // Outside the world, which is mounted.
+        // The files lie outside the world, because the world is mounted into the container.
         let folder = tempfile::tempdir().unwrap().keep();
-        let mut command = Command::new("bash");
-        command
-            .args(["-c", LAY_OUT, "-"])
+        let mut bash = Command::new("bash");
+        bash.args(["-c", LAY_OUT, "-"])
             .arg(&folder)
             .arg(&python.path)
             .arg(TORCHUP)
             .arg(tools::uv());
-        Output::of(&mut command).succeeds();
-        std::fs::set_permissions(&folder, std::os::unix::fs::PermissionsExt::from_mode(0o755))
-            .unwrap();
-        world.install_into(
-            &folder.join(format!(
-                "usr/local/lib/python3.{}/site-packages",
-                python.minor
-            )),
-            wheels,
-        );
-        let unique = torchup_base::digest::key([world.root.to_str().unwrap()]);
+        Output::capture(&mut bash).succeeds();
+        fs::set_permissions(&folder, Permissions::from_mode(0o755)).unwrap();
+        let site_packages = format!("usr/local/lib/python3.{}/site-packages", python.minor);
+        world.install_into(&folder.join(site_packages), wheels);
+
+        let unique = sha256_hex(world.root.as_os_str().as_encoded_bytes());
         Self {
-            name: format!("localhost/torchup-test-{unique}:latest"),
+            name: format!("localhost/torchup-test-{}:latest", &unique[..16]),
             folder,
             engine,
         }
     }
 
-    /// Gives it to the engine, in place of any image of its name.
+    /// Gives the image to the engine, in place of any image of the same name.
     pub(crate) fn import(self, world: &World) -> Self {
         self.remove();
         let script =
             r#"tar -C "$1" -c . | "$2" import --change 'ENV PATH=/usr/local/bin:/bin' - "$3""#;
+        let folder = self.folder.to_str().unwrap();
         world
-            .run(
-                "sh",
-                &[
-                    "-c",
-                    script,
-                    "-",
-                    self.folder.to_str().unwrap(),
-                    self.engine,
-                    &self.name,
-                ],
-            )
+            .run("sh", &["-c", script, "-", folder, self.engine, &self.name])
             .succeeds();
         self
     }
 
-    /// Writes it as the files of a registry, under the name `app:1`. Gives its manifest's digest.
+    /// Writes the image as the files of a registry, under the name `app:1`. Returns the digest of its manifest.
     pub(crate) fn publish(&self, registry: &Path, arch: &str) -> String {
-        let store = |folder: &str, bytes: &[u8]| {
-            let digest = format!("sha256:{}", hex::encode(Sha256::digest(bytes)));
-            std::fs::create_dir_all(registry.join("v2/app").join(folder)).unwrap();
-            std::fs::write(registry.join("v2/app").join(folder).join(&digest), bytes).unwrap();
-            digest
-        };
-        let layer = Command::new("tar")
-            .arg("-C")
-            .arg(&self.folder)
-            .args(["-c", "."])
-            .output()
-            .unwrap()
-            .stdout;
-        let blob = |kind: &str, bytes: &[u8]| json!({"mediaType": format!("application/vnd.docker.{kind}"), "size": bytes.len(), "digest": store("blobs", bytes)});
-        let layer = blob("image.rootfs.diff.tar.gzip", &layer);
+        let repository = registry.join("v2/app");
+        let mut tar = Command::new("tar");
+        tar.arg("-C").arg(&self.folder).args(["-c", "."]);
+        let archive = tar.output().unwrap().stdout;
+        let layer = store_blob(&repository, "image.rootfs.diff.tar.gzip", &archive);
+
         let config = json!({
-            "architecture": arch, "os": "linux", "config": {"Env": ["PATH=/usr/local/bin:/bin"]},
+            "architecture": arch,
+            "os": "linux",
+            "config": {"Env": ["PATH=/usr/local/bin:/bin"]},
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"]]},
-        });
-        let config = blob("container.image.v1+json", config.to_string().as_bytes());
-        let manifest =
-            json!({"schemaVersion": 2, "mediaType": MANIFEST_TYPE, "config": config, "layers": [layer]}).to_string();
-        std::fs::create_dir_all(registry.join("v2/app/manifests")).unwrap();
-        std::fs::write(registry.join("v2/app/manifests/1"), &manifest).unwrap();
-        store("manifests", manifest.as_bytes())
+        })
+        .to_string();
+        let manifest = json!({
+            "schemaVersion": 2,
+            "mediaType": MANIFEST_TYPE,
+            "config": store_blob(&repository, "container.image.v1+json", config.as_bytes()),
+            "layers": [layer],
+        })
+        .to_string();
+        let digest = store_by_digest(&repository.join("manifests"), manifest.as_bytes());
+        fs::write(repository.join("manifests/1"), manifest).unwrap();
+        digest
     }
 
+    /// Removes the image from the engine, if the engine has it.
     fn remove(&self) {
         let _ = Command::new(self.engine)
             .args(["rmi", "--force", &self.name])
@@ -126,11 +116,27 @@ impl Image {
     }
 }
 
-pub(super) const MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
-
 impl Drop for Image {
     fn drop(&mut self) {
         self.remove();
-        let _ = std::fs::remove_dir_all(&self.folder);
+        // A failure to clean up must not hide the result of the test.
+        let _ = fs::remove_dir_all(&self.folder);
     }
+}
+
+/// Writes `bytes` into `folder` under the name of their digest, and returns the digest.
+fn store_by_digest(folder: &Path, bytes: &[u8]) -> String {
+    let digest = format!("sha256:{}", sha256_hex(bytes));
+    fs::create_dir_all(folder).unwrap();
+    fs::write(folder.join(&digest), bytes).unwrap();
+    digest
+}
+
+/// Stores a blob, and returns the entry by which a manifest refers to it.
+fn store_blob(repository: &Path, media_type: &str, bytes: &[u8]) -> Value {
+    json!({
+        "mediaType": format!("application/vnd.docker.{media_type}"),
+        "size": bytes.len(),
+        "digest": store_by_digest(&repository.join("blobs"), bytes),
+    })
 }

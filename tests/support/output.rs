@@ -1,11 +1,13 @@
 //! A finished command, and assertions on it.
 
+use std::path::Path;
 use std::process::Command;
 
 use serde_json::Value;
 
 #[derive(Debug)]
 pub(crate) struct Output {
+    /// The exit status, or `None` after a signal.
     pub(crate) status: Option<i32>,
     pub(crate) stdout: String,
     pub(crate) stderr: String,
@@ -13,17 +15,17 @@ pub(crate) struct Output {
 
 impl From<std::process::Output> for Output {
     fn from(output: std::process::Output) -> Self {
-        let text = |bytes| String::from_utf8_lossy(bytes).into_owned();
         Self {
             status: output.status.code(),
-            stdout: text(&output.stdout),
-            stderr: text(&output.stderr),
+            stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
+            stderr: String::from_utf8_lossy(&output.stderr).into_owned(),
         }
     }
 }
 
 impl Output {
-    pub(crate) fn of(command: &mut Command) -> Self {
+    /// Runs a command to its end.
+    pub(crate) fn capture(command: &mut Command) -> Self {
         command.output().unwrap().into()
     }
 
@@ -44,22 +46,21 @@ impl Output {
         self.exits(0)
     }
 
+    /// Asserts the exit status, and that the JSON has an error of this kind with a message and a fix.
     #[track_caller]
     pub(crate) fn fails(self, status: i32, kind: &str) -> Self {
         let error = &self.json()["error"];
         assert_eq!(error["kind"], kind, "\n{}", self.stderr);
-        assert!(
-            error["message"].as_str().unwrap().len() > 5
-                && error["fix"].as_str().unwrap().len() > 5
-        );
+        assert!(error["message"].as_str().unwrap().len() > 5);
+        assert!(error["fix"].as_str().unwrap().len() > 5);
         self.exits(status)
     }
 
-    /// In what a person sees: stderr under `--json`, else either stream.
+    /// Asserts that a person sees `text`. They see stderr, and stdout too unless it holds JSON.
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {
-        let is_said = self.stderr.contains(text)
-            || (!self.stdout.starts_with('{') && self.stdout.contains(text));
+        let is_json = self.stdout.starts_with('{');
+        let is_said = self.stderr.contains(text) || (!is_json && self.stdout.contains(text));
         assert!(
             is_said,
             "{text:?} is not in:\n{}\n{}",
@@ -70,71 +71,63 @@ impl Output {
 
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
-        let json: Value = serde_json::from_str(&self.stdout)
-            .unwrap_or_else(|_| panic!("not JSON:\n{}\n{}", self.stdout, self.stderr));
+        let Ok(json) = serde_json::from_str::<Value>(&self.stdout) else {
+            panic!("not JSON:\n{}\n{}", self.stdout, self.stderr);
+        };
         assert_eq!(json["format"], 1);
         json
     }
 
-    /// The kinds in the list `key`.
+    /// Returns the `kind` of each row in the list `key`.
     pub(crate) fn kinds(&self, key: &str) -> Vec<String> {
-        self.json()[key]
-            .as_array()
-            .unwrap()
-            .iter()
+        let json = self.json();
+        let rows = json[key].as_array().unwrap();
+        rows.iter()
             .map(|row| row["kind"].as_str().unwrap().into())
             .collect()
     }
 
-    /// The first command in the first finding's fix that holds `word`.
-    #[track_caller]
-    pub(crate) fn fix_with(&self, word: &str) -> String {
-        let fix = self.json()["findings"][0]["fix"]
-            .as_str()
-            .unwrap()
-            .to_owned();
-        let mut commands = fix.split('`').skip(1).step_by(2);
-        commands
-            .find(|command| command.contains(word))
-            .unwrap_or_else(|| panic!("no {word} in: {fix}"))
-            .into()
-    }
-
-    /// The ids in the list `key` that have this status.
+    /// Returns the `id` of each row in the list `key` that has this status.
     pub(crate) fn ids(&self, key: &str, status: &str) -> Vec<String> {
         let json = self.json();
-        let rows = json[key]
-            .as_array()
-            .unwrap()
-            .iter()
-            .filter(|row| row["status"] == status);
-        rows.map(|row| row["id"].as_str().unwrap().into()).collect()
+        let rows = json[key].as_array().unwrap();
+        rows.iter()
+            .filter(|row| row["status"] == status)
+            .map(|row| row["id"].as_str().unwrap().into())
+            .collect()
     }
 
+    /// Returns the first command that holds `word`, out of the fix of the first finding.
+    #[track_caller]
+    pub(crate) fn fix_with(&self, word: &str) -> String {
+        let json = self.json();
+        let fix = json["findings"][0]["fix"].as_str().unwrap();
+        // Commands stand between backticks, so they are every second piece.
+        for command in fix.split('`').skip(1).step_by(2) {
+            if command.contains(word) {
+                return command.into();
+            }
+        }
+        panic!("no {word} in: {fix}");
+    }
+
+    /// Asserts that `up` has succeeded, changed no step and found no damage.
     #[track_caller]
     pub(crate) fn changes_nothing(self) -> Self {
         let output = self.succeeds();
-        assert_eq!(
-            output.ids("steps", "changed"),
-            [""; 0],
-            "\n{}",
-            output.stderr
-        );
+        let changed = output.ids("steps", "changed");
+        assert_eq!(changed, [""; 0], "\n{}", output.stderr);
         assert_eq!(output.json()["damage"], serde_json::json!([]));
         output
     }
 
-    /// The text of a file that the run saved, by its path in the venv.
+    /// Returns the text of the copy that `up` has saved of `file`, which is a path in `venv`.
     #[track_caller]
-    pub(crate) fn saved(&self, venv: &std::path::Path, file: &std::path::Path) -> String {
-        let folder = self.json()["saved"]
-            .as_str()
-            .expect("nothing was saved")
-            .to_owned();
-        assert!(self.stderr.contains(&folder));
-        std::fs::read_to_string(
-            std::path::Path::new(&folder).join(file.strip_prefix(venv).unwrap()),
-        )
-        .unwrap()
+    pub(crate) fn saved(&self, venv: &Path, file: &Path) -> String {
+        let json = self.json();
+        let folder = json["saved"].as_str().expect("nothing was saved");
+        assert!(self.stderr.contains(folder));
+        let copy = Path::new(folder).join(file.strip_prefix(venv).unwrap());
+        std::fs::read_to_string(copy).unwrap()
     }
 }

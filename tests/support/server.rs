@@ -1,137 +1,159 @@
-//! A package index on loopback. `/DIR/NAME/` lists the files of NAME in the folder DIR, and files have ETags.
+//! A server on loopback that is a package index, a file server and a container registry.
+//!
+//! The page `/DIR/NAME/` lists the files of the package NAME in the folder DIR. Files have ETags, and can be resumed.
 
+use std::fs;
+use std::io::Cursor;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
 use base64::Engine;
-use sha2::{Digest, Sha256};
-use tiny_http::{Header, Request, Response};
-use torchup_base::files;
+use base64::engine::general_purpose::STANDARD;
+use tiny_http::{Header, Request};
 
-pub(crate) struct Server {
-    pub(crate) url: String,
-    server: Arc<tiny_http::Server>,
-    requests: Arc<Mutex<Vec<String>>>,
-}
+use super::files::{file_name, list, sha256_hex};
 
-/// The discard port, on which nothing listens.
+type Response = tiny_http::Response<Cursor<Vec<u8>>>;
+
+pub(super) const MANIFEST_TYPE: &str = "application/vnd.docker.distribution.manifest.v2+json";
+
+/// Returns the address of the discard port, on which nothing listens.
 pub(crate) fn closed_port() -> &'static str {
     "http://127.0.0.1:9"
 }
 
+pub(crate) struct Server {
+    pub(crate) url: String,
+    shared: Arc<Shared>,
+}
+
+/// Holds what the test and the server's thread both use.
+struct Shared {
+    listener: tiny_http::Server,
+    root: PathBuf,
+    /// The value of the Authorization header that each request must have.
+    authorization: Option<String>,
+    requests: Mutex<Vec<String>>,
+}
+
 impl Server {
-    /// `login` is as in "user:password".
+    /// Serves the folder `root`. A `login` has the form "user:password".
     pub(crate) fn new(root: &Path, login: Option<&str>) -> Self {
-        let server = Arc::new(tiny_http::Server::http("127.0.0.1:0").unwrap());
-        let requests = Arc::<Mutex<Vec<String>>>::default();
-        let authorization = login.map(|login| {
-            format!(
-                "Basic {}",
-                base64::engine::general_purpose::STANDARD.encode(login)
-            )
+        let shared = Arc::new(Shared {
+            listener: tiny_http::Server::http("127.0.0.1:0").unwrap(),
+            root: root.to_owned(),
+            authorization: login.map(|login| format!("Basic {}", STANDARD.encode(login))),
+            requests: Mutex::default(),
         });
-        let (root, listener, seen) = (root.to_owned(), server.clone(), requests.clone());
-        std::thread::spawn(move || {
-            for request in listener.incoming_requests() {
-                let range = header(&request, "Range")
-                    .map(|range| format!(" {range}"))
-                    .unwrap_or_default();
-                seen.lock()
-                    .unwrap()
-                    .push(format!("{}{range}", request.url()));
-                let response = match authorization {
-                    Some(ref wanted)
-                        if header(&request, "Authorization").as_ref() != Some(wanted) =>
-                    {
-                        Response::from_data([]).with_status_code(401)
-                    }
-                    _ => answer(&root, &request),
-                };
-                let _ = request.respond(
-                    response
-                        .with_chunked_threshold(usize::MAX)
-                        .with_header(field("Connection: close")),
-                );
-            }
-        });
+        let for_thread = Arc::clone(&shared);
+        std::thread::spawn(move || for_thread.serve());
         Self {
-            url: format!("http://{}", server.server_addr()),
-            server,
-            requests,
+            url: format!("http://{}", shared.listener.server_addr()),
+            shared,
         }
     }
 
+    /// Returns the path of each request so far, followed by its range if it had one.
     pub(crate) fn requests(&self) -> Vec<String> {
-        self.requests.lock().unwrap().clone()
+        self.shared.requests.lock().unwrap().clone()
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        self.server.unblock();
+        self.shared.listener.unblock();
     }
 }
 
-fn header(request: &Request, name: &'static str) -> Option<String> {
-    request
-        .headers()
-        .iter()
-        .find(|header| header.field.equiv(name))
-        .map(|header| header.value.to_string())
+impl Shared {
+    fn serve(&self) {
+        for request in self.listener.incoming_requests() {
+            let line = match header_value(&request, "Range") {
+                Some(range) => format!("{} {range}", request.url()),
+                None => request.url().to_owned(),
+            };
+            self.requests.lock().unwrap().push(line);
+            let response = self
+                .answer(&request)
+                .with_chunked_threshold(usize::MAX)
+                .with_header(header("Connection: close"));
+            // The client may have gone, as when a test kills it.
+            let _ = request.respond(response);
+        }
+    }
+
+    fn answer(&self, request: &Request) -> Response {
+        if let Some(wanted) = &self.authorization
+            && header_value(request, "Authorization") != Some(wanted)
+        {
+            return Response::from_data([]).with_status_code(401);
+        }
+        let relative = request.url().trim_matches('/').replace("%2B", "+");
+        let path = self.root.join(relative);
+        if let Ok(bytes) = fs::read(&path) {
+            return file_response(request, &bytes);
+        }
+        // A container engine asks for this page first, to see whether the server is a registry.
+        if request.url() == "/v2/" {
+            return Response::from_data("{}");
+        }
+        package_page(&path)
+    }
 }
 
-fn field(line: &str) -> Header {
+fn header_value<'a>(request: &'a Request, name: &'static str) -> Option<&'a str> {
+    let mut headers = request.headers().iter();
+    let found = headers.find(|header| header.field.equiv(name))?;
+    Some(found.value.as_str())
+}
+
+fn header(line: &str) -> Header {
     line.parse().unwrap()
 }
 
-fn answer(root: &Path, request: &Request) -> Response<std::io::Cursor<Vec<u8>>> {
-    let path = root.join(request.url().trim_matches('/').replace("%2B", "+"));
-    if let Ok(bytes) = std::fs::read(&path) {
-        let tag = format!("\"{}\"", hex::encode(Sha256::digest(&bytes)));
-        let is_unchanged = header(request, "If-None-Match").as_ref() == Some(&tag);
-        let from = header(request, "Range").and_then(|range| {
-            range
-                .strip_prefix("bytes=")?
-                .strip_suffix('-')?
-                .parse::<usize>()
-                .ok()
-        });
-        let response = match from {
-            _ if is_unchanged => Response::from_data([]).with_status_code(304),
-            Some(from) => Response::from_data(&bytes[from..]).with_status_code(206),
-            None => Response::from_data(bytes),
-        };
-        let kind = if request.url().contains("/manifests/") {
-            super::image::MANIFEST_TYPE
-        } else {
-            "application/octet-stream"
-        };
-        return response
-            .with_header(field(&format!("ETag: {tag}")))
-            .with_header(field(&format!("Content-Type: {kind}")));
-    }
-    // A container registry's greeting.
-    if request.url() == "/v2/" {
-        return Response::from_data("{}");
-    }
-    let start = format!("{}-", files::name_of(&path).replace('-', "_"));
-    let link = |file: &PathBuf| {
-        let (name, checksum) = (
-            files::name_of(file),
-            hex::encode(Sha256::digest(std::fs::read(file).unwrap())),
-        );
-        format!(
-            "<a href=\"../{}#sha256={checksum}\" data-requires-python=\"&gt;=3.8\">{name}</a>\n",
-            name.replace('+', "%2B")
-        )
+/// Returns N for a request with the range `bytes=N-`.
+fn range_start(request: &Request) -> Option<usize> {
+    let range = header_value(request, "Range")?;
+    let start = range.strip_prefix("bytes=")?.strip_suffix('-')?;
+    start.parse().ok()
+}
+
+fn file_response(request: &Request, bytes: &[u8]) -> Response {
+    let tag = format!("\"{}\"", sha256_hex(bytes));
+    let response = if header_value(request, "If-None-Match") == Some(&tag) {
+        Response::from_data([]).with_status_code(304)
+    } else if let Some(start) = range_start(request) {
+        Response::from_data(&bytes[start..]).with_status_code(206)
+    } else {
+        Response::from_data(bytes)
     };
-    let page: String = files::list(path.parent().unwrap())
-        .iter()
-        .filter(|file| files::name_of(file).starts_with(&start))
-        .map(link)
-        .collect();
+    let content_type = if request.url().contains("/manifests/") {
+        MANIFEST_TYPE
+    } else {
+        "application/octet-stream"
+    };
+    response
+        .with_header(header(&format!("ETag: {tag}")))
+        .with_header(header(&format!("Content-Type: {content_type}")))
+}
+
+/// Lists the files beside `path` that belong to the package which `path` names.
+fn package_page(path: &Path) -> Response {
+    let prefix = format!("{}-", file_name(path).replace('-', "_"));
+    let mut page = String::new();
+    for file in list(path.parent().unwrap()) {
+        let name = file_name(&file);
+        if !name.starts_with(&prefix) {
+            continue;
+        }
+        let checksum = sha256_hex(&fs::read(&file).unwrap());
+        let link = name.replace('+', "%2B");
+        page += &format!(
+            "<a href=\"../{link}#sha256={checksum}\" data-requires-python=\"&gt;=3.8\">{name}</a>\n"
+        );
+    }
     let status = if page.is_empty() { 404 } else { 200 };
     Response::from_data(page)
         .with_status_code(status)
-        .with_header(field("Content-Type: text/html"))
+        .with_header(header("Content-Type: text/html"))
 }

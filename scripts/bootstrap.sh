@@ -2,6 +2,7 @@
 # Installs torchup, and runs `torchup up` with the same arguments.
 # With TORCHUP_RELEASE, a release's address or folder, it takes the prebuilt program. Otherwise it builds it, installing
 # Rust first where there is none. The program is put in ~/.local/bin, or in TORCHUP_INSTALL_DIR.
+# TORCHUP_BUILD_PROFILE=dev builds without optimising, as `cargo test` does.
 set -euo pipefail
 
 root=$(cd "$(dirname "$0")/.." && pwd)
@@ -9,7 +10,7 @@ root=$(cd "$(dirname "$0")/.." && pwd)
 . "$root/scripts/rust.sh"
 destination=${TORCHUP_INSTALL_DIR:-$HOME/.local/bin}
 
-# By a rename, since the old copy may be running.
+# Each program is renamed into place, because the old copy may be running.
 install_programs() {
     local program
     for program in "$@"; do
@@ -20,14 +21,17 @@ install_programs() {
     done
 }
 
-# In a subshell, so that what building adds to PATH does not reach torchup.
+# This runs in a subshell, so that what building adds to PATH does not reach torchup.
 from_source() (
     target=${CARGO_TARGET_DIR:-$root/target}
+    profile=${TORCHUP_BUILD_PROFILE:-release}
+    folder=$profile
+    [ "$profile" != dev ] || folder=debug
     ensure_rust "$root"
     echo "Building torchup." >&2
-    cargo build --release --locked --manifest-path "$root/Cargo.toml" --target-dir "$target" >&2 ||
+    cargo build --profile "$profile" --locked --manifest-path "$root/Cargo.toml" --target-dir "$target" >&2 ||
         die "torchup did not build" "see cargo's error above"
-    install_programs "$target/release/torchup"
+    install_programs "$target/$folder/torchup"
 )
 
 # No message names the address, which may hold credentials.
@@ -48,7 +52,7 @@ from_release() (
     fi
     tar -C "$folder" -xzf "$folder/$archive"
     install_programs "$folder"/torchup/bin/*
-    # Beside a bin/, man and the shells find these by themselves.
+    # man and the shells find the manual and the completions by themselves, if share/ lies beside a bin/ on PATH.
     [ "${destination##*/}" != bin ] || cp -R "$folder/torchup/share" "$destination/.." 2>/dev/null || true
 )
 

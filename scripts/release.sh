@@ -38,7 +38,7 @@ build() {
     esac
 }
 
-# smoke_test COMMAND...: detection, a plan for a GH200, and the audit of a venv that this machine's program has built.
+# smoke_test COMMAND...: tries detection, a plan for a GH200, and the audit of a venv that this machine's program has built.
 smoke_test() {
     "$@" detect >/dev/null
     echo '{"os": "linux", "arch": "aarch64", "driver": "580.65", "gpus": [{"name": "GH200", "arch": "sm_90"}]}' >"$work/host.json"
@@ -50,6 +50,7 @@ smoke_test() {
     "$@" up --dry-run --venv "$work/venv" | grep 'idna/core.py is missing'
 }
 
+# build_native_probe PYTHON: builds the probe for that Python's torch, and prints its path.
 build_native_probe() {
     local built version
     XDG_CACHE_HOME=$work/native "$tool" verify --python "$1" --only native >&2

@@ -2,19 +2,20 @@
 # Sourced by the other scripts. Defines `ensure_rust`, which puts a recent enough cargo on PATH.
 # It needs no root, and edits no shell start-up file.
 
+# die MESSAGE FIX
 die() {
     printf 'error: %s\n  fix: %s\n' "$1" "$2" >&2
     exit 3
 }
 
-# has_rust MINIMUM
+# has_rust MINIMUM: says whether the cargo on PATH has at least this version.
 has_rust() {
     local found
     found=$(cargo --version 2>/dev/null | cut -d' ' -f2) || return 1
     [ -n "$found" ] && [ "$(printf '%s\n' "$1" "$found" | sort -t. -k1,1n -k2,2n | head -n1)" = "$1" ]
 }
 
-# The name of this machine's release. Under Rosetta a Mac calls itself x86_64, and runs the arm64 program all the same.
+# Prints the name of this machine's release. Under Rosetta a Mac calls itself x86_64, and runs the arm64 program all the same.
 release_target() {
     if [ "$(uname -s)" = Darwin ]; then echo aarch64-apple-darwin; else echo "$(uname -m)-unknown-linux-musl"; fi
 }
@@ -34,7 +35,7 @@ fetch() {
 install_with_rustup() {
     local platform folder status=0
     if command -v rustup >/dev/null; then
-        # For this run only: the user's default toolchain stays as it is.
+        # The toolchain is chosen for this run only, so the user's default stays as it is.
         rustup toolchain install stable --profile minimal --no-self-update && export RUSTUP_TOOLCHAIN=stable
         return
     fi
@@ -48,7 +49,7 @@ install_with_rustup() {
     return "$status"
 }
 
-# For networks that reach a conda mirror but not the makers' own servers. usage: conda_create PREFIX PACKAGE...
+# conda_create PREFIX PACKAGE...: serves networks that reach a conda mirror but not the makers' own servers.
 conda_create() {
     local tool
     tool=$(command -v micromamba || command -v mamba || command -v conda) || return 1

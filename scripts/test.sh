@@ -1,35 +1,59 @@
 #!/usr/bin/env bash
-# Installs what the tests need, then runs the linters and the tests that need no GPU.
+# Installs what the tests need, then runs the linters and the tests that need no GPU. It ends with what it has skipped.
 #
-# usage: scripts/test.sh [--quick | --full]
+# usage: scripts/test.sh [--quick | --full] [--deny-warnings]
 # --quick leaves out what needs real torch, and its 3 GB of downloads.
-# --full also compiles two extensions against it, runs the manual's commands, and runs a job under Slurm.
+# --full also compiles two extensions against torch, runs the manual's commands, runs a job under Slurm, and tries
+#   what the previous release has made.
+# --deny-warnings fails on a warning from clippy. That is not the default, because each new clippy has new warnings.
 set -euo pipefail
+
+# The venvs, locks and bundles of this commit must work with the present program.
+PREVIOUS_RELEASE=4db9ee22b9cdca3be7d77e45c2b2ccccf8c987f5
 
 root=$(cd "$(dirname "$0")/.." && pwd)
 cd "$root"
 # shellcheck source=scripts/rust.sh
 . scripts/rust.sh
-extent=${1:-}
-case $extent in
-"" | --quick | --full) ;;
-*) die "unknown argument $1" "usage: scripts/test.sh [--quick | --full]" ;;
-esac
+# shellcheck source=scripts/stages.sh
+. scripts/stages.sh
 
-stage() { printf '\n== %s (at %d s)\n' "$1" "$SECONDS"; }
+extent=usual
+lint_level=(--cap-lints warn)
+for argument in "$@"; do
+    case $argument in
+    --quick | --full) extent=${argument#--} ;;
+    --deny-warnings) lint_level=(--deny warnings) ;;
+    *) die "unknown argument $argument" "usage: scripts/test.sh [--quick | --full] [--deny-warnings]" ;;
+    esac
+done
+
+engines=${TORCHUP_TEST_ENGINES:-docker}
+for engine in $engines; do
+    case $engine in
+    docker | podman | apptainer) ;;
+    *) die "TORCHUP_TEST_ENGINES names $engine" "name docker, podman or apptainer" ;;
+    esac
+done
+
+apt_install() {
+    local as_root=(env)
+    [ "$(id -u)" = 0 ] || as_root=(sudo -n env)
+    command -v apt-get >/dev/null || return 1
+    command -v "${as_root[0]}" >/dev/null || return 1
+    "${as_root[@]}" apt-get update -qq || return 1
+    "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+}
 
 # install_system_programs PROGRAM:DEBIAN_PACKAGE...
 install_system_programs() {
-    local pair packages=() as_root=()
+    local pair packages=()
     for pair in "$@"; do
         command -v "${pair%:*}" >/dev/null || packages+=("${pair#*:}")
     done
     [ ${#packages[@]} -gt 0 ] || return 0
-    [ "$(id -u)" = 0 ] || as_root=(sudo -n)
-    if ! { command -v apt-get >/dev/null && command -v "${as_root[0]:-apt-get}" >/dev/null && "${as_root[@]}" apt-get update -qq &&
-        "${as_root[@]}" env DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "${packages[@]}" >/dev/null; }; then
+    apt_install "${packages[@]}" ||
         die "the tests need these packages: ${packages[*]}" "install them, as in \`sudo apt install ${packages[*]}\`"
-    fi
 }
 
 # The tests move a venv from one version of Python to another.
@@ -51,15 +75,24 @@ ensure_two_pythons() {
     done
 }
 
+# Runs the README's first command. It hides any GPU, because the tests with real torch are of the cpu track.
 build_real_venv() {
-    # On a machine with a GPU too, these tests are of the cpu track.
     mkdir "$work/no-gpu"
     printf '#!/bin/sh\nexit 9\n' >"$work/no-gpu/nvidia-smi"
     chmod +x "$work/no-gpu/nvidia-smi"
     PATH=$work/no-gpu:$PATH TORCHUP_SYSROOT=$work/no-gpu exec scripts/bootstrap.sh --venv "$TORCHUP_TEST_VENV" --json >"$work/venv.json"
 }
 
-# For one command at a time that leaves cores idle.
+# The old source gets a target folder of its own, because its crates and its program have the names of the present ones.
+build_previous_release() {
+    local source=$root/target/previous/$PREVIOUS_RELEASE
+    mkdir -p "$source"
+    git archive "$PREVIOUS_RELEASE" | tar -x -C "$source"
+    cargo build --quiet --locked --manifest-path "$source/Cargo.toml" --target-dir "$source/target"
+    export TORCHUP_TEST_PREVIOUS=$source/target/debug/torchup
+}
+
+# Starts a command that leaves cores idle. Only one can be in the background at a time.
 in_background() {
     "$@" >"$work/background.log" 2>&1 &
     background=$!
@@ -73,9 +106,26 @@ finish_background() {
     return "$status"
 }
 
+clean_up() {
+    [ -z "$background" ] || kill "$background" 2>/dev/null || true
+    wait
+    rm -rf "$work"
+}
+
+# test_with_engine PROGRAM REASON
+test_with_engine() {
+    if [[ " $engines " != *" $1 "* ]]; then
+        skip_ignored_tests "$2" "TORCHUP_TEST_ENGINES does not name $1"
+    elif "$1" version >/dev/null 2>&1; then
+        run_ignored_tests "$2"
+    else
+        skip_ignored_tests "$2" "$1 does not run here"
+    fi
+}
+
 work=$(mktemp -d "${TMPDIR:-/var/tmp}/torchup-test.XXXXXX")
 background=
-trap '[ -z "$background" ] || kill "$background" 2>/dev/null || true; wait; rm -rf "$work"' EXIT
+trap clean_up EXIT
 
 stage "Tools"
 install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck mpiexec.hydra:mpich
@@ -84,74 +134,111 @@ ensure_rust "$root"
 if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
     rustup component add clippy rustfmt || die "there is no clippy or no rustfmt" "install them with your Rust"
 fi
-# Optimising takes longer than it would save, and would hide an overflow.
+# bootstrap.sh builds the very program that a plain `cargo test` uses, so nothing is compiled twice.
+export TORCHUP_BUILD_PROFILE=dev TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
+# A test has torchup build the native probe for release, and optimising that would take minutes.
 export CARGO_PROFILE_RELEASE_OPT_LEVEL=0 CARGO_PROFILE_RELEASE_OVERFLOW_CHECKS=true
-export CARGO_TARGET_DIR=$root/target/test TORCHUP_INSTALL_DIR=$work/bin XDG_CACHE_HOME=$work/cache
 # Without bytecode, each import of torch takes several times as long.
 unset PYTHONDONTWRITEBYTECODE TORCHUP_RELEASE
 scripts/bootstrap.sh --profile scripts/tools.toml --venv target/tools
 ensure_two_pythons
 
 export TORCHUP_TEST_VENV=$work/venv
-if [ "$extent" != --quick ]; then
+if [ "$extent" != quick ]; then
     in_background build_real_venv
 fi
 
 stage "Linters"
 cargo fmt --all --check
-cargo clippy --quiet --locked --release --workspace --all-targets -- --deny warnings
-cargo fmt --check --manifest-path crates/native-probe/Cargo.toml
-cargo clippy --quiet --locked --release --manifest-path crates/native-probe/Cargo.toml --features doc-only -- --deny warnings
+cargo clippy --quiet --locked --all-targets -- "${lint_level[@]}"
+native_probe=(--manifest-path crates/native-probe/Cargo.toml)
+cargo fmt --check "${native_probe[@]}"
+cargo clippy --quiet --locked "${native_probe[@]}" --target-dir "${CARGO_TARGET_DIR:-target}" --features doc-only -- "${lint_level[@]}"
 target/tools/bin/ruff format --check --quiet
 target/tools/bin/ruff check --quiet
 shellcheck --external-sources scripts/*.sh tests/fixtures/slurm/*.sh .ci/run
 
+stage "Building the tests"
+start_counting "$work/counts"
+
+stage "Linters from conda-forge"
 if [ -x target/linters/bin/cargo-deny ] || conda_create "$root/target/linters" cargo-deny cargo-machete actionlint >/dev/null; then
     target/linters/bin/cargo-deny --log-level error check licenses
     target/linters/bin/cargo-machete --skip-target-dir "$root"
     target/linters/bin/actionlint .github/workflows/*.yml
 else
-    echo "Skipped: cargo-deny, cargo-machete and actionlint, which come from conda-forge."
+    skip_other "cargo-deny, cargo-machete and actionlint: conda-forge cannot be had here"
 fi
 
-if [ "$extent" != --quick ]; then
-    cargo test --quiet --locked --release --workspace --no-run
+if [ "$extent" != quick ]; then
     stage "The README's first command, with real torch"
     finish_background
     in_background target/tools/bin/mypy --python-executable "$TORCHUP_TEST_VENV/bin/python" --cache-dir "$work/mypy"
 fi
 
 stage "Tests with tiny wheels"
-cargo test --quiet --locked --release --workspace -- --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
+run_ordinary_tests --test-threads "$(($(getconf _NPROCESSORS_ONLN) + 2))"
 
-for engine in ${TORCHUP_TEST_ENGINES:-docker}; do
-    stage "Tests with $engine"
-    if "$engine" version >/dev/null 2>&1; then
-        cargo test --locked --release --workspace --test e2e -- --ignored "containers::${engine}_"
-    else
-        echo "Skipped: $engine does not run here."
-    fi
-done
-[ "$extent" != --quick ] || exit 0
-
-stage "Types of the Python source, against real torch"
-finish_background
-
-stage "Tests with real torch"
-in_background cargo test --locked --release --workspace --test e2e -- --ignored tracks::
-left_out=(--skip containers:: --skip slurm_ --skip tracks::)
-[ "$extent" = --full ] || left_out+=(--skip ::full_)
-cargo test --locked --release --workspace --test e2e -- --ignored "${left_out[@]}"
-finish_background
-
-stage "A job under Slurm"
-if [ "$extent" != --full ]; then
-    echo "Skipped: only --full runs it."
-elif [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then
-    PATH=$PATH:/usr/sbin install_system_programs slurmd:slurm-wlm ip:iproute2
-    cargo test --locked --release --workspace --test e2e -- --ignored slurm_
+stage "Tests with a small disk, or without a network"
+if unshare --map-root-user --mount --net mount -t tmpfs none "$work" 2>/dev/null; then
+    run_ignored_tests "needs user namespaces"
 else
-    echo "Skipped: its two nodes are namespaces, which only root can make."
+    skip_ignored_tests "needs user namespaces" "this system does not allow them"
 fi
 
-stage "All passed"
+stage "Tests with containers"
+test_with_engine docker "needs Docker"
+if docker info 2>/dev/null | grep nvidia >/dev/null; then
+    skip_ignored_tests "needs Docker without NVIDIA's toolkit" "Docker has the toolkit here"
+else
+    test_with_engine docker "needs Docker without NVIDIA's toolkit"
+fi
+test_with_engine podman "needs Podman"
+test_with_engine apptainer "needs Apptainer"
+
+stage "Tests with the previous release"
+if [ -n "${TORCHUP_TEST_PREVIOUS:-}" ]; then
+    run_ignored_tests "needs the previous release"
+elif [ "$extent" != full ]; then
+    skip_ignored_tests "needs the previous release" "only --full builds it, and TORCHUP_TEST_PREVIOUS is not set"
+elif git cat-file -e "$PREVIOUS_RELEASE" 2>/dev/null; then
+    build_previous_release
+    run_ignored_tests "needs the previous release"
+else
+    skip_ignored_tests "needs the previous release" "the git history here lacks its commit"
+fi
+
+stage "Types of the Python source, against real torch"
+if [ "$extent" = quick ]; then
+    skip_other "mypy: --quick installs no torch"
+else
+    finish_background
+fi
+
+stage "Tests with real torch"
+if [ "$extent" = quick ]; then
+    skip_ignored_tests "needs the real index" "--quick leaves it out"
+    skip_ignored_tests "needs real torch" "--quick installs no torch"
+    skip_ignored_tests "needs real torch, and is slow" "only --full runs them"
+else
+    in_background run_ignored_tests "needs the real index"
+    if [ "$extent" = full ]; then
+        run_ignored_tests "needs real torch" "needs real torch, and is slow"
+    else
+        run_ignored_tests "needs real torch"
+        skip_ignored_tests "needs real torch, and is slow" "only --full runs them"
+    fi
+    finish_background
+fi
+
+stage "A job under Slurm"
+if [ "$extent" != full ]; then
+    skip_ignored_tests "needs real torch, Slurm and root" "only --full runs it"
+elif [ "$(id -u)" = 0 ] && unshare --net --mount --uts --pid --fork --mount-proc true 2>/dev/null; then
+    PATH=$PATH:/usr/sbin install_system_programs slurmd:slurm-wlm ip:iproute2
+    run_ignored_tests "needs real torch, Slurm and root"
+else
+    skip_ignored_tests "needs real torch, Slurm and root" "its two nodes are namespaces, which only root can make"
+fi
+
+finish_counting

@@ -7,7 +7,8 @@ use std::{fmt, io};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{ErrorKind, redact};
+use crate::error_kind::ErrorKind;
+use crate::redact::redact;
 
 pub type Result<T> = std::result::Result<T, Error>;
 
@@ -34,21 +35,28 @@ impl fmt::Display for Layer {
     }
 }
 
-/// All text is redacted on the way in, so an error is safe to print or store.
+/// A failure, with its cause and what to do next. Credentials in its text are masked when it is
+/// made, so it is safe to print or store.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
 #[serde(transparent)]
 pub struct Error(Box<Details>);
 
+/// What an error says.
 #[derive(Clone, Debug, Serialize, JsonSchema)]
+#[schemars(rename = "ErrorDetails")]
 pub struct Details {
     pub kind: ErrorKind,
+    /// What went wrong.
     pub message: String,
+    /// What the user should do next.
     pub fix: String,
+    /// The layer that is at fault, where that is known.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub layer: Option<Layer>,
     /// The lines of a tool's output, or of the user's file, that show the cause.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub excerpt: Vec<String>,
+    /// The log that holds the whole output of the tools.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub log: Option<PathBuf>,
     /// The parts of an error that reports several things at once.
@@ -60,6 +68,7 @@ pub struct Details {
 }
 
 impl Error {
+    /// Makes an error. `message` says what went wrong, and `fix` what to do about it.
     pub fn new(kind: impl Into<ErrorKind>, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self(Box::new(Details {
             kind: kind.into(),
@@ -73,6 +82,7 @@ impl Error {
         }))
     }
 
+    /// Makes an error for which an argument or an input file is at fault.
     pub fn bad_input(
         kind: impl Into<ErrorKind>,
         message: impl AsRef<str>,
@@ -83,49 +93,52 @@ impl Error {
         error
     }
 
-    /// A failed file operation; `action` completes "could not …".
+    /// Makes the error of a failed file operation. `action` completes "could not …".
     pub fn io(action: &str, path: &Path, cause: &io::Error) -> Self {
-        use io::ErrorKind::{PermissionDenied, QuotaExceeded, ReadOnlyFilesystem, StorageFull};
-        let (kind, fix) = match cause.kind() {
-            StorageFull | QuotaExceeded => (
-                "disk-full",
+        let message = format!("could not {action} {}: {cause}", path.display());
+        match cause.kind() {
+            io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded => Self::new(
+                ErrorKind::DiskFull,
+                message,
                 "free some space there, then run the command again",
             ),
-            PermissionDenied | ReadOnlyFilesystem => (
-                "no-write-access",
+            io::ErrorKind::PermissionDenied | io::ErrorKind::ReadOnlyFilesystem => Self::new(
+                ErrorKind::NoWriteAccess,
+                message,
                 "correct its owner or permissions, or choose another place",
             ),
-            _ => ("io", "check that path, then run the command again"),
-        };
-        Self::new(
-            kind,
-            format!("could not {action} {}: {cause}", path.display()),
-            fix,
-        )
+            _ => Self::new(
+                ErrorKind::Io,
+                message,
+                "check that path, then run the command again",
+            ),
+        }
     }
 
-    /// Joins problems into one error that has the first one's kind. `None` if there are none.
+    /// Joins problems into one error that has the first one's kind and layer. Returns `None` if
+    /// there are no problems.
     pub fn all(mut problems: Vec<Self>) -> Option<Self> {
         if problems.len() < 2 {
             return problems.pop();
         }
-        let joined =
-            |part: fn(&Self) -> &str| problems.iter().map(part).collect::<Vec<_>>().join("\n");
-        let mut error = Self::new(
-            &problems[0].kind,
-            joined(|e| &e.message),
-            joined(|e| &e.fix),
-        );
-        error.0.layer = problems[0].layer;
+        let messages: Vec<&str> = problems.iter().map(|one| one.message.as_str()).collect();
+        let fixes: Vec<&str> = problems.iter().map(|one| one.fix.as_str()).collect();
+        let first = &problems[0];
+        let mut error = Self::new(first.kind.clone(), messages.join("\n"), fixes.join("\n"));
+        error.0.layer = first.layer;
         error.0.problems = problems;
         Some(error)
     }
 
+    /// Sets the layer, unless code that was closer to the cause has set one.
     pub fn in_layer(mut self, layer: Layer) -> Self {
-        self.0.layer.get_or_insert(layer);
+        if self.0.layer.is_none() {
+            self.0.layer = Some(layer);
+        }
         self
     }
 
+    /// Sets the lines that show the cause.
     pub fn with_excerpt(mut self, lines: impl IntoIterator<Item = impl AsRef<str>>) -> Self {
         self.0.excerpt = lines
             .into_iter()
@@ -134,6 +147,7 @@ impl Error {
         self
     }
 
+    /// Sets the path of the log, which `Log::path` gives.
     pub fn with_log(mut self, log: Option<PathBuf>) -> Self {
         self.0.log = log;
         self
@@ -156,8 +170,9 @@ impl fmt::Display for Error {
 
 impl std::error::Error for Error {}
 
-/// Attaches what was being done, and to which path.
+/// Turns an I/O error into an [`Error`] that says what was being done, and to which path.
 pub trait IoContext<T> {
+    /// `action` completes "could not …", as "read" does.
     fn or_could_not(self, action: &str, path: &Path) -> Result<T>;
 }
 

@@ -56,7 +56,7 @@ impl From<&Error> for Finding {
 
 impl From<&torchup_host::Finding> for Finding {
     fn from(finding: &torchup_host::Finding) -> Self {
-        let kind = ErrorKind::from(&finding.kind);
+        let kind = finding.kind.clone();
         Self::new(kind, Layer::Driver, &finding.cause, &finding.fix)
     }
 }

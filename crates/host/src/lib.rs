@@ -4,15 +4,25 @@
 
 mod detect;
 pub mod environment;
+mod finding;
+mod gpu;
 mod gpu_state;
 mod image;
 mod machine;
+mod nvidia_smi;
 mod rank;
 pub mod resources;
+mod rocm_topology;
+mod sysroot;
 pub mod toolchain;
+mod visible_gpus;
 
-pub use detect::{amd_access, detect, gpu_variables, is_container, nvidia_access, system_path};
+pub use detect::{amd_access, detect, nvidia_access};
+pub use finding::Finding;
+pub use gpu::{Gpu, Vendor};
 pub use gpu_state::{GpuProcess, GpuState};
 pub use image::Image;
-pub use machine::{Finding, Gpu, Host, Os, Vendor, canonical_arch};
+pub use machine::{Host, Os, canonical_arch};
 pub use rank::Rank;
+pub use sysroot::{is_container, system_path};
+pub use visible_gpus::{Restriction, VisibleGpus, gpu_variables};

@@ -4,80 +4,70 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::Path;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use torchup_base::{Error, ErrorKind, Result, text};
 
-use crate::detect::is_apu;
-use torchup_base::{Error, ErrorKind, Layer, Result, text};
+use crate::finding::Finding;
+use crate::gpu::{Gpu, Vendor};
 
+/// This is the version of the host file that this program writes, and the newest that it reads.
 const FORMAT: u32 = 1;
 
-/// `None` is "unknown" throughout.
-#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
+/// A machine, as `torchup detect --json` writes it. A field without a value is unknown.
+#[derive(Clone, Debug, Deserialize, Serialize, JsonSchema)]
 pub struct Host {
+    /// The version of this format.
     #[serde(default = "first_format")]
     pub format: u32,
     pub os: Os,
+    /// The processor, as `uname -m` spells it on Linux.
     pub arch: String,
+    /// The version of macOS.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub os_version: Option<String>,
     pub glibc: Option<String>,
     #[serde(default)]
     pub wsl: bool,
+    /// The version of the NVIDIA driver.
     pub driver: Option<String>,
-    /// The GPUs that can be used now. One whose driver is broken is a finding instead.
+    /// The GPUs that can be used. One whose driver is broken is a finding instead.
     #[serde(default)]
     pub gpus: Vec<Gpu>,
+    /// The faults that keep a GPU from working.
     #[serde(default)]
     pub findings: Vec<Finding>,
-    /// What does not keep the GPUs from working, but may get in the way.
+    /// The faults that do not keep the GPUs from working, but may get in the way.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub warnings: Vec<Finding>,
-    /// The variables that tell which cluster it belongs to.
+    /// The variables that tell which cluster the machine belongs to.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub site: BTreeMap<String, String>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Os {
-    Linux,
-    Macos,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Vendor {
-    Nvidia,
-    Amd,
-    Apple,
-}
-
-#[derive(Clone, Debug, Default, Deserialize, Serialize, schemars::JsonSchema)]
-pub struct Gpu {
-    pub vendor: Option<Vendor>,
-    pub name: Option<String>,
-    /// Such as `sm_90` or `gfx1151`.
-    pub arch: Option<String>,
-    pub memory_mib: Option<u64>,
-    /// The memory in use on a GPU that drives a display.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub display_mib: Option<u64>,
-}
-
-/// Something that is wrong with the machine, and what to do about it.
-#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
-pub struct Finding {
-    pub kind: String,
-    pub cause: String,
-    pub fix: String,
 }
 
 fn first_format() -> u32 {
     1
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+pub enum Os {
+    Linux,
+    Macos,
+}
+
+impl fmt::Display for Os {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Linux => "linux",
+            Self::Macos => "macos",
+        })
+    }
+}
+
 impl Host {
-    pub(crate) fn new(os: Os, arch: &str) -> Self {
+    /// Makes a machine that has no GPU, and of which nothing else is known.
+    pub fn new(os: Os, arch: &str) -> Self {
         Self {
             format: FORMAT,
             os,
@@ -93,60 +83,47 @@ impl Host {
         }
     }
 
+    /// Reads a host file, which `torchup detect --json` writes.
     pub fn from_file(path: &Path) -> Result<Self> {
-        let refuse = |place: String, problem: String| {
-            let message = format!("{}{place}: {problem}", path.display());
-            Error::bad_input(
-                ErrorKind::BadHostFile,
-                message,
-                "write it on that machine with `torchup detect --json`",
-            )
+        let json = text::read_input(path, "host file", ErrorKind::BadHostFile)?;
+        let mut host: Self = match serde_json::from_str(&json) {
+            Ok(host) => host,
+            Err(error) => return Err(unreadable_host_file(path, &error)),
         };
-        let mut host: Self = serde_json::from_str(&text::read_input(
-            path,
-            "host file",
-            ErrorKind::BadHostFile,
-        )?)
-        .map_err(|error| {
-            let problem = error.to_string();
-            refuse(
-                format!(":{}", error.line()),
-                problem
-                    .split(" at line ")
-                    .next()
-                    .unwrap_or_default()
-                    .to_owned(),
-            )
-        })?;
         host.arch = canonical_arch(&host.arch);
-        host.flaw()
-            .map_or(Ok(host), |flaw| Err(refuse(String::new(), flaw)))
+        if let Err(problem) = host.validate() {
+            return Err(bad_host_file(format!("{}: {problem}", path.display())));
+        }
+        Ok(host)
     }
 
-    /// A value that would otherwise be mistaken for "unknown".
-    fn flaw(&self) -> Option<String> {
+    /// Refuses a value that would otherwise be mistaken for "unknown".
+    fn validate(&self) -> std::result::Result<(), String> {
         if self.format > FORMAT {
-            return Some(format!(
+            return Err(format!(
                 "format {} is newer than this torchup reads",
                 self.format
             ));
         }
-        if let (Some(driver), None) = (&self.driver, self.driver_major()) {
-            return Some(format!(
+        if let Some(driver) = &self.driver
+            && self.driver_major().is_none()
+        {
+            return Err(format!(
                 "`{driver}` is not a driver version such as 580.65.06"
             ));
         }
-        let odd = self
-            .gpus
-            .iter()
-            .find(|gpu| gpu.arch.is_some() && gpu.is(Vendor::Nvidia) && gpu.sm().is_none())?;
-        Some(format!(
-            "`{}` is not a GPU architecture such as sm_90",
-            odd.arch.as_deref()?
-        ))
+        for gpu in &self.gpus {
+            if let Some(arch) = &gpu.arch
+                && gpu.is(Vendor::Nvidia)
+                && gpu.sm().is_none()
+            {
+                return Err(format!("`{arch}` is not a GPU architecture such as sm_90"));
+            }
+        }
+        Ok(())
     }
 
-    /// The processor as Python and wheels name it on this system.
+    /// Returns the processor as Python and wheels name it on this system.
     pub fn platform_machine(&self) -> &str {
         if self.os == Os::Macos && self.arch == "aarch64" {
             "arm64"
@@ -155,43 +132,72 @@ impl Host {
         }
     }
 
+    /// Returns 580 for the NVIDIA driver 580.65.06.
     pub fn driver_major(&self) -> Option<u32> {
-        self.driver.as_ref()?.split('.').next()?.trim().parse().ok()
+        text::major_of(self.driver.as_ref()?).trim().parse().ok()
     }
 
-    /// True only where there is no GPU at all, working or broken.
+    /// Says whether there is no GPU at all, working or broken.
     pub fn has_no_gpu_hardware(&self) -> bool {
         self.gpus.is_empty() && self.findings.is_empty()
     }
 
-    /// The distinct compute capabilities of the NVIDIA GPUs, ascending, as in `[86, 90]`.
+    /// Returns the distinct compute capabilities of the NVIDIA GPUs, ascending, as in `[86, 90]`.
     pub fn sms(&self) -> Vec<u32> {
-        let distinct: BTreeSet<_> = self.gpus.iter().filter_map(Gpu::sm).collect();
+        let distinct: BTreeSet<u32> = self.gpus.iter().filter_map(Gpu::sm).collect();
         distinct.into_iter().collect()
     }
 
-    /// The distinct targets of the AMD GPUs, as in `["gfx1151"]`.
+    /// Returns the distinct targets of the AMD GPUs, as in `["gfx1151"]`.
     pub fn gfx_targets(&self) -> Vec<&str> {
-        let amd = self.gpus.iter().filter(|gpu| gpu.is(Vendor::Amd));
-        // rocminfo adds features, as in `gfx942:sramecc+:xnack-`.
-        let distinct: BTreeSet<_> = amd
-            .filter_map(|gpu| gpu.arch.as_ref()?.split(':').next())
-            .collect();
+        let mut distinct = BTreeSet::new();
+        for gpu in &self.gpus {
+            if let Some(arch) = &gpu.arch
+                && gpu.is(Vendor::Amd)
+            {
+                // rocminfo adds features, as in `gfx942:sramecc+:xnack-`.
+                distinct.insert(match arch.split_once(':') {
+                    Some((target, _features)) => target,
+                    None => arch.as_str(),
+                });
+            }
+        }
         distinct.into_iter().collect()
     }
 
-    /// Such as "8 x NVIDIA H200 (sm_90, 140.4 GiB)".
+    /// Returns a text such as "8 x NVIDIA H200 (sm_90, 140.4 GiB)".
     pub fn describe_gpus(&self) -> String {
-        let each: Vec<_> = self.gpus.iter().map(ToString::to_string).collect();
-        let groups = each.chunk_by(|a, b| a == b).map(|same| match same.len() {
-            1 => same[0].clone(),
-            number => format!("{number} x {}", same[0]),
-        });
-        groups.collect::<Vec<_>>().join(", ")
+        let descriptions: Vec<String> = self.gpus.iter().map(Gpu::to_string).collect();
+        let mut groups = Vec::new();
+        for same in descriptions.chunk_by(|a, b| a == b) {
+            groups.push(match same.len() {
+                1 => same[0].clone(),
+                number => format!("{number} x {}", same[0]),
+            });
+        }
+        groups.join(", ")
     }
 }
 
-/// As `uname -m` spells it on Linux.
+fn unreadable_host_file(path: &Path, error: &serde_json::Error) -> Error {
+    // serde_json ends its message with the position, and torchup gives that first.
+    let message = error.to_string();
+    let problem = match message.split_once(" at line ") {
+        Some((problem, _position)) => problem,
+        None => &message,
+    };
+    bad_host_file(format!("{}:{}: {problem}", path.display(), error.line()))
+}
+
+fn bad_host_file(message: String) -> Error {
+    Error::bad_input(
+        ErrorKind::BadHostFile,
+        message,
+        "write it on that machine with `torchup detect --json`",
+    )
+}
+
+/// Returns a processor's name as `uname -m` spells it on Linux.
 pub fn canonical_arch(arch: &str) -> String {
     match arch.trim().to_lowercase().as_str() {
         "arm64" => "aarch64".into(),
@@ -200,84 +206,23 @@ pub fn canonical_arch(arch: &str) -> String {
     }
 }
 
-impl Gpu {
-    /// Where a host file leaves the vendor out, the architecture or the name tells it.
-    pub fn is(&self, vendor: Vendor) -> bool {
-        let says = |text: &Option<String>, start: &str| {
-            text.as_ref().is_some_and(|text| text.starts_with(start))
-        };
-        let inferred = if says(&self.arch, "gfx") || says(&self.name, "AMD") {
-            Vendor::Amd
-        } else if says(&self.name, "Apple") {
-            Vendor::Apple
-        } else {
-            Vendor::Nvidia
-        };
-        self.vendor.unwrap_or(inferred) == vendor
-    }
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-    /// Whether it shares the processor's memory, as a GB10, a Jetson, an AMD APU and Apple silicon do.
-    pub fn has_unified_memory(&self) -> bool {
-        self.is(Vendor::Apple)
-            || self.arch.as_deref().is_some_and(is_apu)
-            || matches!(self.sm(), Some(87 | 110 | 121))
-    }
+    #[test]
+    fn a_finding_of_an_unknown_kind_loads_and_is_written_back() {
+        let findings = r#""findings":[{"kind":"driver-hung","cause":"a","fix":"b"},{"kind":"gpu-on-fire","cause":"c","fix":"d"}]"#;
+        let file = tempfile::NamedTempFile::new().unwrap();
+        let json = format!(r#"{{"os":"linux","arch":"amd64",{findings}}}"#);
+        std::fs::write(&file, json).unwrap();
 
-    pub fn sm(&self) -> Option<u32> {
-        self.arch
-            .as_ref()?
-            .strip_prefix("sm_")?
-            .trim_end_matches(['a', 'f'])
-            .parse()
-            .ok()
-    }
-}
-
-impl fmt::Display for Gpu {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let size = |mib: u64| text::human_bytes(mib.saturating_mul(1 << 20));
-        let display = self
-            .display_mib
-            .map(|mib| format!("{} in use with a display on it", size(mib)));
-        let details: Vec<_> = self
-            .arch
-            .iter()
-            .cloned()
-            .chain(self.memory_mib.map(size))
-            .chain(display)
-            .collect();
-        f.write_str(self.name.as_deref().unwrap_or("GPU"))?;
-        if details.is_empty() {
-            Ok(())
-        } else {
-            write!(f, " ({})", details.join(", "))
-        }
-    }
-}
-
-impl fmt::Display for Os {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Linux => "linux",
-            Self::Macos => "macos",
-        })
-    }
-}
-
-impl Finding {
-    pub(crate) fn new(kind: &str, cause: impl Into<String>, fix: impl Into<String>) -> Self {
-        Self {
-            kind: kind.into(),
-            cause: cause.into(),
-            fix: fix.into(),
-        }
-    }
-
-    pub fn to_error(&self) -> Error {
-        let fix = format!(
-            "{}. To work without the GPU: `torchup up --track cpu`",
-            self.fix
+        let host = Host::from_file(file.path()).unwrap();
+        assert_eq!(host.findings[0].kind, ErrorKind::DriverHung);
+        assert_eq!(
+            host.findings[1].kind,
+            ErrorKind::Other("gpu-on-fire".into())
         );
-        Error::new(&self.kind, &self.cause, fix).in_layer(Layer::Driver)
+        assert!(serde_json::to_string(&host).unwrap().contains(findings));
     }
 }

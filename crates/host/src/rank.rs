@@ -1,44 +1,68 @@
 //! This process's place among a job's ranks, from whichever launcher has started it.
 
+use std::ops::Range;
+
 use torchup_base::{Settings, digest};
 
-/// Below the ports that the kernel hands out by itself.
-const PORTS: std::ops::Range<u64> = 20_000..30_000;
-const USUAL_PORT: u16 = 29_500;
+/// A job's port is taken from these, which lie below the ports that the kernel hands out by itself.
+const JOB_PORTS: Range<u16> = 20_000..30_000;
+/// torch.distributed uses this port by default.
+const DEFAULT_PORT: u16 = 29_500;
+const LOOPBACK: &str = "127.0.0.1";
 
+/// Together, these variables tell one job or job step from another.
+const JOB_ID_VARIABLES: [&str; 6] = [
+    "SLURM_JOB_ID",
+    "PBS_JOBID",
+    "PALS_APID",
+    "PMIX_NAMESPACE",
+    "OMPI_MCA_ess_base_jobid",
+    "SLURM_STEP_ID",
+];
+const SLURM_HOST_LISTS: [&str; 3] = [
+    "SLURM_STEP_NODELIST",
+    "SLURM_JOB_NODELIST",
+    "SLURM_NODELIST",
+];
+
+/// One process of a distributed job.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Rank {
+    /// The number of this process in the whole job, from 0.
     pub rank: usize,
+    /// The number of this process among those on its host, from 0.
     pub local_rank: usize,
+    /// How many processes the job has.
     pub world_size: usize,
+    /// How many processes are on this host, if the launcher says.
     pub local_size: Option<usize>,
-    /// `None` where the job spans hosts and the launcher does not name them.
+    /// The host of rank 0. It is `None` where the job spans hosts that the launcher does not name.
     pub master_addr: Option<String>,
     pub master_port: u16,
 }
 
 /// The variables of one launcher. Where it has several for one thing, the first that is set counts.
-struct Names {
+struct Launcher {
     rank: &'static [&'static str],
     local_rank: &'static [&'static str],
     world_size: &'static [&'static str],
     local_size: &'static [&'static str],
 }
 
-const TORCH: Names = Names {
+const TORCH: Launcher = Launcher {
     rank: &["RANK"],
     local_rank: &["LOCAL_RANK"],
     world_size: &["WORLD_SIZE"],
     local_size: &["LOCAL_WORLD_SIZE"],
 };
-const OPEN_MPI: Names = Names {
+const OPEN_MPI: Launcher = Launcher {
     rank: &["OMPI_COMM_WORLD_RANK"],
     local_rank: &["OMPI_COMM_WORLD_LOCAL_RANK"],
     world_size: &["OMPI_COMM_WORLD_SIZE"],
     local_size: &["OMPI_COMM_WORLD_LOCAL_SIZE"],
 };
-/// Cray's PALS, MPICH, and srun with a PMI. PALS leaves the world's size to the job.
-const PMI: Names = Names {
+/// This covers Cray's PALS, MPICH, and srun with a PMI. PALS leaves the world's size to the job.
+const PMI: Launcher = Launcher {
     rank: &["PMI_RANK", "PALS_RANKID"],
     local_rank: &[
         "PMI_LOCAL_RANK",
@@ -49,7 +73,7 @@ const PMI: Names = Names {
     world_size: &["PMI_SIZE", "WORLD_SIZE"],
     local_size: &["PMI_LOCAL_SIZE", "PALS_LOCAL_SIZE", "MPI_LOCALNRANKS"],
 };
-const SLURM: Names = Names {
+const SLURM: Launcher = Launcher {
     rank: &["SLURM_PROCID"],
     local_rank: &["SLURM_LOCALID"],
     world_size: &["SLURM_STEP_NUM_TASKS", "SLURM_NTASKS"],
@@ -57,124 +81,154 @@ const SLURM: Names = Names {
 };
 
 impl Rank {
+    /// Returns `None` unless a launcher has started this process as a rank.
     pub fn from_settings(settings: &Settings) -> Option<Self> {
-        Self::read(&|name| settings.text(name).map(Into::into))
-    }
-
-    fn read(variable: &dyn Fn(&str) -> Option<String>) -> Option<Self> {
-        let first = |names: &[&str]| names.iter().find_map(|name| variable(name));
-        let number = |names: &[&str]| first(names)?.trim().parse::<usize>().ok();
-        // A batch script and an interactive shell have SLURM_PROCID too, and are no ranks.
-        let is_a_shell = variable("SLURM_PTY_PORT").is_some()
-            || (first(&["SLURM_STEP_ID", "SLURM_STEPID"]).is_none()
-                && variable("ENVIRONMENT").as_deref() == Some("BATCH"));
-        // The innermost launcher counts: torchrun runs under mpiexec, and mpiexec under Slurm.
-        let launchers = [
-            variable("TORCHELASTIC_RUN_ID").map(|_| TORCH),
-            Some(OPEN_MPI),
-            Some(PMI),
-            (!is_a_shell).then_some(SLURM),
-            Some(TORCH),
-        ];
-        let (names, rank) = launchers
-            .into_iter()
-            .flatten()
-            .find_map(|names| number(names.rank).map(|rank| (names, rank)))?;
-
-        let node_file = first(&["PBS_NODEFILE", "PALS_NODEFILE"])
-            .and_then(|file| std::fs::read_to_string(file).ok());
-        let slots: Vec<_> = node_file
-            .iter()
-            .flat_map(|text| text.split_whitespace())
-            .collect();
-        let world_size = number(names.world_size)
-            .or(Some(slots.len()))
-            .filter(|&size| rank < size)?;
-        let (local_rank, local_size) = (
-            number(names.local_rank).unwrap_or(0),
-            number(names.local_size),
-        );
-        let of_slurm = || {
-            first(&[
-                "SLURM_STEP_NODELIST",
-                "SLURM_JOB_NODELIST",
-                "SLURM_NODELIST",
-            ])
-            .map(|list| first_host(&list))
-        };
-        let listed = || slots.first().map(|&host| host.to_owned()).or_else(of_slurm);
-        let is_all_here = local_size == Some(world_size) || world_size == 1;
-        let loopback = |is_right: bool| is_right.then(|| "127.0.0.1".to_owned());
-        let master_addr = variable("MASTER_ADDR")
-            .or(loopback(is_all_here))
-            .or_else(listed)
-            .or(loopback(local_size.is_none() && local_rank == rank));
-
-        let ids = [
-            "SLURM_JOB_ID",
-            "PBS_JOBID",
-            "PALS_APID",
-            "PMIX_NAMESPACE",
-            "OMPI_MCA_ess_base_jobid",
-        ]
-        .map(variable);
-        let step = variable("SLURM_STEP_ID");
-        let job: Vec<_> = ids
-            .into_iter()
-            .chain([step, is_all_here.then(|| mpich_proxy(variable)).flatten()])
-            .flatten()
-            .collect();
-        let of_job = u64::from_str_radix(&digest::key(&job), 16).unwrap_or_default()
-            % (PORTS.end - PORTS.start)
-            + PORTS.start;
-        let port = if job.is_empty() {
-            USUAL_PORT
-        } else {
-            of_job as u16
-        };
-        let master_port = variable("MASTER_PORT")
-            .and_then(|port| port.trim().parse().ok())
-            .unwrap_or(port);
-        Some(Self {
+        let launcher = find_launcher(settings)?;
+        let rank = first_number(settings, launcher.rank)?;
+        let slots = read_node_file(settings);
+        let world_size = first_number(settings, launcher.world_size).unwrap_or(slots.len());
+        if rank >= world_size {
+            return None;
+        }
+        let mut this = Self {
             rank,
-            local_rank,
+            local_rank: first_number(settings, launcher.local_rank).unwrap_or(0),
             world_size,
-            local_size,
-            master_addr,
-            master_port,
-        })
+            local_size: first_number(settings, launcher.local_size),
+            master_addr: None,
+            master_port: DEFAULT_PORT,
+        };
+        this.master_addr = this.find_master_addr(settings, &slots);
+        this.master_port = this.find_master_port(settings);
+        Some(this)
     }
 
-    /// As torch.distributed reads them.
+    /// Returns the variables from which torch.distributed reads this rank.
     pub fn variables(&self) -> Vec<(&'static str, String)> {
-        let numbers = [
-            ("RANK", self.rank),
-            ("LOCAL_RANK", self.local_rank),
-            ("WORLD_SIZE", self.world_size),
-            ("MASTER_PORT", self.master_port.into()),
+        let mut variables = vec![
+            ("RANK", self.rank.to_string()),
+            ("LOCAL_RANK", self.local_rank.to_string()),
+            ("WORLD_SIZE", self.world_size.to_string()),
+            ("MASTER_PORT", self.master_port.to_string()),
         ];
-        let numbers = numbers
-            .into_iter()
-            .chain(self.local_size.map(|size| ("LOCAL_WORLD_SIZE", size)));
-        numbers
-            .map(|(name, number)| (name, number.to_string()))
-            .chain(self.master_addr.clone().map(|host| ("MASTER_ADDR", host)))
-            .collect()
+        if let Some(local_size) = self.local_size {
+            variables.push(("LOCAL_WORLD_SIZE", local_size.to_string()));
+        }
+        if let Some(master_addr) = &self.master_addr {
+            variables.push(("MASTER_ADDR", master_addr.clone()));
+        }
+        variables
+    }
+
+    fn is_job_on_one_host(&self) -> bool {
+        self.local_size == Some(self.world_size) || self.world_size == 1
+    }
+
+    fn find_master_addr(&self, settings: &Settings, slots: &[String]) -> Option<String> {
+        if let Some(given) = settings.text("MASTER_ADDR") {
+            return Some(given.to_owned());
+        }
+        if self.is_job_on_one_host() {
+            return Some(LOOPBACK.to_owned());
+        }
+        if let Some(host) = slots.first() {
+            return Some(host.clone());
+        }
+        if let Some(list) = first_text(settings, &SLURM_HOST_LISTS) {
+            return Some(first_slurm_host(list));
+        }
+        // A rank whose two numbers agree is on the first host, beside rank 0.
+        if self.local_size.is_none() && self.local_rank == self.rank {
+            return Some(LOOPBACK.to_owned());
+        }
+        None
+    }
+
+    /// All ranks of a job derive the same port from its id, and two jobs on one host seldom do.
+    fn find_master_port(&self, settings: &Settings) -> u16 {
+        if let Some(given) = settings.text("MASTER_PORT")
+            && let Ok(port) = given.trim().parse()
+        {
+            return port;
+        }
+        let mut job_ids: Vec<String> = JOB_ID_VARIABLES
+            .iter()
+            .filter_map(|name| settings.text(name))
+            .map(String::from)
+            .collect();
+        if self.is_job_on_one_host()
+            && let Some(pid) = mpich_proxy_pid(settings)
+        {
+            job_ids.push(pid.to_string());
+        }
+        if job_ids.is_empty() {
+            return DEFAULT_PORT;
+        }
+        let offset = digest::key_number(&job_ids) % JOB_PORTS.len() as u64;
+        JOB_PORTS.start + offset as u16
     }
 }
 
-/// The first of Slurm's list, such as `gpu[07-09,12],fat1`.
-fn first_host(list: &str) -> String {
-    let (mut host, mut rest) = (String::new(), list);
+/// Returns the innermost launcher: torchrun runs under mpiexec, and mpiexec under Slurm.
+fn find_launcher(settings: &Settings) -> Option<Launcher> {
+    let mut launchers = Vec::new();
+    if settings.text("TORCHELASTIC_RUN_ID").is_some() {
+        launchers.push(TORCH);
+    }
+    launchers.push(OPEN_MPI);
+    launchers.push(PMI);
+    if !is_slurm_shell(settings) {
+        launchers.push(SLURM);
+    }
+    // Without torchrun's own id, torch's variables count only if no launcher's are set.
+    launchers.push(TORCH);
+    launchers
+        .into_iter()
+        .find(|launcher| first_number(settings, launcher.rank).is_some())
+}
+
+/// A batch script and an interactive shell have SLURM_PROCID too, but they are not ranks.
+fn is_slurm_shell(settings: &Settings) -> bool {
+    let is_interactive = settings.text("SLURM_PTY_PORT").is_some();
+    let is_step = first_text(settings, &["SLURM_STEP_ID", "SLURM_STEPID"]).is_some();
+    let is_batch = settings.text("ENVIRONMENT") == Some("BATCH");
+    is_interactive || (is_batch && !is_step)
+}
+
+fn first_text<'a>(settings: &'a Settings, names: &[&str]) -> Option<&'a str> {
+    names.iter().find_map(|name| settings.text(name))
+}
+
+fn first_number(settings: &Settings, names: &[&str]) -> Option<usize> {
+    first_text(settings, names)?.trim().parse().ok()
+}
+
+/// Returns the host of each rank, from PBS's node file. The list is empty without such a file.
+fn read_node_file(settings: &Settings) -> Vec<String> {
+    let Some(path) = first_text(settings, &["PBS_NODEFILE", "PALS_NODEFILE"]) else {
+        return Vec::new();
+    };
+    match std::fs::read_to_string(path) {
+        Ok(hosts) => hosts.split_whitespace().map(String::from).collect(),
+        Err(_) => Vec::new(),
+    }
+}
+
+/// Returns the first host of one of Slurm's lists, such as `gpu07` of `gpu[07-09,12],fat1`.
+fn first_slurm_host(list: &str) -> String {
+    let mut host = String::new();
+    let mut rest = list;
     while let Some(at) = rest.find(['[', ',']) {
-        host += &rest[..at];
-        let Some((ranges, after)) = rest[at..]
-            .strip_prefix('[')
-            .and_then(|inside| inside.split_once(']'))
-        else {
+        host.push_str(&rest[..at]);
+        // A comma outside brackets ends the first host's name.
+        let Some(bracketed) = rest[at..].strip_prefix('[') else {
             return host;
         };
-        host += ranges.split([',', '-']).next().unwrap_or_default();
+        let Some((ranges, after)) = bracketed.split_once(']') else {
+            return host;
+        };
+        let first_number_end = ranges.find([',', '-']).unwrap_or(ranges.len());
+        host.push_str(&ranges[..first_number_end]);
         rest = after;
     }
     host + rest
@@ -182,25 +236,21 @@ fn first_host(list: &str) -> String {
 
 /// MPICH gives a job no id, but its ranks on one host all talk to one process.
 #[cfg(target_os = "linux")]
-fn mpich_proxy(variable: &dyn Fn(&str) -> Option<String>) -> Option<String> {
-    let descriptor = variable("PMI_FD")?
-        .parse::<i32>()
-        .ok()
-        .filter(|&number| number > 2)?;
-    std::fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
+fn mpich_proxy_pid(settings: &Settings) -> Option<i32> {
+    let descriptor: i32 = settings.text("PMI_FD")?.parse().ok()?;
+    let is_open = std::fs::read_link(format!("/proc/self/fd/{descriptor}")).is_ok();
+    // The first three descriptors are the standard streams.
+    if descriptor <= 2 || !is_open {
+        return None;
+    }
     // SAFETY: the descriptor is open, and is the launcher's, so nothing in this process closes it.
     let socket = unsafe { std::os::fd::BorrowedFd::borrow_raw(descriptor) };
-    Some(
-        rustix::net::sockopt::socket_peercred(socket)
-            .ok()?
-            .pid
-            .as_raw_nonzero()
-            .to_string(),
-    )
+    let peer = rustix::net::sockopt::socket_peercred(socket).ok()?;
+    Some(peer.pid.as_raw_pid())
 }
 
 #[cfg(not(target_os = "linux"))]
-fn mpich_proxy(_: &dyn Fn(&str) -> Option<String>) -> Option<String> {
+fn mpich_proxy_pid(_settings: &Settings) -> Option<i32> {
     None
 }
 
@@ -208,79 +258,72 @@ fn mpich_proxy(_: &dyn Fn(&str) -> Option<String>) -> Option<String> {
 mod tests {
     use super::*;
 
-    fn read(variables: &str) -> Option<Rank> {
-        Rank::read(&|name| {
-            variables
-                .split(' ')
-                .find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='))
-                .map(Into::into)
-        })
+    /// Reads a rank from variables such as "RANK=0 WORLD_SIZE=2".
+    fn read(assignments: &str) -> Option<Rank> {
+        // They are reversed so that the first assignment to a name counts.
+        let variables: Vec<(&str, &str)> = assignments
+            .split(' ')
+            .rev()
+            .filter_map(|assignment| assignment.split_once('='))
+            .collect();
+        Rank::from_settings(&Settings::from_variables(&variables))
     }
 
-    fn place(variables: &str) -> Option<String> {
-        read(variables).map(|at| {
-            format!(
-                "{} {} {} {}",
-                at.rank,
-                at.local_rank,
-                at.world_size,
-                at.master_addr.unwrap_or_default()
-            )
-        })
+    /// Returns the rank, the local rank, the world's size and the master.
+    fn describe(assignments: &str) -> String {
+        let found = read(assignments).unwrap();
+        let master = found.master_addr.as_deref().unwrap_or("");
+        format!(
+            "{} {} {} {master}",
+            found.rank, found.local_rank, found.world_size
+        )
+    }
+
+    fn slurm_port(job: u32, rank: usize) -> u16 {
+        let assignments = format!("SLURM_PROCID={rank} SLURM_NTASKS=2 SLURM_JOB_ID={job}");
+        read(&assignments).unwrap().master_port
     }
 
     #[test]
     fn each_launcher_is_read_and_the_innermost_counts() {
         let slurm = "SLURM_PROCID=5 SLURM_LOCALID=1 SLURM_NTASKS=8 SLURM_STEP_ID=0 SLURM_STEP_NODELIST=r[2-3]n[07-09,12],fat1";
-        assert_eq!(place(slurm).unwrap(), "5 1 8 r2n07");
+        assert_eq!(describe(slurm), "5 1 8 r2n07");
         let mpich =
             format!("PMI_RANK=6 PMI_SIZE=16 MPI_LOCALRANKID=2 MPI_LOCALNRANKS=4 RANK=0 {slurm}");
-        assert_eq!(place(&mpich).unwrap(), "6 2 16 r2n07");
-        assert_eq!(
-            place(&format!(
-                "TORCHELASTIC_RUN_ID=x RANK=9 LOCAL_RANK=3 WORLD_SIZE=12 MASTER_ADDR=a {mpich}"
-            ))
-            .unwrap(),
-            "9 3 12 a"
+        assert_eq!(describe(&mpich), "6 2 16 r2n07");
+        let torchrun = format!(
+            "TORCHELASTIC_RUN_ID=x RANK=9 LOCAL_RANK=3 WORLD_SIZE=12 MASTER_ADDR=a {mpich}"
         );
+        assert_eq!(describe(&torchrun), "9 3 12 a");
         let open_mpi = "OMPI_COMM_WORLD_RANK=1 OMPI_COMM_WORLD_LOCAL_RANK=1 OMPI_COMM_WORLD_SIZE=4 OMPI_COMM_WORLD_LOCAL_SIZE=";
-        assert_eq!(
-            [4, 2].map(|here| place(&format!("{open_mpi}{here}")).unwrap()),
-            ["1 1 4 127.0.0.1", "1 1 4 "]
-        );
+        assert_eq!(describe(&format!("{open_mpi}4")), "1 1 4 127.0.0.1");
+        assert_eq!(describe(&format!("{open_mpi}2")), "1 1 4 ");
     }
 
     #[test]
     fn under_pals_the_node_file_has_a_line_for_each_rank() {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "n1\nn1\nn2\nn2\n").unwrap();
-        assert_eq!(
-            place(&format!(
-                "PMI_RANK=3 PMI_LOCAL_RANK=1 PBS_NODEFILE={}",
-                file.path().display()
-            ))
-            .unwrap(),
-            "3 1 4 n1"
+        let pals = format!(
+            "PMI_RANK=3 PMI_LOCAL_RANK=1 PBS_NODEFILE={}",
+            file.path().display()
         );
+        assert_eq!(describe(&pals), "3 1 4 n1");
     }
 
     #[test]
-    fn a_batch_script_is_no_rank_and_two_jobs_get_two_ports() {
+    fn a_batch_script_is_no_rank() {
         assert_eq!(
-            [
-                read("SLURM_PROCID=0 SLURM_NTASKS=8 ENVIRONMENT=BATCH"),
-                read("RANK=4 WORLD_SIZE=4"),
-                read("")
-            ],
-            [None, None, None]
+            read("SLURM_PROCID=0 SLURM_NTASKS=8 ENVIRONMENT=BATCH"),
+            None
         );
-        let port = |job, rank| {
-            read(&format!(
-                "SLURM_PROCID={rank} SLURM_NTASKS=2 SLURM_JOB_ID={job}"
-            ))
-            .unwrap()
-            .master_port
-        };
-        assert!(port(1, 0) == port(1, 1) && port(1, 0) != port(2, 0));
+        assert_eq!(read("RANK=4 WORLD_SIZE=4"), None);
+        assert_eq!(read(""), None);
+    }
+
+    #[test]
+    fn two_jobs_get_two_ports() {
+        assert_eq!(slurm_port(1, 0), slurm_port(1, 1));
+        assert_ne!(slurm_port(1, 0), slurm_port(2, 0));
     }
 }

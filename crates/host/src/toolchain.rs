@@ -4,63 +4,75 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use crate::system_path;
-use torchup_base::{dirs, files, process};
+use torchup_base::{Settings, files, process};
 
-/// The compiler in `CC`, else the first that Triton would try.
-pub fn cc(_settings: &torchup_base::Settings) -> Option<PathBuf> {
-    compiler("CC", &["gcc", "clang"])
+use crate::sysroot::system_path;
+
+const NVCC_DEADLINE: Duration = Duration::from_secs(30);
+
+/// Returns the C compiler in `CC`, or else the first that Triton would try.
+pub fn cc(settings: &Settings) -> Option<PathBuf> {
+    find_compiler(settings, "CC", &["gcc", "clang"])
 }
 
-/// The compiler in `CXX`, else the first of the usual names.
-pub fn cxx(_settings: &torchup_base::Settings) -> Option<PathBuf> {
-    compiler("CXX", &["c++", "g++", "clang++"])
+/// Returns the C++ compiler in `CXX`, or else the first of the usual names.
+pub fn cxx(settings: &Settings) -> Option<PathBuf> {
+    find_compiler(settings, "CXX", &["c++", "g++", "clang++"])
 }
 
-fn compiler(variable: &str, names: &[&str]) -> Option<PathBuf> {
-    match dirs::env_text(variable) {
-        Some(command) => which::which(&command)
-            .or_else(|_| which::which(command.split(' ').next().unwrap_or_default()))
-            .ok(),
-        None => names.iter().find_map(|name| which::which(name).ok()),
-    }
-}
-
-/// Each CUDA toolkit's folder and version, in the order in which torch would take them. `first` goes before all.
-pub fn cuda_toolkits(
-    settings: &torchup_base::Settings,
-    first: Option<PathBuf>,
-) -> Vec<(PathBuf, String)> {
-    let named = first.into_iter().chain(
-        ["CUDA_HOME", "CUDA_PATH"]
-            .into_iter()
-            .filter_map(dirs::env_path),
-    );
-    let on_path = which::which("nvcc")
-        .ok()
-        .and_then(|nvcc| Some(nvcc.canonicalize().ok()?.parent()?.parent()?.to_owned()));
-    let usual = ["/usr/local", "/opt"]
-        .into_iter()
-        .flat_map(|folder| files::list(&system_path(settings, folder)));
-    let homes = named
-        .chain(on_path)
-        .chain(usual.filter(|home| files::name_of(home).starts_with("cuda")));
-    let version_of = |home: &Path| {
-        let banner = process::capture_stdout(
-            Command::new(home.join("bin/nvcc")).arg("--version"),
-            Duration::from_secs(30),
-        )?;
-        Some(
-            banner
-                .split_once("release ")?
-                .1
-                .split(',')
-                .next()?
-                .trim()
-                .to_owned(),
-        )
+fn find_compiler(settings: &Settings, variable: &str, usual_names: &[&str]) -> Option<PathBuf> {
+    let Some(command) = settings.text(variable) else {
+        return usual_names.iter().find_map(|name| settings.which(name));
     };
-    homes
-        .filter_map(|home| Some((home.clone(), version_of(&home)?)))
-        .collect()
+    // The value may be a path with a space in it, or a program with arguments.
+    if let Some(program) = settings.which(command) {
+        return Some(program);
+    }
+    let (program, _arguments) = command.split_once(' ')?;
+    settings.which(program)
+}
+
+/// Returns each CUDA toolkit's folder and version, in the order in which torch would take them.
+/// The folder `first` goes before all others.
+pub fn cuda_toolkits(settings: &Settings, first: Option<PathBuf>) -> Vec<(PathBuf, String)> {
+    let mut toolkits = Vec::new();
+    for folder in toolkit_candidates(settings, first) {
+        if let Some(version) = nvcc_version(&folder) {
+            toolkits.push((folder, version));
+        }
+    }
+    toolkits
+}
+
+fn toolkit_candidates(settings: &Settings, first: Option<PathBuf>) -> Vec<PathBuf> {
+    let named = [
+        first,
+        settings.path("CUDA_HOME"),
+        settings.path("CUDA_PATH"),
+        toolkit_on_path(settings),
+    ];
+    let mut folders: Vec<PathBuf> = named.into_iter().flatten().collect();
+    for parent in ["/usr/local", "/opt"] {
+        for folder in files::list(&system_path(settings, parent)) {
+            if files::name_of(&folder).starts_with("cuda") {
+                folders.push(folder);
+            }
+        }
+    }
+    folders
+}
+
+fn toolkit_on_path(settings: &Settings) -> Option<PathBuf> {
+    let nvcc = settings.which("nvcc")?.canonicalize().ok()?;
+    let bin = nvcc.parent()?;
+    Some(bin.parent()?.to_owned())
+}
+
+/// Returns "13.0" if the toolkit's nvcc says "Cuda compilation tools, release 13.0, V13.0.88".
+fn nvcc_version(toolkit: &Path) -> Option<String> {
+    let mut command = Command::new(toolkit.join("bin/nvcc"));
+    let banner = process::capture_stdout(command.arg("--version"), NVCC_DEADLINE)?;
+    let (_, rest) = banner.split_once("release ")?;
+    let version = rest.split(',').next()?;
+    Some(version.trim().to_owned())
 }

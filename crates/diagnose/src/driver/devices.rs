@@ -29,12 +29,12 @@ pub(super) fn check(
     // A Linux driver under WSL2 leaves nvidia-smi working, so detection only warns of it. But it
     // hides the GPU from torch.
     for warning in &host.warnings {
-        if ErrorKind::from(&warning.kind) == ErrorKind::WslLibcuda {
+        if warning.kind == ErrorKind::WslLibcuda {
             diagnosis.add(severity, Finding::from(warning));
         }
     }
     for warning in &host.warnings {
-        if ErrorKind::from(&warning.kind) != ErrorKind::WslLibcuda {
+        if warning.kind != ErrorKind::WslLibcuda {
             diagnosis.add_warning(Finding::from(warning));
         }
     }

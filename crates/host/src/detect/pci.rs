@@ -1,41 +1,59 @@
 //! GPUs on the PCI bus, which are there with or without a driver.
 
-use super::Sysroot;
-use crate::Vendor;
+use std::path::Path;
+
 use torchup_base::files;
 
-pub(super) struct Device {
+use crate::gpu::Vendor;
+use crate::sysroot::Sysroot;
+
+const NVIDIA_VENDOR_ID: u32 = 0x10de;
+const AMD_VENDOR_ID: u32 = 0x1002;
+const DISPLAY_CLASS: u32 = 0x03;
+const ACCELERATOR_CLASS: u32 = 0x12;
+/// These are ATI's two chips for a server's management console, and the desktop Ryzens' display
+/// adapters.
+const AMD_DISPLAY_ONLY_IDS: [u32; 5] = [0x4752, 0x515e, 0x164e, 0x13c0, 0x1506];
+
+/// A GPU on the bus.
+pub(super) struct Card {
     pub(super) vendor: Vendor,
+    /// The address on the bus, such as `0000:01:00.0`.
     pub(super) address: String,
 }
 
-/// Leaves out bridges, audio functions, and other vendors' display chips such as a server's management VGA.
-pub(super) fn gpus(root: &Sysroot) -> Vec<Device> {
-    const DISPLAY: u32 = 0x03;
-    const ACCELERATOR: u32 = 0x12;
-    // ATI's two chips for a server's management console, and the desktop Ryzens' display adapters.
-    const AMD_DISPLAY_ONLY: [u32; 5] = [0x4752, 0x515e, 0x164e, 0x13c0, 0x1506];
-    let gpu_at = |folder: &std::path::PathBuf| {
-        let number = |file| {
-            u32::from_str_radix(root.read(folder.join(file))?.trim_start_matches("0x"), 16).ok()
-        };
-        let vendor = match number("vendor")? {
-            0x10de => Vendor::Nvidia,
-            0x1002
-                if !number("device").is_some_and(|device| AMD_DISPLAY_ONLY.contains(&device)) =>
-            {
-                Vendor::Amd
-            }
-            _ => return None,
-        };
-        let is_gpu = matches!(number("class")? >> 16, DISPLAY | ACCELERATOR);
-        is_gpu.then(|| Device {
-            vendor,
-            address: files::name_of(folder).to_owned(),
-        })
-    };
+/// Returns NVIDIA's and AMD's GPUs. It leaves out bridges, audio functions, and other vendors'
+/// display chips, such as a server's management VGA.
+pub(super) fn list_gpus(root: &Sysroot) -> Vec<Card> {
     root.list("/sys/bus/pci/devices")
         .iter()
-        .filter_map(gpu_at)
+        .filter_map(|folder| read_card(root, folder))
         .collect()
+}
+
+fn read_card(root: &Sysroot, folder: &Path) -> Option<Card> {
+    let vendor = match read_hex(root, &folder.join("vendor"))? {
+        NVIDIA_VENDOR_ID => Vendor::Nvidia,
+        AMD_VENDOR_ID => Vendor::Amd,
+        _ => return None,
+    };
+    if vendor == Vendor::Amd
+        && let Some(device_id) = read_hex(root, &folder.join("device"))
+        && AMD_DISPLAY_ONLY_IDS.contains(&device_id)
+    {
+        return None;
+    }
+    // The two lower bytes are the subclass and the programming interface.
+    let class = read_hex(root, &folder.join("class"))? >> 16;
+    if class != DISPLAY_CLASS && class != ACCELERATOR_CLASS {
+        return None;
+    }
+    Some(Card {
+        vendor,
+        address: files::name_of(folder).to_owned(),
+    })
+}
+
+fn read_hex(root: &Sysroot, file: &Path) -> Option<u32> {
+    u32::from_str_radix(root.read(file)?.trim_start_matches("0x"), 16).ok()
 }

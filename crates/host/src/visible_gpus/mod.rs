@@ -1,0 +1,9 @@
+//! Which of a machine's GPUs a program may use, given `CUDA_VISIBLE_DEVICES` and its ROCm kin.
+
+mod lists;
+#[cfg(test)]
+mod tests;
+mod visible;
+
+pub(crate) use visible::hiding_variable;
+pub use visible::{Restriction, VisibleGpus, gpu_variables};

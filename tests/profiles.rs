@@ -1,36 +1,43 @@
 //! Reading profiles, good and bad.
 
-use torchup_profile::{Origin, Profile, tracks};
+use torchup_base::Settings;
+use torchup_profile::{Origin, Profile, Requirement, tracks};
 
 use crate::support::World;
 
-fn load(world: &World) -> Profile {
-    Profile::load(
-        &Origin::File(world.path("profile.toml")),
-        &torchup_base::Settings::from_variables(&[]),
-        &torchup_verify::builtin_check_ids(),
-    )
-    .unwrap()
+fn load(origin: Origin) -> Profile {
+    let settings = Settings::from_variables(&[]);
+    Profile::load(&origin, &settings, &torchup_verify::builtin_check_ids()).unwrap()
+}
+
+fn load_track(name: &str) -> Profile {
+    load(Origin::Track(name.into()))
+}
+
+/// Loads the file that `World::profile` writes.
+fn load_file(world: &World) -> Profile {
+    load(Origin::File(world.path("profile.toml")))
 }
 
 #[test]
 fn every_track_loads_and_reads_back_from_its_own_toml() {
+    let settings = Settings::from_variables(&[]);
     for name in tracks::names() {
-        let track = Profile::load(
-            &Origin::Track(name.into()),
-            &torchup_base::Settings::from_variables(&[]),
-            &torchup_verify::builtin_check_ids(),
-        )
-        .unwrap();
-        let copy = Profile::from_toml(
-            track.origin.clone(),
-            None,
-            &track.to_toml().unwrap(),
-            &torchup_base::Settings::from_variables(&[]),
-        )
-        .unwrap();
-        assert_eq!(copy.to_toml().unwrap(), track.to_toml().unwrap());
+        let track = load_track(name);
+        let stored = track.to_toml().unwrap();
+        let copy = Profile::from_toml(track.origin, None, &stored, &settings).unwrap();
+        assert_eq!(copy.to_toml().unwrap(), stored);
         assert!(!tracks::description(name).unwrap().is_empty());
+    }
+}
+
+/// The ids of checks are validated only in a file, so each track is loaded as one.
+#[test]
+fn every_track_names_only_checks_that_exist() {
+    let world = World::new();
+    for name in tracks::names() {
+        world.profile(tracks::text(name).unwrap());
+        assert_eq!(load_file(&world).verify, load_track(name).verify);
     }
 }
 
@@ -39,15 +46,8 @@ fn a_printed_track_is_a_profile() {
     let world = World::new();
     world.profile(&world.torchup(&["tracks", "gh200"]).succeeds().stdout);
     assert_eq!(
-        load(&world).to_toml().unwrap(),
-        Profile::load(
-            &Origin::Track("gh200".into()),
-            &torchup_base::Settings::from_variables(&[]),
-            &torchup_verify::builtin_check_ids()
-        )
-        .unwrap()
-        .to_toml()
-        .unwrap()
+        load_file(&world).to_toml().unwrap(),
+        load_track("gh200").to_toml().unwrap()
     );
     assert_eq!(
         world.torchup(&["tracks", "--json"]).json()["tracks"][0]["name"],
@@ -60,11 +60,26 @@ fn tables_merge_and_lists_merge_by_name() {
     let world = World::new();
     world.write(
         "team/base.toml",
-        "extends = \"gh200\"\npackages = [\"PyYAML==6.0\", \"rich\"]\n[torch]\nbuild = \"cu126\"",
+        r#"
+        extends = "gh200"
+        packages = ["PyYAML==6.0", "rich"]
+        [torch]
+        build = "cu126"
+        "#,
     );
-    world.profile("extends = \"team/base.toml\"\n[torch]\nversion = \"2.11\"\n[[extension]]\nname = \"grouped-gemm\"\nenv = { A = \"1\" }");
-    assert_eq!(load(&world).name(), "gh200");
-    insta::assert_snapshot!(load(&world).to_toml().unwrap(), @r#"
+    world.profile(
+        r#"
+        extends = "team/base.toml"
+        [torch]
+        version = "2.11"
+        [[extension]]
+        name = "grouped-gemm"
+        env = { A = "1" }
+        "#,
+    );
+    let profile = load_file(&world);
+    assert_eq!(profile.name(), "gh200");
+    insta::assert_snapshot!(profile.to_toml().unwrap(), @r#"
     python = "3.12"
     python_prefer = "3.12"
     packages = ["numpy", "tokenizers", "pyarrow", "transformers==5.17.0", "PyYAML==6.0", "rich"]
@@ -101,14 +116,14 @@ fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
     let world = World::new();
     let text = "extends = \"cpu\"\npackages = [\n  \"rich\",\n]\n";
     world.profile(text);
-    let clean = load(&world).to_toml().unwrap();
+    let clean = load_file(&world).to_toml().unwrap();
+
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    for bytes in [
-        windows.clone().into_bytes(),
-        windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-    ] {
+    let utf8 = windows.as_bytes().to_vec();
+    let utf16 = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [utf8, utf16] {
         world.write("profile.toml", bytes);
-        assert_eq!(load(&world).to_toml().unwrap(), clean);
+        assert_eq!(load_file(&world).to_toml().unwrap(), clean);
     }
 }
 
@@ -116,6 +131,7 @@ fn a_file_as_windows_saves_it_reads_like_a_clean_one() {
 fn a_mistake_is_named_with_its_file_and_line() {
     let world = World::new();
     let extension = "[[extension]]\nname = \"x\"\n";
+    // Each case is a profile, the line of its mistake, and some words of the message.
     let cases = [
         ("\npakages = []", 2, "did you mean `packages`?"),
         (
@@ -210,12 +226,10 @@ fn limits_are_enforced() {
     world.profile(&"# padding\n".repeat(110_000));
     world.up().fails(2, "bad-profile").says("1 MiB");
 
-    (1..=16).for_each(|level| {
-        drop(world.write(
-            format!("{level}.toml"),
-            format!("extends = \"{}.toml\"", level + 1),
-        ))
-    });
+    for level in 1..=16 {
+        let text = format!("extends = \"{}.toml\"", level + 1);
+        world.write(format!("{level}.toml"), text);
+    }
     world.profile("extends = \"1.toml\"");
     world.write("16.toml", "");
     world.up().fails(2, "bad-profile").says("16 levels");
@@ -228,28 +242,39 @@ fn limits_are_enforced() {
         .says("15.toml:1: `extends` makes a cycle");
 }
 
+/// A linear congruential generator, which gives the same numbers on every run.
+struct Random {
+    state: u64,
+}
+
+impl Random {
+    fn below(&mut self, limit: usize) -> usize {
+        self.state = self
+            .state
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1);
+        // The low bits of such a generator repeat too soon.
+        (self.state >> 33) as usize % limit
+    }
+}
+
 #[test]
 fn no_requirement_makes_the_parser_panic() {
     let pieces = [
         "a", "B", "1", "-", "_", ".", "[", "]", ",", ";", "@", " ", "==", "~=", "*", "(", ")", "'",
         "é", "extra", "in", "file:///", "+",
     ];
-    let mut state = 1_u64;
-    let mut next = move || {
-        state = state
-            .wrapping_mul(6_364_136_223_846_793_005)
-            .wrapping_add(1);
-        (state >> 33) as usize
-    };
-    let texts = (0..200_000).map(|_| {
-        (0..=next() % 8)
-            .map(|_| pieces[next() % pieces.len()])
-            .collect::<String>()
-    });
-    assert!(
-        texts
-            .filter(|text| text.parse::<torchup_profile::Requirement>().is_ok())
-            .count()
-            > 1000
-    );
+    let mut random = Random { state: 1 };
+    let mut accepted = 0;
+    for _ in 0..200_000 {
+        let mut text = String::new();
+        for _ in 0..=random.below(8) {
+            text.push_str(pieces[random.below(pieces.len())]);
+        }
+        if text.parse::<Requirement>().is_ok() {
+            accepted += 1;
+        }
+    }
+    // If nearly all were refused, the parser itself would hardly have been tried.
+    assert!(accepted > 1000);
 }

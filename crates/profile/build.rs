@@ -1,29 +1,36 @@
 //! Embeds every file in `configs/tracks/`, so that a new track is a new file and nothing else.
 
-use std::path::{Path, PathBuf};
-use std::{env, fs};
+use std::error::Error;
+use std::ffi::OsStr;
+use std::fmt::Write;
+use std::fs;
+use std::path::Path;
 
-fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../configs/tracks");
+fn main() -> Result<(), Box<dyn Error>> {
+    // A build script has no `Settings`. Cargo tells it where things are through its environment.
+    let manifest_dir = std::env::var("CARGO_MANIFEST_DIR")?;
+    let out_dir = std::env::var("OUT_DIR")?;
+
+    let folder = Path::new(&manifest_dir).join("../../configs/tracks");
     println!("cargo::rerun-if-changed={}", folder.display());
-    let mut paths: Vec<PathBuf> = fs::read_dir(folder)?
-        .flatten()
-        .map(|entry| entry.path())
-        .collect();
-    paths.retain(|path| {
-        path.extension()
-            .is_some_and(|extension| extension == "toml")
-    });
+
+    let mut paths = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        if path.extension() == Some(OsStr::new("toml")) {
+            paths.push(path);
+        }
+    }
     paths.sort();
-    let row = |path: &PathBuf| {
-        format!(
-            "({:?}, include_str!({path:?})),",
-            path.file_stem().unwrap_or_default()
-        )
-    };
-    let rows: String = paths.iter().map(row).collect();
-    Ok(fs::write(
-        Path::new(&env::var("OUT_DIR")?).join("tracks.rs"),
-        format!("&[{rows}]"),
-    )?)
+
+    // The output is a Rust expression: a slice that holds each track's name and text.
+    let mut source = String::from("&[\n");
+    for path in paths {
+        let name = path.file_stem().ok_or("a track's file has no name")?;
+        writeln!(source, "    ({name:?}, include_str!({path:?})),")?;
+    }
+    source.push_str("]\n");
+
+    fs::write(Path::new(&out_dir).join("tracks.rs"), source)?;
+    Ok(())
 }

@@ -1,37 +1,51 @@
-//! A profile's `[cluster]` table: a site's scheduler, modules and nodes.
+//! A profile's `[cluster]` table. Its doc comments are also the descriptions in the JSON Schema.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use torchup_host::{Gpu, Host};
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
+/// A site's scheduler, modules and nodes.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [cluster] table")]
 pub struct Cluster {
+    /// The batch system.
     pub scheduler: Option<Scheduler>,
+    /// The program that starts the ranks.
     pub launcher: Option<Launcher>,
+    /// The project to charge.
     pub account: Option<String>,
+    /// The queue or partition.
     pub queue: Option<String>,
+    /// A job's time limit, as in 02:30:00.
     pub walltime: Option<String>,
-    /// Loaded in a job, after `module purge`.
+    /// The modules that a job loads, after `module purge`.
     pub modules: Option<Vec<String>>,
-    /// The most that a job can have.
+    /// The most nodes that a job can have.
     pub nodes: Option<u32>,
+    /// The number of GPUs in a node. Each gets a rank.
     pub gpus_per_node: Option<u32>,
+    /// The number of cores in a node. The ranks share them.
     pub cpus_per_node: Option<u32>,
+    /// The memory of a node, as in 480GB.
     pub memory_per_node: Option<String>,
-    /// A compute node's GPU, its architecture and its driver, for building where there is no GPU.
+    /// The name of a compute node's GPU.
     pub gpu: Option<String>,
+    /// That GPU's architecture, such as sm_80. With it, a login node can build for the GPU.
     pub gpu_arch: Option<String>,
+    /// That GPU's driver, such as 580.
     pub driver: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
+/// A batch system.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Scheduler {
     Pbs,
     Slurm,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
+/// A program that starts the ranks of a job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum Launcher {
     Mpiexec,
@@ -40,13 +54,15 @@ pub enum Launcher {
 }
 
 impl Cluster {
+    /// Says whether no key is set.
     pub fn is_default(&self) -> bool {
         *self == Self::default()
     }
 
-    /// What `keys` has, else what this has.
-    pub fn overlay(&mut self, keys: &Self) {
-        let (new, old) = (keys.clone(), std::mem::take(self));
+    /// Takes each key that `overrides` sets, and keeps the others.
+    pub fn overlay(&mut self, overrides: &Self) {
+        let new = overrides.clone();
+        let old = std::mem::take(self);
         *self = Self {
             scheduler: new.scheduler.or(old.scheduler),
             launcher: new.launcher.or(old.launcher),
@@ -64,18 +80,17 @@ impl Cluster {
         };
     }
 
-    /// A login node, which has no GPU, with the GPU of a compute node. `None` for any other machine.
+    /// Returns the login node as it would be with a compute node's GPU and driver.
+    ///
+    /// Returns `None` if the machine has a GPU of its own, or if the profile has no `gpu_arch`.
     pub fn compute_node(&self, login: &Host) -> Option<Host> {
-        let arch = self
-            .gpu_arch
-            .clone()
-            .filter(|_| login.has_no_gpu_hardware())?;
-        let name = format!(
-            "the compute nodes' {}",
-            self.gpu.as_deref().unwrap_or("GPU")
-        );
+        if !login.has_no_gpu_hardware() {
+            return None;
+        }
+        let arch = self.gpu_arch.clone()?;
+        let model = self.gpu.as_deref().unwrap_or("GPU");
         let gpu = Gpu {
-            name: Some(name),
+            name: Some(format!("the compute nodes' {model}")),
             arch: Some(arch),
             ..Gpu::default()
         };

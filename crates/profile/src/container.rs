@@ -1,28 +1,38 @@
-//! A profile's `[container]` table.
+//! A profile's `[container]` table. Its doc comments are also the descriptions in the JSON Schema.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+use std::str::FromStr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::ImageName;
-use crate::document::Document;
-use crate::load::beside;
+use crate::values::image::ImageName;
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, schemars::JsonSchema)]
+/// The container in which a profile's venv is built and used.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields, expecting = "a [container] table")]
 pub struct Container {
+    /// A name in a registry, or an Apptainer image's path.
     pub image: Option<ImageName>,
-    /// Use it without `--container` too.
+    /// Whether the container is used even without `--container`.
     pub always: Option<bool>,
+    /// The engine. By default it is the first that works.
     pub engine: Option<EngineName>,
-    /// For `docker run` and `podman run`.
+    /// More arguments for `docker run` and `podman run`.
     pub args: Option<Vec<String>>,
-    /// More of the host's folders, each at its own path.
+    /// More of the host's folders. Each is mounted at its own path.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mounts: Vec<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
+impl Container {
+    pub(crate) fn is_default(&self) -> bool {
+        *self == Self::default()
+    }
+}
+
+/// A program that runs containers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum EngineName {
     Docker,
@@ -31,7 +41,7 @@ pub enum EngineName {
 }
 
 impl EngineName {
-    /// In the order in which they are tried.
+    /// The engines, in the order in which they are tried.
     pub const ALL: [Self; 3] = [Self::Docker, Self::Podman, Self::Apptainer];
 
     pub fn as_str(self) -> &'static str {
@@ -43,7 +53,7 @@ impl EngineName {
     }
 }
 
-impl std::str::FromStr for EngineName {
+impl FromStr for EngineName {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
@@ -51,40 +61,5 @@ impl std::str::FromStr for EngineName {
             .into_iter()
             .find(|engine| engine.as_str() == text)
             .ok_or("the engines are docker, podman and apptainer")
-    }
-}
-
-impl Container {
-    pub(crate) fn is_default(&self) -> bool {
-        *self == Self::default()
-    }
-
-    pub(crate) fn overlay(&mut self, document: &Document, keys: &Self) {
-        let image = keys
-            .image
-            .as_ref()
-            .map(|image| image.with_path(|path| beside(document, path)));
-        self.image = image.or(self.image.take());
-        self.always = keys.always.or(self.always);
-        self.engine = keys.engine.or(self.engine);
-        self.args = keys.args.clone().or(self.args.take());
-        self.mounts
-            .extend(keys.mounts.iter().map(|folder| beside(document, folder)));
-    }
-}
-
-impl ImageName {
-    /// The file or folder, where this is an Apptainer image on disk and not a name in a registry.
-    pub fn path(&self) -> Option<&Path> {
-        let text = self.as_str();
-        (text.starts_with(['/', '.', '~']) || (text.ends_with(".sif") && !text.contains("://")))
-            .then(|| Path::new(text))
-    }
-
-    /// With its path, if it is one, made absolute.
-    pub fn with_path(&self, absolute: impl Fn(&Path) -> PathBuf) -> Self {
-        self.path()
-            .and_then(|path| absolute(path).to_str()?.parse().ok())
-            .unwrap_or_else(|| self.clone())
     }
 }

@@ -1,13 +1,14 @@
-//! What trains: a vendor's GPU, or the CPU.
+//! The device that trains: one vendor's GPU, or the CPU.
 
-use std::fmt;
-
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use torchup_base::{Error, ErrorKind, Layer, Result};
+use strum::Display;
 use torchup_host::{Host, Os, Vendor};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
+/// The kind of device that trains.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display, Deserialize, Serialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
 pub enum Device {
     Cuda,
     Rocm,
@@ -16,27 +17,37 @@ pub enum Device {
 }
 
 impl Device {
-    /// The device of a profile that names none. A GPU that does not work still counts, so that it gets reported.
+    /// Returns the device for a profile that names none.
     pub fn for_host(host: &Host) -> Self {
-        let otherwise = if host.has_no_gpu_hardware() || host.os == Os::Macos {
+        for device in [Self::Cuda, Self::Rocm, Self::Mps] {
+            if device.is_in(host) {
+                return device;
+            }
+        }
+        if host.has_no_gpu_hardware() || host.os == Os::Macos {
             Self::Cpu
         } else {
+            // A GPU that does not work still counts, so that it gets reported.
             Self::Cuda
-        };
-        [Self::Cuda, Self::Rocm, Self::Mps]
-            .into_iter()
-            .find(|device| device.is_in(host))
-            .unwrap_or(otherwise)
+        }
     }
 
-    /// From a name such as `cu121`, which need not be in the table. A Mac's build looks like a CPU's.
+    /// Returns the device for a build such as `cu121`, which need not be in the table.
+    ///
+    /// A Mac's build calls itself `cpu`, so this never returns `Mps`.
     pub fn from_build_name(name: &str) -> Option<Self> {
-        let starts = [("cu", Self::Cuda), ("rocm", Self::Rocm), ("cpu", Self::Cpu)];
-        starts
-            .into_iter()
-            .find_map(|(start, device)| name.starts_with(start).then_some(device))
+        if name.starts_with("cu") {
+            Some(Self::Cuda)
+        } else if name.starts_with("rocm") {
+            Some(Self::Rocm)
+        } else if name.starts_with("cpu") {
+            Some(Self::Cpu)
+        } else {
+            None
+        }
     }
 
+    /// Returns the GPU's maker, or `None` for the CPU.
     pub fn vendor(self) -> Option<Vendor> {
         match self {
             Self::Cuda => Some(Vendor::Nvidia),
@@ -46,16 +57,18 @@ impl Device {
         }
     }
 
-    /// A host file need not list a Mac's GPU: all Apple silicon has one.
+    /// Says whether the machine has this device.
     pub fn is_in(self, host: &Host) -> bool {
-        let is_listed = |vendor| host.os == Os::Linux && host.gpus.iter().any(|gpu| gpu.is(vendor));
         match self {
+            Self::Cuda => has_gpu_on_linux(host, Vendor::Nvidia),
+            Self::Rocm => has_gpu_on_linux(host, Vendor::Amd),
+            // A host file need not list a Mac's GPU, because all Apple silicon has one.
             Self::Mps => host.os == Os::Macos && host.arch == "aarch64",
-            _ => self.vendor().is_none_or(is_listed),
+            Self::Cpu => true,
         }
     }
 
-    /// As in "needs an NVIDIA GPU".
+    /// Returns the words for this device that complete "needs …", such as "an NVIDIA GPU".
     pub fn hardware(self) -> &'static str {
         match self {
             Self::Cuda => "an NVIDIA GPU",
@@ -65,49 +78,15 @@ impl Device {
         }
     }
 
-    /// The device as torch knows it, which calls an AMD GPU `cuda` too.
+    /// Returns the device as torch knows it. torch calls an AMD GPU `cuda` too.
     pub fn in_torch(self) -> Self {
-        if self == Self::Rocm { Self::Cuda } else { self }
-    }
-
-    /// Fails unless the machine has this device in working order.
-    pub fn require(self, host: &Host) -> Result<()> {
-        if let Some(finding) = host.findings.first().filter(|_| self != Self::Cpu) {
-            return Err(finding.to_error());
+        match self {
+            Self::Rocm => Self::Cuda,
+            other => other,
         }
-        if self.is_in(host) {
-            return Ok(());
-        }
-        let needs = format!("this profile needs {}", self.hardware());
-        let error = match crate::tracks::for_host(host)
-            .ok()
-            .filter(|_| !host.has_no_gpu_hardware())
-        {
-            Some(track) => Error::new(
-                ErrorKind::UnsupportedGpu,
-                format!(
-                    "{needs}, and this machine has {}",
-                    Self::for_host(host).hardware()
-                ),
-                format!("use `torchup up --track {track}`, or extend that track"),
-            ),
-            None => Error::new(
-                ErrorKind::NoGpu,
-                format!("{needs}, and there is none"),
-                "run it on the GPU machine, or use `torchup up --track cpu`",
-            ),
-        };
-        Err(error.in_layer(Layer::Driver))
     }
 }
 
-impl fmt::Display for Device {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Cuda => "cuda",
-            Self::Rocm => "rocm",
-            Self::Mps => "mps",
-            Self::Cpu => "cpu",
-        })
-    }
+fn has_gpu_on_linux(host: &Host, vendor: Vendor) -> bool {
+    host.os == Os::Linux && host.gpus.iter().any(|gpu| gpu.is(vendor))
 }

@@ -1,200 +1,124 @@
-//! One profile file as it is written, before `extends` is followed.
+//! Parses one profile file, and reports a mistake in it with its line.
 
-use std::collections::BTreeMap;
-use std::fmt;
-use std::ops::Range;
-use std::path::PathBuf;
+use torchup_base::{Error, ErrorKind, Result, is_secret_name, text};
 
-use serde::{Deserialize, Serialize};
-use toml::Spanned;
-use torchup_base::{Error, ErrorKind, Result};
-use torchup_host::Vendor;
+use crate::keys::{FORMAT, ProfileKeys};
+use crate::located::Mistake;
+use crate::origin::Origin;
+use crate::spelling::closest_match;
+use crate::variables::DeclaredVariables;
 
-use crate::values::{Argument, VariableName};
-use crate::verification::VerifyKeys;
-use crate::{
-    BuildName, Container, Device, Name, PythonRange, PythonVersion, Requirement, Specifiers,
-    TorchVersion,
-};
+/// An error quotes at most this much of the line.
+const MAX_QUOTED_CHARS: usize = 200;
 
-const FORMAT: u32 = 1;
-
-/// Where a profile's text comes from.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize, Serialize, schemars::JsonSchema)]
-#[serde(rename_all = "lowercase")]
-pub enum Origin {
-    Track(String),
-    File(PathBuf),
-}
-
-impl fmt::Display for Origin {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Track(name) => write!(f, "track {name}"),
-            Self::File(path) => path.display().fmt(f),
-        }
-    }
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(crate) struct Keys {
-    format: Option<Spanned<u32>>,
-    pub(crate) extends: Option<Spanned<String>>,
-    pub(crate) description: Option<String>,
-    pub(crate) python: Option<Spanned<PythonRange>>,
-    pub(crate) python_prefer: Option<PythonVersion>,
-    #[serde(default)]
-    pub(crate) packages: Vec<Spanned<Requirement>>,
-    pub(crate) torch: Option<Spanned<TorchKeys>>,
-    #[serde(default)]
-    pub(crate) extension: Vec<Spanned<ExtensionKeys>>,
-    pub(crate) verify: Option<VerifyKeys>,
-    pub(crate) container: Option<Container>,
-    pub(crate) cluster: Option<Spanned<crate::Cluster>>,
-    #[serde(default)]
-    pub(crate) env: BTreeMap<VariableName, Spanned<String>>,
-    pub(crate) detect: Option<DetectKeys>,
-    pub(crate) status: Option<crate::tracks::Status>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [torch] table with a `version`")]
-pub(crate) struct TorchKeys {
-    pub(crate) version: Option<TorchVersion>,
-    pub(crate) build: Option<BuildName>,
-    pub(crate) device: Option<Device>,
-    pub(crate) python: Option<PathBuf>,
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "an [[extension]] table")]
-pub(crate) struct ExtensionKeys {
-    pub(crate) name: Name,
-    pub(crate) source: Option<Spanned<SourceKeys>>,
-    #[serde(default)]
-    pub(crate) env: BTreeMap<VariableName, Spanned<String>>,
-    pub(crate) cuda: Option<bool>,
-    pub(crate) torch: Option<Specifiers>,
-}
-
-#[derive(Deserialize)]
-#[serde(
-    deny_unknown_fields,
-    expecting = "a table with `package`, `path`, or `git` and `rev`"
-)]
-pub(crate) struct SourceKeys {
-    pub(crate) package: Option<Requirement>,
-    pub(crate) git: Option<Argument>,
-    pub(crate) rev: Option<Argument>,
-    pub(crate) path: Option<PathBuf>,
-}
-
-/// The machines for which a track is chosen. It is not inherited.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields, expecting = "a [detect] table")]
-pub(crate) struct DetectKeys {
-    pub(crate) vendor: Option<Vendor>,
-    pub(crate) gpu_name: Option<String>,
-    /// Variables that a site sets. They choose its track on its login nodes too.
-    #[serde(default)]
-    pub(crate) env: BTreeMap<String, String>,
-}
-
+/// One profile file or track, before `extends` is followed.
 pub(crate) struct Document {
     pub(crate) origin: Origin,
     pub(crate) text: String,
-    pub(crate) keys: Keys,
+    pub(crate) keys: ProfileKeys,
 }
 
 impl Document {
-    pub(crate) fn parse(origin: Origin, text: String) -> Result<Self> {
-        let keys: Keys = toml::from_str(&text).map_err(|error| {
-            let (problem, fix) = reword(error.message());
-            error_at(
-                &origin,
-                &text,
-                error.span().unwrap_or_default(),
-                &problem,
-                &fix,
-            )
-        })?;
-        let document = Self { origin, text, keys };
-        if let Some(format) = document
-            .keys
-            .format
-            .as_ref()
-            .filter(|format| *format.get_ref() != FORMAT)
-        {
-            let problem = format!(
-                "this torchup reads profiles of format {FORMAT}, not {}",
-                format.get_ref()
-            );
-            return Err(document.error(format, &problem, "update torchup"));
+    /// Parses `text`. An error has the secrets among `variables` masked.
+    pub(crate) fn parse(
+        origin: Origin,
+        text: String,
+        variables: &DeclaredVariables,
+    ) -> Result<Self> {
+        match parse_keys(&text) {
+            Ok(keys) => Ok(Self { origin, text, keys }),
+            Err(mistake) => Err(error_with_line(&origin, &text, &mistake, variables)),
         }
-        Ok(document)
     }
 
-    pub(crate) fn error<T>(&self, place: &Spanned<T>, problem: &str, fix: &str) -> Error {
-        error_at(&self.origin, &self.text, place.span(), problem, fix)
+    /// Returns the error for a mistake in this document, with the secrets among `variables` masked.
+    pub(crate) fn error(&self, mistake: &Mistake, variables: &DeclaredVariables) -> Error {
+        error_with_line(&self.origin, &self.text, mistake, variables)
     }
 }
 
-fn error_at(origin: &Origin, text: &str, span: Range<usize>, problem: &str, fix: &str) -> Error {
-    let number = torchup_base::text::line_at(text.as_bytes(), span.start);
-    let line = text.lines().nth(number - 1).unwrap_or_default();
-    let holds_secret = line
-        .split(|c: char| !c.is_alphanumeric() && c != '_')
-        .any(torchup_base::is_secret_name);
-    let shown: String = torchup_base::redact(line)
+fn parse_keys(text: &str) -> std::result::Result<ProfileKeys, Mistake> {
+    let keys: ProfileKeys = toml::from_str(text).map_err(|error| reword_toml_error(&error))?;
+    if let Some(format) = &keys.format
+        && *format.value() != FORMAT
+    {
+        let problem = format!(
+            "this torchup reads profiles of format {FORMAT}, not {}",
+            format.value()
+        );
+        return Err(Mistake::at(format, problem, "update torchup"));
+    }
+    Ok(keys)
+}
+
+fn error_with_line(
+    origin: &Origin,
+    text: &str,
+    mistake: &Mistake,
+    variables: &DeclaredVariables,
+) -> Error {
+    let number = text::line_at(text.as_bytes(), mistake.span.start);
+    let message = variables.redact(&format!("{origin}:{number}: {}", mistake.problem));
+    let fix = variables.redact(&mistake.fix);
+    let error = Error::bad_input(ErrorKind::BadProfile, message, fix);
+
+    if let Some(line) = text.lines().nth(number - 1)
+        && let Some(quoted) = quote_line(line, variables)
+    {
+        return error.with_excerpt([format!("{number} | {quoted}")]);
+    }
+    error
+}
+
+/// Returns a line as an error may show it, or `None` if it is empty or could give away a secret.
+fn quote_line(line: &str, variables: &DeclaredVariables) -> Option<String> {
+    // A line that failed to parse has declared no variable, so its value could not be masked.
+    let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
+    if words.any(is_secret_name) {
+        return None;
+    }
+
+    // The masking comes first, because a secret that was cut short would not be recognised.
+    let quoted: String = variables
+        .redact(line)
         .chars()
         .filter(|c| !c.is_control())
-        .take(200)
+        .take(MAX_QUOTED_CHARS)
         .collect();
-    Error::bad_input(
-        ErrorKind::BadProfile,
-        format!("{origin}:{number}: {problem}"),
-        fix,
-    )
-    .with_excerpt((!holds_secret && !shown.is_empty()).then(|| format!("{number} | {shown}")))
+    if quoted.is_empty() {
+        return None;
+    }
+    Some(quoted)
 }
 
-/// Turns serde's "unknown field `x`, expected one of `a`, `b`" into a problem and a suggestion.
-fn reword(message: &str) -> (String, String) {
-    let message = message.trim();
-    let Some(rest) = message.strip_prefix("unknown field ") else {
-        let problem = message
+/// Puts serde's message into the words of the manual, which speaks of keys and lists.
+fn reword_toml_error(error: &toml::de::Error) -> Mistake {
+    // An error that is about the whole file has no span, and is reported at the first line.
+    let span = error.span().unwrap_or(0..0);
+    let message = error.message().trim();
+
+    // The whole message is "unknown field `x`, expected one of `a`, `b`".
+    if let Some(rest) = message.strip_prefix("unknown field ")
+        && let [unknown, known @ ..] = words_in_backticks(rest).as_slice()
+    {
+        let problem = match closest_match(unknown, known) {
+            Some(key) => format!("unknown key `{unknown}`; did you mean `{key}`?"),
+            None => format!("unknown key `{unknown}`"),
+        };
+        let fix = format!("the keys here are {}", known.join(", "));
+        return Mistake { span, problem, fix };
+    }
+
+    Mistake {
+        span,
+        problem: message
             .replace("missing field", "missing key")
-            .replace("a sequence", "a list");
-        return (
-            problem,
-            "correct that line; `torchup tracks gh200` prints an example".into(),
-        );
-    };
-    let mut quoted = rest.split('`').skip(1).step_by(2);
-    let unknown = quoted.next().unwrap_or_default();
-    let known: Vec<_> = quoted.collect();
-    let keys = format!("the keys here are {}", known.join(", "));
-    match nearest(unknown, known) {
-        Some(key) => (
-            format!("unknown key `{unknown}`; did you mean `{key}`?"),
-            keys,
-        ),
-        None => (format!("unknown key `{unknown}`"), keys),
+            .replace("a sequence", "a list"),
+        fix: "correct that line; `torchup tracks gh200` prints an example".into(),
     }
 }
 
-/// The candidate that `word` is most likely a slip for.
-pub(crate) fn nearest<'a>(
-    word: &str,
-    candidates: impl IntoIterator<Item = &'a str>,
-) -> Option<&'a str> {
-    let word: String = word.chars().take(64).flat_map(char::to_lowercase).collect();
-    let scored = candidates
-        .into_iter()
-        .map(|candidate| (strsim::jaro_winkler(&word, candidate), candidate));
-    scored
-        .filter(|&(score, _)| score > 0.7)
-        .max_by(|a, b| a.0.total_cmp(&b.0))
-        .map(|(_, candidate)| candidate)
+fn words_in_backticks(text: &str) -> Vec<&str> {
+    // The pieces between backticks are outside and inside a pair in turn.
+    text.split('`').skip(1).step_by(2).collect()
 }

@@ -1,23 +1,36 @@
-//! Follows `extends`, and merges the chain of documents into one profile.
+//! Follows `extends` to make a chain of documents, and merges the chain into one profile.
 
 use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use toml::Spanned;
-use torchup_base::{Error, ErrorKind, Result, Settings, dirs, text};
+use torchup_base::{Error, ErrorKind, Result, Settings, text};
 
-use crate::document::{Document, ExtensionKeys, SourceKeys, TorchKeys};
-use crate::values::VariableName;
-use crate::{Extension, Origin, Profile, Source, Torch, builds, tracks};
+use crate::builds::table::table;
+use crate::cluster::Cluster;
+use crate::container::Container;
+use crate::document::Document;
+use crate::located::{Located, Mistake};
+use crate::model::Profile;
+use crate::origin::Origin;
+use crate::overlay::Overlay;
+use crate::tracks;
+use crate::variables::DeclaredVariables;
+use crate::verification::Verification;
 
+/// A chain may hold this many documents, counting the profile itself.
 const MAX_DEPTH: usize = 16;
-const ANY_PYTHON: &str = ">=3.10";
-const PREFERRED_PYTHON: &str = "3.12";
+const DEFAULT_PYTHON: &str = ">=3.10";
+const DEFAULT_PREFERRED_PYTHON: &str = "3.12";
 
 impl Profile {
-    pub fn load(origin: &Origin, _settings: &Settings, _builtin_checks: &[&str]) -> Result<Self> {
-        let document = open(origin)?;
-        // What a failed `torchup tracks NAME > FILE` leaves. Taken at its word, it would empty the venv.
+    /// Reads a track or a profile file, and everything that it extends.
+    ///
+    /// A file may name only `builtin_checks` and its own commands as checks. The built-in tracks
+    /// are trusted, so a caller that loads a track need not know the checks.
+    pub fn load(origin: &Origin, settings: &Settings, builtin_checks: &[&str]) -> Result<Self> {
+        let document = read_document(origin, &DeclaredVariables::default())?;
+        // A failed `torchup tracks NAME > FILE` leaves an empty file. As a profile that asks for
+        // nothing, it would empty the venv.
         if document.text.trim().is_empty() {
             return Err(Error::bad_input(
                 ErrorKind::BadProfile,
@@ -25,400 +38,299 @@ impl Profile {
                 "for a bare venv, write packages = []",
             ));
         }
-        Self::from_chain(&chain(document)?)
+        Chain::read(document, settings)?.merge(settings, Some(builtin_checks))
     }
 
-    /// Reads what [`Profile::to_toml`] wrote.
+    /// Reads what [`Profile::to_toml`] wrote. The ids of its checks were validated when it was
+    /// first loaded, and are not validated again.
     pub fn from_toml(
         origin: Origin,
         track: Option<String>,
         toml: &str,
-        _settings: &Settings,
+        settings: &Settings,
     ) -> Result<Self> {
-        Ok(Self {
-            track,
-            ..Self::from_chain(&chain(Document::parse(origin, toml.to_owned())?)?)?
-        })
-    }
-
-    fn from_chain(chain: &[Document]) -> Result<Self> {
-        let mut profile = Self {
-            origin: match &chain[0].origin {
-                Origin::File(path) => Origin::File(dirs::absolute(path)),
-                track => track.clone(),
-            },
-            track: None,
-            python: ANY_PYTHON.parse().expect("a valid range"),
-            python_prefer: PREFERRED_PYTHON.parse().ok(),
-            packages: Vec::new(),
-            torch: None,
-            extensions: Vec::new(),
-            verify: Default::default(),
-            container: Default::default(),
-            cluster: Default::default(),
-            env: Default::default(),
-            files: Vec::new(),
-        };
-        chain
-            .iter()
-            .rev()
-            .try_for_each(|document| profile.overlay(document))?;
-        profile.check_python_has_torch(chain)?;
+        let document = Document::parse(origin, toml.to_owned(), &DeclaredVariables::default())?;
+        let mut profile = Chain::read(document, settings)?.merge(settings, None)?;
+        profile.track = track;
         Ok(profile)
     }
 
-    fn overlay(&mut self, document: &Document) -> Result<()> {
-        let keys = &document.keys;
-        match &document.origin {
-            Origin::Track(name) => self.track = Some(name.clone()),
-            Origin::File(path) => self.files.extend(std::path::absolute(path)),
+    /// Returns the profile that a document with no keys would make.
+    fn with_defaults(origin: Origin, declared_variables: DeclaredVariables) -> Self {
+        Self {
+            origin,
+            track: None,
+            python: DEFAULT_PYTHON.parse().expect("a valid range"),
+            python_prefer: Some(DEFAULT_PREFERRED_PYTHON.parse().expect("a valid version")),
+            packages: Vec::new(),
+            torch: None,
+            extensions: Vec::new(),
+            verify: Verification::default(),
+            container: Container::default(),
+            cluster: Cluster::default(),
+            env: BTreeMap::new(),
+            files: Vec::new(),
+            declared_variables,
         }
-        keys.container
+    }
+}
+
+/// A profile's own document, then the one that it extends, and so on. It is never empty.
+struct Chain {
+    documents: Vec<Document>,
+}
+
+impl Chain {
+    fn read(first: Document, settings: &Settings) -> Result<Self> {
+        let mut chain = Self {
+            documents: vec![first],
+        };
+        while let Some(child) = chain.documents.last()
+            && let Some(extends) = &child.keys.extends
+        {
+            let variables = chain.declared_variables();
+            let parent = chain
+                .next_parent(&child.origin, extends, settings)
+                .map_err(|mistake| child.error(&mistake, &variables))?;
+            chain.documents.push(read_document(&parent, &variables)?);
+        }
+        Ok(chain)
+    }
+
+    /// Returns what `extends` names, if the chain may be continued with that.
+    fn next_parent(
+        &self,
+        child: &Origin,
+        extends: &Located<String>,
+        settings: &Settings,
+    ) -> std::result::Result<Origin, Mistake> {
+        let parent = find_parent(child, extends, settings)?;
+        if self.contains(&parent) {
+            let mut steps = Vec::new();
+            for document in &self.documents {
+                steps.push(document.origin.to_string());
+            }
+            steps.push(parent.to_string());
+            let problem = format!("`extends` makes a cycle: {}", steps.join(" -> "));
+            return Err(Mistake::at(extends, problem, "remove one `extends`"));
+        }
+        if self.documents.len() == MAX_DEPTH {
+            let problem = format!("`extends` goes more than {MAX_DEPTH} levels deep");
+            let fix = "merge some of these profiles";
+            return Err(Mistake::at(extends, problem, fix));
+        }
+        Ok(parent)
+    }
+
+    fn contains(&self, canonical: &Origin) -> bool {
+        self.documents
             .iter()
-            .for_each(|container| self.container.overlay(document, container));
-        self.env.extend(variables(document, &keys.env)?);
-        if let Some(table) = &keys.cluster {
-            self.cluster.overlay(table.get_ref());
-            let is_arch = |arch: &String| {
-                arch.starts_with("gfx")
-                    || arch
-                        .strip_prefix("sm_")
-                        .is_some_and(|sm| sm.parse::<u32>().is_ok())
+            .any(|document| document.origin.to_canonical() == *canonical)
+    }
+
+    /// Returns the variables of every document, with a parent's before its child's.
+    fn declared_variables(&self) -> DeclaredVariables {
+        let mut tables = Vec::new();
+        for document in self.documents.iter().rev() {
+            tables.push(&document.keys.env);
+            for extension in &document.keys.extensions {
+                tables.push(&extension.env);
+            }
+        }
+
+        let mut variables = Vec::new();
+        for (name, value) in tables.into_iter().flatten() {
+            variables.push((name.to_string(), value.value().clone()));
+        }
+        DeclaredVariables::new(variables)
+    }
+
+    fn merge(&self, settings: &Settings, builtin_checks: Option<&[&str]>) -> Result<Profile> {
+        let origin = self.documents[0].origin.to_absolute();
+        let mut profile = Profile::with_defaults(origin, self.declared_variables());
+
+        for document in self.documents.iter().rev() {
+            let overlay = Overlay {
+                document,
+                settings,
+                builtin_checks: match document.origin {
+                    Origin::File(_) => builtin_checks,
+                    // An end-to-end test validates the ids in the tracks.
+                    Origin::Track(_) => None,
+                },
             };
-            if !self.cluster.gpu_arch.as_ref().is_none_or(is_arch) {
-                return Err(document.error(
-                    table,
-                    "`gpu_arch` is not an architecture",
-                    "write one such as \"sm_80\" or \"gfx90a\"",
-                ));
+            if let Err(mistake) = overlay.apply(&mut profile) {
+                return Err(document.error(&mistake, &profile.declared_variables));
             }
         }
-        if let Some(python) = &keys.python {
-            self.python = python.get_ref().clone();
-        }
-        self.python_prefer = keys.python_prefer.clone().or(self.python_prefer.take());
-        let named: std::collections::HashSet<_> = keys
-            .packages
-            .iter()
-            .map(|package| &package.get_ref().name)
-            .collect();
-        self.packages
-            .retain(|inherited| !named.contains(&inherited.name));
-        self.packages.extend(
-            keys.packages
-                .iter()
-                .map(|package| package.get_ref().clone()),
-        );
-        if let Some(torch) = &keys.torch {
-            self.overlay_torch(document, torch)?;
-        }
-        keys.verify
-            .iter()
-            .try_for_each(|verify| self.verify.overlay(document, verify))?;
-        let mut seen = std::collections::HashSet::new();
-        for extension in &keys.extension {
-            let name = &extension.get_ref().name;
-            if !seen.insert(&name.normalized) {
-                return Err(document.error(
-                    extension,
-                    &format!("extension `{name}` is listed twice"),
-                    "keep one",
-                ));
-            }
-            self.overlay_extension(document, extension)?;
-        }
-        let is_extension = |name| {
-            self.extensions
-                .iter()
-                .any(|extension| &extension.name.normalized == name)
-        };
-        if let Some(package) = keys
-            .packages
-            .iter()
-            .find(|package| is_extension(&package.get_ref().name))
-        {
-            let problem = format!(
-                "`{}` is both a package and an extension",
-                package.get_ref().name
-            );
-            return Err(document.error(
-                package,
-                &problem,
-                "set its version in the extension's `source`",
-            ));
-        }
-        // An extension takes the place of an inherited package of its name.
-        self.packages
-            .retain(|package| !seen.contains(&package.name));
-        Ok(())
+
+        self.validate_python(&profile)?;
+        Ok(profile)
     }
 
-    fn overlay_torch(&mut self, document: &Document, table: &Spanned<TorchKeys>) -> Result<()> {
-        let (keys, old) = (table.get_ref(), self.torch.take().unwrap_or_default());
-        // A venv's Python is a link, which must not be followed.
-        let python =
-            keys.python
-                .as_ref()
-                .map(|python| match python.parent().zip(python.file_name()) {
-                    Some((folder, name)) if folder != Path::new("") => {
-                        beside(document, folder).join(name)
-                    }
-                    _ => python.clone(),
-                });
-        let torch = Torch {
-            version: keys.version.clone().or(old.version),
-            build: keys.build.clone().or(old.build),
-            device: keys.device.or(old.device),
-            python: python.or(old.python),
-        };
-        if torch.version.is_none()
-            && !torch
-                .build
-                .as_ref()
-                .is_some_and(|name| name.is_inherited() || name.is_nightly())
-        {
-            return Err(document.error(
-                table,
-                "[torch] has no version",
-                "add one: version = \"2.13.0\"",
-            ));
-        }
-        self.torch = Some(torch);
-        Ok(())
-    }
-
-    fn overlay_extension(
-        &mut self,
-        document: &Document,
-        table: &Spanned<ExtensionKeys>,
-    ) -> Result<()> {
-        let keys = table.get_ref();
-        let source = keys
-            .source
-            .as_ref()
-            .map(|source| source_of(document, source))
-            .transpose()?;
-        let position = match (
-            self.extensions
-                .iter()
-                .position(|extension| extension.name == keys.name),
-            source,
-        ) {
-            (Some(position), None) => position,
-            (Some(position), Some(source)) => {
-                // Which torch could build the old source says nothing of the new one.
-                self.extensions[position].torch = None;
-                self.extensions[position].source = source;
-                position
-            }
-            (None, Some(source)) => {
-                let name = keys.name.clone();
-                self.extensions.push(Extension {
-                    name,
-                    source,
-                    env: Default::default(),
-                    cuda: None,
-                    torch: None,
-                });
-                self.extensions.len() - 1
-            }
-            (None, None) => {
-                let problem = format!("extension `{}` has no source", keys.name);
-                return Err(document.error(
-                    table,
-                    &problem,
-                    "add one: source = { package = \"NAME==VERSION\" }",
-                ));
-            }
-        };
-        let extension = &mut self.extensions[position];
-        extension.env.extend(variables(document, &keys.env)?);
-        extension.cuda = keys.cuda.or(extension.cuda);
-        extension.torch = keys.torch.clone().or(extension.torch.take());
-        Ok(())
-    }
-
-    fn check_python_has_torch(&self, chain: &[Document]) -> Result<()> {
-        let Some(version) = self
-            .torch
-            .as_ref()
-            .and_then(|torch| torch.pinned_version(None))
-        else {
+    /// Fails if the profile's torch has no wheels for any Python that the profile allows.
+    fn validate_python(&self, profile: &Profile) -> Result<()> {
+        let Some(torch) = &profile.torch else {
             return Ok(());
         };
-        let Some(release) = builds::table().release(&version.version) else {
+        let Some(version) = torch.pinned_version(None) else {
             return Ok(());
         };
-        let shared = self
-            .python
-            .minors()
-            .any(|minor| release.python.minors().any(|other| other == minor));
-        match chain
-            .iter()
-            .find_map(|document| Some((document, document.keys.python.as_ref()?)))
-        {
-            Some((document, python)) if !shared => Err(document.error(
-                python,
-                &format!("torch {version} has no wheels for Python {}", self.python),
-                &format!("it runs on Python {}", release.python),
-            )),
-            _ => Ok(()),
+        let Some(release) = table().release(&version.version) else {
+            return Ok(());
+        };
+        if profile.python.shares_a_minor_with(&release.python) {
+            return Ok(());
         }
+
+        // The line to blame is the `python` that is in force, which is the first in the chain.
+        for document in &self.documents {
+            if let Some(python) = &document.keys.python {
+                let mistake = Mistake::at(
+                    python,
+                    format!(
+                        "torch {version} has no wheels for Python {}",
+                        profile.python
+                    ),
+                    format!("it runs on Python {}", release.python),
+                );
+                return Err(document.error(&mistake, &profile.declared_variables));
+            }
+        }
+        Ok(())
     }
 }
 
-fn variables(
-    document: &Document,
-    table: &BTreeMap<VariableName, Spanned<String>>,
-) -> Result<Vec<(String, String)>> {
-    if let Some(value) = table.values().find(|value| value.get_ref().contains('\0')) {
-        return Err(document.error(value, "a variable cannot hold a NUL character", "remove it"));
-    }
-    table
-        .iter()
-        .for_each(|(name, value)| torchup_base::mask_variable(&name.to_string(), value.get_ref()));
-    Ok(table
-        .iter()
-        .map(|(name, value)| (name.to_string(), value.get_ref().clone()))
-        .collect())
-}
-
-fn source_of(document: &Document, table: &Spanned<SourceKeys>) -> Result<Source> {
-    match table.get_ref() {
-        SourceKeys { package: Some(package), git: None, rev: None, path: None } if package.url().is_none() => {
-            Ok(Source::Package { package: package.clone() })
-        }
-        SourceKeys { package: None, git: Some(git), rev: Some(rev), path: None } => {
-            let git = git.to_string();
-            // Both `scheme://host/path` and `user@host:path` have a colon.
-            let git = if git.contains(':') { git } else { beside(document, Path::new(&git)).display().to_string() };
-            Ok(Source::Git { git, rev: rev.to_string() })
-        }
-        SourceKeys { package: None, git: None, rev: None, path: Some(path) } => {
-            Ok(Source::Path { path: beside(document, path) })
-        }
-        _ => Err(document.error(
-            table,
-            "a source is `package` (a name and a version), or `path`, or `git` with `rev`",
-            "write { package = \"NAME==VERSION\" }, { path = \"DIR\" } or { git = \"URL\", rev = \"COMMIT\" }",
-        )),
-    }
-}
-
-/// A path in a profile is relative to that profile's own folder.
-pub(crate) fn beside(document: &Document, path: &Path) -> PathBuf {
-    let folder = match &document.origin {
-        Origin::File(file) => file.parent().unwrap_or(Path::new("")),
-        Origin::Track(_) => Path::new(""),
+/// Returns the track that `extends` names, or else the file.
+fn find_parent(
+    child: &Origin,
+    extends: &Located<String>,
+    settings: &Settings,
+) -> std::result::Result<Origin, Mistake> {
+    let name = extends.value();
+    let Err(unknown_track) = tracks::text(name) else {
+        return Ok(Origin::Track(name.clone()));
     };
-    let joined = Path::new(".").join(folder).join(dirs::expand_home(path));
-    joined
-        .canonicalize()
-        .unwrap_or_else(|_| dirs::absolute(&joined))
+    let file = child.resolve_path(Path::new(name), settings);
+    if file.is_file() {
+        return Ok(Origin::File(file));
+    }
+    let problem = format!(
+        "`{name}` is neither a track nor a file ({})",
+        file.display()
+    );
+    Err(Mistake::at(extends, problem, &unknown_track.fix))
 }
 
-pub(crate) fn open(origin: &Origin) -> Result<Document> {
+fn read_document(origin: &Origin, variables: &DeclaredVariables) -> Result<Document> {
     let text = match origin {
         Origin::Track(name) => tracks::text(name)?.to_owned(),
         Origin::File(path) => text::read_input(path, "profile", ErrorKind::BadProfile)?,
     };
-    Document::parse(origin.clone(), text)
-}
-
-/// The document, then what it extends, and so on.
-fn chain(first: Document) -> Result<Vec<Document>> {
-    let identity = |origin: &Origin| match origin {
-        Origin::File(path) => Origin::File(path.canonicalize().unwrap_or_else(|_| path.clone())),
-        track => track.clone(),
-    };
-    let mut chain = vec![first];
-    while let Some((child, extends)) = chain
-        .last()
-        .and_then(|last| Some((last, last.keys.extends.as_ref()?)))
-    {
-        let parent = parent_of(child, extends)?;
-        if chain
-            .iter()
-            .any(|document| identity(&document.origin) == parent)
-        {
-            let path: Vec<_> = chain
-                .iter()
-                .map(|document| document.origin.to_string())
-                .collect();
-            let problem = format!("`extends` makes a cycle: {} -> {parent}", path.join(" -> "));
-            return Err(child.error(extends, &problem, "remove one `extends`"));
-        }
-        if chain.len() == MAX_DEPTH {
-            let problem = format!("`extends` goes more than {MAX_DEPTH} levels deep");
-            return Err(child.error(extends, &problem, "merge some of these profiles"));
-        }
-        chain.push(open(&parent)?);
-    }
-    Ok(chain)
-}
-
-fn parent_of(child: &Document, extends: &Spanned<String>) -> Result<Origin> {
-    let name = extends.get_ref();
-    let file = beside(child, Path::new(name));
-    let not_found = |unknown: Error| {
-        child.error(
-            extends,
-            &format!(
-                "`{name}` is neither a track nor a file ({})",
-                file.display()
-            ),
-            &unknown.fix,
-        )
-    };
-    match tracks::text(name) {
-        Ok(_) => Ok(Origin::Track(name.clone())),
-        Err(_) if file.is_file() => Ok(Origin::File(file)),
-        Err(unknown) => Err(not_found(unknown)),
-    }
+    Document::parse(origin.clone(), text, variables)
 }
 
 #[cfg(test)]
 mod tests {
+    use std::fs;
+
+    use torchup_base::redact;
+
     use super::*;
 
+    fn from_toml(text: &str) -> Result<Profile> {
+        let origin = Origin::File("/p.toml".into());
+        Profile::from_toml(origin, None, text, &Settings::from_variables(&[]))
+    }
+
+    /// Loads `child`, which may extend `parent` as `parent.toml`. The only check is `train`.
+    fn load_with_parent(parent: &str, child: &str) -> Result<Profile> {
+        let folder = tempfile::tempdir().unwrap();
+        let path = folder.path().join("child.toml");
+        fs::write(&path, child).unwrap();
+        fs::write(folder.path().join("parent.toml"), parent).unwrap();
+        let settings = Settings::from_variables(&[]);
+        Profile::load(&Origin::File(path), &settings, &["train"])
+    }
+
     #[test]
-    fn a_character_outside_ascii_fits_only_in_a_url() {
-        let read = |text: &str| text.parse::<crate::Requirement>();
-        assert!(read("a @ file:///é/a.whl").is_ok());
-        for text in ["a; python_version < '3.12'語", "a≥1", "a[é]"] {
-            assert!(read(text).unwrap_err().contains("check the"), "{text}");
+    fn a_profile_masks_its_own_secrets_and_changes_nothing_global() {
+        let parent = "env = { HF_TOKEN = 'overridden-secret', OLD = 'x overridden-secret' }";
+        let child = "
+            extends = 'parent.toml'
+            env = { HF_TOKEN = 'current-secret', PLAIN = '1' }
+            cluster = { account = 'extension-secret' }
+            [[extension]]
+            name = 'x'
+            source = { package = 'x' }
+            env = { API_KEY = 'extension-secret', FLAGS = '-Dcurrent-secret' }
+        ";
+        let profile = load_with_parent(parent, child).unwrap();
+
+        assert!(!profile.to_toml().unwrap().contains("-secret"));
+        assert_eq!(Vec::from_iter(profile.public_env().keys()), ["PLAIN"]);
+        assert_eq!(profile.extensions[0].public_env()["FLAGS"], "-D****");
+        for secret in ["overridden-secret", "current-secret", "extension-secret"] {
+            assert!(profile.variables().any(|(_, value)| value == secret));
+            assert_eq!(redact(secret), secret);
         }
     }
 
     #[test]
+    fn an_error_masks_a_secret_even_where_the_quoted_line_is_cut() {
+        let parent = "env = { HF_TOKEN = 'hunter2-of-the-parent' }";
+        let padding = " ".repeat(170);
+        let child =
+            format!("extends = 'parent.toml'\nverify.checks = [{padding}'hunter2-of-the-parent']");
+        let error = load_with_parent(parent, &child).unwrap_err();
+
+        assert!(error.message.ends_with(":2: there is no check `****`"));
+        assert!(error.excerpt[0].ends_with("'****']"));
+    }
+
+    #[test]
+    fn only_a_file_has_its_check_ids_validated() {
+        assert!(load_with_parent("", "verify.require = ['bf16']").is_err());
+        assert!(load_with_parent("", "extends = 'gh200'").is_ok());
+        assert!(from_toml("verify.require = ['bf16']").is_ok());
+    }
+
+    #[test]
+    fn a_path_that_is_not_utf8_cannot_be_stored() {
+        use std::ffi::OsStr;
+        use std::os::unix::ffi::OsStrExt;
+
+        let mut profile = from_toml("packages = []").unwrap();
+        let folder = OsStr::from_bytes(b"/caf\xE9");
+        profile.container.mounts.push(folder.into());
+        assert_eq!(profile.to_toml().unwrap_err().kind, ErrorKind::Io);
+    }
+
+    #[test]
     fn property_a_profile_is_refused_with_its_line_or_reads_back_the_same() {
-        let own = include_str!("../../../tests/fixtures/formats/profile-1.toml");
-        let seeds: Vec<_> = tracks::names()
-            .map(|name| tracks::text(name).unwrap())
-            .chain([own, "packages = [\"a[b]>=1,<2; python_version < '3.12'\", \"c @ https://a.example/c.whl\"]"])
-            .collect();
-        torchup_mutate::check(&seeds, |bytes| {
-            let read = |text: &str| {
-                Profile::from_toml(
-                    Origin::File("/p.toml".into()),
-                    None,
-                    text,
-                    &Settings::from_variables(&[]),
-                )
-            };
-            match read(&String::from_utf8_lossy(bytes)) {
-                Ok(profile) if !profile.to_toml().unwrap().contains("****") => {
-                    assert_eq!(
-                        read(&profile.to_toml().unwrap())
-                            .unwrap()
-                            .to_toml()
-                            .unwrap(),
-                        profile.to_toml().unwrap()
-                    )
+        let mut seeds = Vec::new();
+        for name in tracks::names() {
+            seeds.push(tracks::text(name).unwrap());
+        }
+        seeds.push(include_str!(
+            "../../../tests/fixtures/formats/profile-1.toml"
+        ));
+        seeds.push(
+            r#"packages = ["a[b]>=1,<2; python_version < '3.12'", "c @ https://a.example/c.whl"]"#,
+        );
+        torchup_mutate::check(&seeds, assert_refused_or_reads_back);
+    }
+
+    fn assert_refused_or_reads_back(input: &[u8]) {
+        match from_toml(&String::from_utf8_lossy(input)) {
+            Ok(profile) => {
+                let stored = profile.to_toml().unwrap();
+                // A value that was masked is not meant to be read back.
+                if !stored.contains("****") {
+                    assert_eq!(from_toml(&stored).unwrap().to_toml().unwrap(), stored);
                 }
-                Ok(_) => {}
-                Err(error) => assert!(error.is_bad_input && error.message.contains(':'), "{error}"),
             }
-        });
+            Err(error) => assert!(error.is_bad_input && error.message.contains(':'), "{error}"),
+        }
     }
 }

@@ -1,18 +1,25 @@
-//! A profile with `extends` followed and every value checked.
+//! A profile with `extends` followed and every value validated.
 
 use std::collections::BTreeMap;
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use torchup_base::{is_secret_name, redact};
+use torchup_base::{Error, ErrorKind, Result, Settings, is_secret_name, redact};
+use torchup_host::Host;
 
-use crate::{
-    BuildName, Cluster, Container, Device, Name, Origin, PythonRange, PythonVersion, Requirement,
-    Specifiers, TorchVersion, Verification,
-};
+use crate::builds::name::BuildName;
+use crate::cluster::Cluster;
+use crate::container::Container;
+use crate::device::Device;
+use crate::origin::Origin;
+use crate::values::package::{Name, Requirement};
+use crate::values::python::{PythonRange, PythonVersion};
+use crate::values::version::{Specifiers, TorchVersion};
+use crate::variables::DeclaredVariables;
+use crate::verification::Verification;
 
-/// Serialises as a profile that extends nothing.
+/// Everything that a user asks of an environment. It serialises as a profile that extends nothing.
 #[derive(Clone, Debug, Serialize)]
 pub struct Profile {
     #[serde(skip)]
@@ -21,8 +28,10 @@ pub struct Profile {
     #[serde(skip)]
     pub track: Option<String>,
     pub python: PythonRange,
+    /// The Python to take where several fit, and to download where none does.
     pub python_prefer: Option<PythonVersion>,
     pub packages: Vec<Requirement>,
+    /// A profile without torch makes a plain venv.
     pub torch: Option<Torch>,
     #[serde(rename = "extension")]
     pub extensions: Vec<Extension>,
@@ -32,36 +41,46 @@ pub struct Profile {
     pub container: Container,
     #[serde(skip_serializing_if = "Cluster::is_default")]
     pub cluster: Cluster,
-    /// For commands, checks and jobs.
+    /// The variables for commands, checks and jobs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
     /// The files that it was read from: its own, and those that it extends.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
+    /// The secrets among these are masked in whatever is stored of the profile.
+    #[serde(skip)]
+    pub declared_variables: DeclaredVariables,
 }
 
+/// The torch that a profile asks for.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Torch {
-    /// It does not count for an inherited torch or a nightly, which need none.
+    /// The release. It is ignored for an inherited torch and for a nightly, which need none.
     pub version: Option<TorchVersion>,
     pub build: Option<BuildName>,
-    /// `None` follows the machine.
+    /// The device that trains. `None` leaves that to the machine's hardware.
     pub device: Option<Device>,
     /// The interpreter whose torch is inherited.
     pub python: Option<PathBuf>,
 }
 
+/// A package that is compiled against the environment's torch.
 #[derive(Clone, Debug, Serialize)]
 pub struct Extension {
     pub name: Name,
     pub source: Source,
+    /// The variables for its build.
     pub env: BTreeMap<String, String>,
     /// Whether it needs nvcc. `None` leaves that to whether its source has `.cu` files.
     pub cuda: Option<bool>,
     /// The versions of torch that can build it.
     pub torch: Option<Specifiers>,
+    /// These are the whole profile's, because a value in `env` can hold any of its secrets.
+    #[serde(skip)]
+    pub declared_variables: DeclaredVariables,
 }
 
+/// Where an extension's source code comes from.
 #[derive(Clone, Debug, Serialize)]
 #[serde(untagged)]
 pub enum Source {
@@ -71,56 +90,61 @@ pub enum Source {
 }
 
 impl Profile {
-    /// The name in reports: the track's, or the file's where it extends none.
+    /// Returns the name for reports: that of its track, or of its file if it extends no track.
     pub fn name(&self) -> String {
-        match (&self.track, &self.origin) {
-            (Some(track), _) | (None, Origin::Track(track)) => track.clone(),
-            (None, Origin::File(path)) => path
-                .file_stem()
-                .unwrap_or_default()
-                .to_string_lossy()
-                .into_owned(),
+        if let Some(track) = &self.track {
+            return track.clone();
+        }
+        match &self.origin {
+            Origin::Track(track) => track.clone(),
+            Origin::File(path) => match path.file_stem() {
+                Some(stem) => stem.to_string_lossy().into_owned(),
+                None => String::new(),
+            },
         }
     }
 
-    /// Returns the name and value of its own variables and of its extensions'.
+    /// Returns the name and value of every variable in its `env` and its extensions' `env`,
+    /// including values that were inherited and then overridden.
+    ///
+    /// Loading a profile changes nothing global. Pass each of these to
+    /// [`torchup_base::mask_variable`] to have the secrets masked in all messages and logs.
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
-        let of_extensions = self.extensions.iter().flat_map(|extension| &extension.env);
-        self.env
-            .iter()
-            .chain(of_extensions)
-            .map(|(name, value)| (name.as_str(), value.as_str()))
+        self.declared_variables.iter()
     }
 
-    /// Its variables, less those that hold credentials.
+    /// Returns its variables, less those that hold credentials.
     pub fn public_env(&self) -> BTreeMap<String, String> {
-        let is_public =
-            |(name, value): &(String, String)| !is_secret_name(name) && redact(value) == *value;
-        self.env.clone().into_iter().filter(is_public).collect()
+        let mut public = BTreeMap::new();
+        for (name, value) in &self.env {
+            if !is_secret_name(name) && self.declared_variables.redact(value) == *value {
+                public.insert(name.clone(), value.clone());
+            }
+        }
+        public
     }
 
-    /// Those of its variables that the user has not set.
-    pub fn default_env(
-        &self,
-        settings: &torchup_base::Settings,
-    ) -> impl Iterator<Item = (&String, &String)> {
+    /// Returns those of its variables that the user has not set. An empty value counts as set.
+    pub fn default_env(&self, settings: &Settings) -> impl Iterator<Item = (&String, &String)> {
         self.env
             .iter()
             .filter(|(name, _)| settings.raw(name).is_none())
     }
 
-    /// The profile as one TOML document, without credentials.
-    pub fn to_toml(&self) -> torchup_base::Result<String> {
+    /// Returns the profile as one TOML document, without credentials.
+    ///
+    /// This fails if one of its paths is not UTF-8.
+    pub fn to_toml(&self) -> Result<String> {
         let mut public = self.clone();
-        public
-            .extensions
-            .iter_mut()
-            .for_each(|extension| extension.env = extension.public_env());
         public.env = self.public_env();
+        for extension in &mut public.extensions {
+            extension.env = extension.public_env();
+        }
+
         match toml::to_string(&public) {
-            Ok(text) => Ok(redact(&text)),
-            Err(cause) => Err(torchup_base::Error::new(
-                torchup_base::ErrorKind::Io,
+            Ok(text) => Ok(self.declared_variables.redact(&text)),
+            Err(cause) => Err(Error::new(
+                ErrorKind::Io,
                 format!("could not store the profile: {cause}"),
                 "use paths that are UTF-8",
             )),
@@ -128,24 +152,67 @@ impl Profile {
     }
 }
 
-impl Extension {
-    /// Its variables, less those that hold credentials.
-    pub fn public_env(&self) -> BTreeMap<String, String> {
-        self.env
-            .iter()
-            .filter(|(name, _)| !is_secret_name(name))
-            .map(|(name, value)| (name.clone(), redact(value)))
-            .collect()
+/// In each of these methods, `override_build` is the command line's `--torch-build`.
+impl Torch {
+    /// Says whether the venv uses another environment's torch.
+    pub fn is_inherited(&self, override_build: Option<&BuildName>) -> bool {
+        self.requested_build(override_build)
+            .is_some_and(BuildName::is_inherited)
+    }
+
+    /// Returns the release to install. An inherited torch and a nightly have none.
+    pub fn pinned_version(&self, override_build: Option<&BuildName>) -> Option<&TorchVersion> {
+        match self.requested_build(override_build) {
+            Some(name) if name.decides_version() => None,
+            _ => self.version.as_ref(),
+        }
+    }
+
+    /// Returns the device that trains: the profile's, else the CPU if the `cpu` build was asked
+    /// for, else the machine's own.
+    pub fn device_on(&self, host: &Host, override_build: Option<&BuildName>) -> Device {
+        if let Some(device) = self.device {
+            return device;
+        }
+        if let Some(name) = self.requested_build(override_build)
+            && let Some(build) = name.build()
+            && build.device == Some(Device::Cpu)
+        {
+            return Device::Cpu;
+        }
+        Device::for_host(host)
+    }
+
+    pub(crate) fn requested_build<'a>(
+        &'a self,
+        override_build: Option<&'a BuildName>,
+    ) -> Option<&'a BuildName> {
+        override_build.or(self.build.as_ref())
     }
 }
 
-/// Without credentials.
+impl Extension {
+    /// Returns its variables, less those with a secret's name, and with credentials masked in the
+    /// values of the others.
+    pub fn public_env(&self) -> BTreeMap<String, String> {
+        let mut public = BTreeMap::new();
+        for (name, value) in &self.env {
+            if !is_secret_name(name) {
+                public.insert(name.clone(), self.declared_variables.redact(value));
+            }
+        }
+        public
+    }
+}
+
+/// A source is shown without its credentials.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&redact(&match self {
+        let text = match self {
             Self::Package { package } => package.to_string(),
             Self::Git { git, rev } => format!("{git} at {rev}"),
             Self::Path { path } => path.display().to_string(),
-        }))
+        };
+        f.write_str(&redact(&text))
     }
 }

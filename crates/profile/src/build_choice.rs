@@ -1,0 +1,274 @@
+//! Chooses a build of torch for a machine, or says why none runs there and what would help.
+
+use pep440_rs::Version;
+use torchup_base::{Error, ErrorKind, Layer, Result};
+use torchup_host::{Host, Os};
+use tracing::info;
+
+use crate::builds::hardware::Hardware;
+use crate::builds::table::{Build, table};
+use crate::device::Device;
+
+/// The question of which build of one release should train on one device of a machine.
+pub(crate) struct BuildChoice<'a> {
+    torch: Version,
+    device: Device,
+    host: &'a Host,
+    hardware: Hardware,
+}
+
+impl<'a> BuildChoice<'a> {
+    pub(crate) fn new(torch: Version, device: Device, host: &'a Host) -> Self {
+        let hardware = match device {
+            // The GPUs rule out no build when they are not going to be used.
+            Device::Cpu => Hardware::default(),
+            _ => Hardware::from_host(host),
+        };
+        Self {
+            torch,
+            device,
+            host,
+            hardware,
+        }
+    }
+
+    /// Returns the hardware, less any GPU that [`Self::for_gpu`] has given up on.
+    pub(crate) fn into_hardware(self) -> Hardware {
+        self.hardware
+    }
+
+    /// Says whether the default index holds this build.
+    pub(crate) fn is_default(&self, build: &Build) -> bool {
+        self.default_build()
+            .is_some_and(|default| default.name == build.name)
+    }
+
+    /// Accepts the build that the user named, unless it is for another device or does not exist.
+    ///
+    /// Missing kernels or an old driver only earn a warning, because the user may know better.
+    pub(crate) fn accept_named(
+        &self,
+        build: &'static Build,
+        warnings: &mut Vec<String>,
+    ) -> Result<&'static Build> {
+        self.validate_named(build)?;
+        if let Some(reason) = self.incompatibility(build) {
+            warnings.push(format!("{reason}; installing it as asked"));
+        }
+        if build.is_inherited() {
+            info!("torch is inherited from another environment, because that was asked for.");
+        } else {
+            info!(
+                "The torch build is {}, because it was asked for.",
+                build.name
+            );
+        }
+        Ok(build)
+    }
+
+    /// Returns the default index's build, because every build runs on the CPU.
+    pub(crate) fn for_cpu(&self) -> &'static Build {
+        let build = self.default_build().unwrap_or(table().cpu_build());
+        info!(
+            "The torch build is {}, because torch will run on the CPU, where any build does.",
+            build.name
+        );
+        build
+    }
+
+    /// Returns the best build that runs on the machine's GPUs.
+    pub(crate) fn for_gpu(&mut self, warnings: &mut Vec<String>) -> Result<&'static Build> {
+        info!(
+            "Choosing a build of torch {} for {}.",
+            self.torch,
+            self.describe_machine()
+        );
+        loop {
+            for reason in self.rejections() {
+                info!("A torch build is ruled out: {reason}.");
+            }
+            if let Some(build) = self.best_build() {
+                self.log_choice(build);
+                return Ok(build);
+            }
+            if self.hardware.sms.len() <= 1 {
+                return Err(self.no_build_runs());
+            }
+
+            // An old display card must not keep torch from the newer card beside it.
+            let oldest = self.hardware.sms.remove(0);
+            info!("No build runs on all of the GPUs, so the sm_{oldest} one is left out.");
+            warnings.push(format!(
+                "no build runs on all of these GPUs: \
+                 hide the sm_{oldest} one with CUDA_VISIBLE_DEVICES"
+            ));
+        }
+    }
+
+    fn validate_named(&self, build: &Build) -> Result<()> {
+        // An inherited torch can only be judged once it has been found.
+        let Some(built_for) = build.device else {
+            return Ok(());
+        };
+        let name = &build.name;
+
+        if built_for == Device::Cpu && self.device != Device::Cpu {
+            return Err(Error::new(
+                ErrorKind::CpuOnlyTorch,
+                "the cpu build cannot serve a profile for the GPU",
+                "use `--track cpu`, or set `device = \"cpu\"` under [torch]",
+            ));
+        }
+        if built_for != Device::Cpu && !self.can_use_gpu_build(built_for) {
+            return Err(Error::new(
+                ErrorKind::WrongTorchBuild,
+                format!("{name} is a build for {}", built_for.hardware()),
+                "`--torch-build auto` picks one that fits",
+            ));
+        }
+        let releases = build.releases_for(self.host);
+        if !releases.contains(&self.torch) {
+            let arch = &self.host.arch;
+            return Err(Error::new(
+                ErrorKind::NoTorchBuild,
+                format!("torch {} has no {name} build for {arch}", self.torch),
+                format!(
+                    "{name} exists for torch {releases}; `--torch-build auto` picks one that fits"
+                ),
+            ));
+        }
+        Ok(())
+    }
+
+    /// Says whether a build for this kind of GPU can be installed here and drive the wanted device.
+    fn can_use_gpu_build(&self, built_for: Device) -> bool {
+        let exists_for_os = match self.host.os {
+            Os::Macos => built_for == Device::Mps,
+            Os::Linux => built_for != Device::Mps,
+        };
+        exists_for_os && (self.device == built_for || self.device == Device::Cpu)
+    }
+
+    fn default_build(&self) -> Option<&'static Build> {
+        table().default_build(&self.torch, self.host)
+    }
+
+    fn incompatibility(&self, build: &Build) -> Option<String> {
+        build.incompatibility(&self.torch, self.device, &self.hardware)
+    }
+
+    /// Returns the builds that are published for this release, device and processor, oldest first.
+    fn published_builds(&self) -> impl Iterator<Item = &'static Build> {
+        table().builds.iter().filter(|build| {
+            build.device == Some(self.device) && build.releases_for(self.host).contains(&self.torch)
+        })
+    }
+
+    /// Returns the default index's build if that runs here, or else the newest build that does.
+    fn best_build(&self) -> Option<&'static Build> {
+        let mut newest = None;
+        for build in self.published_builds() {
+            if self.incompatibility(build).is_some() {
+                continue;
+            }
+            if self.is_default(build) {
+                return Some(build);
+            }
+            newest = Some(build);
+        }
+        newest
+    }
+
+    /// Returns the reason against each published build that does not run here.
+    fn rejections(&self) -> Vec<String> {
+        self.published_builds()
+            .filter_map(|build| self.incompatibility(build))
+            .collect()
+    }
+
+    fn log_choice(&self, build: &Build) {
+        let name = &build.name;
+        if self.is_default(build) {
+            info!("The torch build is {name}, because it runs here and the default index has it.");
+        } else {
+            info!("The torch build is {name}, because it is the newest that runs here.");
+        }
+    }
+
+    /// Returns words such as "NVIDIA H200 (sm_90, 140.4 GiB) with driver 580.65.06".
+    fn describe_machine(&self) -> String {
+        let gpus = self.host.describe_gpus();
+        match &self.host.driver {
+            Some(driver) => format!("{gpus} with driver {driver}"),
+            None => gpus,
+        }
+    }
+
+    fn no_build_runs(&self) -> Error {
+        let rejections = self.rejections();
+        let reasons = if rejections.is_empty() {
+            "none is known".to_owned()
+        } else {
+            rejections.join("; ")
+        };
+        let message = format!(
+            "no build of torch {} runs on {}: {reasons}",
+            self.torch,
+            self.describe_machine()
+        );
+
+        let other_release = self.suggest_other_release();
+        let Some(driver) = self.driver_that_would_help() else {
+            let fix = other_release.unwrap_or_else(|| self.last_resort().to_owned());
+            return Error::new(ErrorKind::NoTorchBuild, message, fix);
+        };
+        let update = format!("update the NVIDIA driver to {driver} or later");
+        let fix = match other_release {
+            Some(other_release) => format!("{update}, or {other_release}"),
+            None => update,
+        };
+        Error::new(ErrorKind::DriverTooOld, message, fix).in_layer(Layer::Driver)
+    }
+
+    /// Returns the oldest driver branch with which some build would run on these GPUs.
+    fn driver_that_would_help(&self) -> Option<u32> {
+        self.published_builds()
+            .filter(|build| build.missing_kernels(&self.torch, &self.hardware).is_none())
+            .filter_map(|build| build.driver_for(&self.hardware))
+            .min()
+    }
+
+    /// Returns a fix that names the newest release of torch with a build that runs here.
+    fn suggest_other_release(&self) -> Option<String> {
+        for release in table().releases.iter().rev() {
+            let other = Self {
+                torch: release.torch.version.clone(),
+                device: self.device,
+                host: self.host,
+                hardware: self.hardware.clone(),
+            };
+            if let Some(build) = other.best_build() {
+                return Some(format!(
+                    "set `version = \"{}\"` under [torch] in a profile, which runs here as {}",
+                    release.torch, build.name
+                ));
+            }
+        }
+        None
+    }
+
+    /// Returns the fix for a GPU that neither another driver nor another release would help.
+    fn last_resort(&self) -> &'static str {
+        match self.hardware.gfx.first() {
+            // All RDNA 2 GPUs have one instruction set, so gfx1030's kernels run on each of them.
+            Some(target) if target.starts_with("gfx103") => {
+                "`export HSA_OVERRIDE_GFX_VERSION=10.3.0` makes it run gfx1030's kernels; \
+                 or use `torchup up --track cpu`"
+            }
+            _ => {
+                "install the GPU maker's own torch and use `--torch-build inherit`, \
+                 or use `torchup up --track cpu`"
+            }
+        }
+    }
+}

@@ -1,0 +1,331 @@
+//! Lays one document over the profile that it extends, and validates what comes of that.
+//!
+//! Tables merge key by key. Packages, extensions and commands merge by name.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use torchup_base::{Settings, files};
+
+use crate::cluster::Cluster;
+use crate::container::Container;
+use crate::document::Document;
+use crate::keys::{EnvTable, ExtensionKeys, SourceKeys, TorchKeys, VerifyKeys};
+use crate::located::{Located, Mistake};
+use crate::model::{Extension, Profile, Source, Torch};
+use crate::origin::Origin;
+use crate::verification::{CheckCommand, Verification};
+
+/// One document of a chain, with what is needed to understand it.
+pub(crate) struct Overlay<'a> {
+    pub(crate) document: &'a Document,
+    pub(crate) settings: &'a Settings,
+    /// The ids of the built-in checks. With `None`, the document's ids are taken on trust.
+    pub(crate) builtin_checks: Option<&'a [&'a str]>,
+}
+
+impl Overlay<'_> {
+    /// Changes `profile` to have everything that the document sets.
+    pub(crate) fn apply(&self, profile: &mut Profile) -> Result<(), Mistake> {
+        match &self.document.origin {
+            Origin::Track(name) => profile.track = Some(name.clone()),
+            Origin::File(path) => profile.files.push(files::absolute(path)),
+        }
+
+        let keys = &self.document.keys;
+        if let Some(table) = &keys.container {
+            self.apply_container(table, &mut profile.container);
+        }
+        apply_env(&keys.env, &mut profile.env)?;
+        if let Some(table) = &keys.cluster {
+            apply_cluster(table, &mut profile.cluster)?;
+        }
+        if let Some(python) = &keys.python {
+            profile.python = python.value().clone();
+        }
+        override_with(&mut profile.python_prefer, &keys.python_prefer);
+        self.apply_packages(profile);
+        if let Some(table) = &keys.torch {
+            self.apply_torch(table, profile.torch.get_or_insert_default())?;
+        }
+        if let Some(table) = &keys.verify {
+            self.apply_verify(table, &mut profile.verify)?;
+        }
+        self.apply_extensions(profile)
+    }
+
+    fn resolve_path(&self, path: &Path) -> PathBuf {
+        self.document.origin.resolve_path(path, self.settings)
+    }
+
+    fn apply_container(&self, table: &Container, container: &mut Container) {
+        if let Some(image) = &table.image {
+            container.image = Some(image.with_path(|path| self.resolve_path(path)));
+        }
+        override_with(&mut container.always, &table.always);
+        override_with(&mut container.engine, &table.engine);
+        override_with(&mut container.args, &table.args);
+        for folder in &table.mounts {
+            container.mounts.push(self.resolve_path(folder));
+        }
+    }
+
+    /// Replaces every inherited requirement on a package that the document names.
+    fn apply_packages(&self, profile: &mut Profile) {
+        let packages = &self.document.keys.packages;
+        let names: HashSet<_> = packages.iter().map(|package| &package.name).collect();
+        profile
+            .packages
+            .retain(|inherited| !names.contains(&inherited.name));
+        for package in packages {
+            profile.packages.push(package.value().clone());
+        }
+    }
+
+    fn apply_torch(&self, table: &Located<TorchKeys>, torch: &mut Torch) -> Result<(), Mistake> {
+        override_with(&mut torch.version, &table.version);
+        override_with(&mut torch.build, &table.build);
+        override_with(&mut torch.device, &table.device);
+        if let Some(python) = &table.python {
+            torch.python = Some(self.resolve_interpreter(python));
+        }
+
+        let needs_version = match &torch.build {
+            Some(build) => !build.decides_version(),
+            None => true,
+        };
+        if needs_version && torch.version.is_none() {
+            let fix = "add one: version = \"2.13.0\"";
+            return Err(Mistake::at(table, "[torch] has no version", fix));
+        }
+        Ok(())
+    }
+
+    /// Resolves only the interpreter's folder, because a venv's Python is a link that must not be
+    /// followed. A bare name stays as it is, to be looked up on PATH.
+    fn resolve_interpreter(&self, python: &Path) -> PathBuf {
+        if let Some(folder) = python.parent()
+            && let Some(name) = python.file_name()
+            && folder != Path::new("")
+        {
+            return self.resolve_path(folder).join(name);
+        }
+        python.to_owned()
+    }
+
+    fn apply_verify(&self, table: &VerifyKeys, verify: &mut Verification) -> Result<(), Mistake> {
+        // The commands come first, because `checks` and `require` may name them.
+        for command in &table.commands {
+            self.validate_command(command)?;
+            verify
+                .commands
+                .retain(|inherited| inherited.id != command.id);
+            verify.commands.push(CheckCommand {
+                folder: self.resolve_path(&command.folder),
+                ..command.value().clone()
+            });
+        }
+        if let Some(ids) = &table.checks {
+            let checks = self.validated_check_ids(ids, verify)?;
+            // A parent's requirement lapses when its check is not among those that are chosen.
+            verify.require.retain(|id| checks.contains(id));
+            verify.checks = Some(checks);
+        }
+        if let Some(ids) = &table.require {
+            verify.require = self.validated_check_ids(ids, verify)?;
+        }
+        Ok(())
+    }
+
+    fn validate_command(&self, command: &Located<CheckCommand>) -> Result<(), Mistake> {
+        let id = command.id.as_str();
+        let is_builtin = self.builtin_checks.is_some_and(|ids| ids.contains(&id));
+        if !is_one_word(id) || is_builtin {
+            let problem = format!("{id:?} cannot be the id of a command");
+            let fix = "use one word that no built-in check has";
+            return Err(Mistake::at(command, problem, fix));
+        }
+        if command.run.first().is_none_or(String::is_empty) {
+            let fix = "write run = [\"python\", \"smoke.py\"]";
+            return Err(Mistake::at(command, "`run` names no program", fix));
+        }
+        Ok(())
+    }
+
+    fn validated_check_ids(
+        &self,
+        ids: &[Located<String>],
+        verify: &Verification,
+    ) -> Result<Vec<String>, Mistake> {
+        let mut validated = Vec::new();
+        for id in ids {
+            if let Some(builtin_checks) = self.builtin_checks
+                && let Err(unknown) = verify.validate_check_id(id, builtin_checks)
+            {
+                return Err(Mistake::at(id, unknown.problem, unknown.fix));
+            }
+            validated.push(id.value().clone());
+        }
+        Ok(validated)
+    }
+
+    fn apply_extensions(&self, profile: &mut Profile) -> Result<(), Mistake> {
+        let keys = &self.document.keys;
+        let mut names = HashSet::new();
+        for table in &keys.extensions {
+            if !names.insert(&table.name.normalized) {
+                let problem = format!("extension `{}` is listed twice", table.name);
+                return Err(Mistake::at(table, problem, "keep one"));
+            }
+            self.apply_extension(table, profile)?;
+        }
+
+        for package in &keys.packages {
+            let mut extensions = profile.extensions.iter();
+            if extensions.any(|extension| extension.name.normalized == package.name) {
+                let problem = format!("`{}` is both a package and an extension", package.name);
+                let fix = "set its version in the extension's `source`";
+                return Err(Mistake::at(package, problem, fix));
+            }
+        }
+
+        // An extension takes the place of an inherited package of its name.
+        profile
+            .packages
+            .retain(|package| !names.contains(&package.name));
+        Ok(())
+    }
+
+    fn apply_extension(
+        &self,
+        table: &Located<ExtensionKeys>,
+        profile: &mut Profile,
+    ) -> Result<(), Mistake> {
+        let source = match &table.source {
+            Some(source) => Some(self.resolve_source(source)?),
+            None => None,
+        };
+
+        let mut extensions = profile.extensions.iter_mut();
+        if let Some(inherited) = extensions.find(|extension| extension.name == table.name) {
+            if let Some(source) = source {
+                inherited.source = source;
+                // Which torch could build the old source says nothing of the new one.
+                inherited.torch = None;
+            }
+            return apply_build_options(table, inherited);
+        }
+
+        let Some(source) = source else {
+            let problem = format!("extension `{}` has no source", table.name);
+            let fix = "add one: source = { package = \"NAME==VERSION\" }";
+            return Err(Mistake::at(table, problem, fix));
+        };
+        let mut extension = Extension {
+            name: table.name.clone(),
+            source,
+            env: BTreeMap::new(),
+            cuda: None,
+            torch: None,
+            declared_variables: profile.declared_variables.clone(),
+        };
+        apply_build_options(table, &mut extension)?;
+        profile.extensions.push(extension);
+        Ok(())
+    }
+
+    fn resolve_source(&self, table: &Located<SourceKeys>) -> Result<Source, Mistake> {
+        match table.value() {
+            SourceKeys {
+                package: Some(package),
+                git: None,
+                rev: None,
+                path: None,
+            } if package.url().is_none() => Ok(Source::Package {
+                package: package.clone(),
+            }),
+            SourceKeys {
+                package: None,
+                git: Some(repository),
+                rev: Some(rev),
+                path: None,
+            } => Ok(Source::Git {
+                git: self.resolve_repository(repository.to_string()),
+                rev: rev.to_string(),
+            }),
+            SourceKeys {
+                package: None,
+                git: None,
+                rev: None,
+                path: Some(path),
+            } => Ok(Source::Path {
+                path: self.resolve_path(path),
+            }),
+            _ => Err(Mistake::at(
+                table,
+                "a source is `package` (a name and a version), or `path`, or `git` with `rev`",
+                "write { package = \"NAME==VERSION\" }, { path = \"DIR\" } \
+                 or { git = \"URL\", rev = \"COMMIT\" }",
+            )),
+        }
+    }
+
+    fn resolve_repository(&self, repository: String) -> String {
+        // Both forms of a remote address, `scheme://host/path` and `user@host:path`, have a colon.
+        if repository.contains(':') {
+            return repository;
+        }
+        let folder = self.resolve_path(Path::new(&repository));
+        folder.display().to_string()
+    }
+}
+
+/// Replaces an inherited value if the document sets one.
+fn override_with<T: Clone>(inherited: &mut Option<T>, own: &Option<T>) {
+    if own.is_some() {
+        inherited.clone_from(own);
+    }
+}
+
+fn apply_build_options(table: &ExtensionKeys, extension: &mut Extension) -> Result<(), Mistake> {
+    apply_env(&table.env, &mut extension.env)?;
+    override_with(&mut extension.cuda, &table.cuda);
+    override_with(&mut extension.torch, &table.torch);
+    Ok(())
+}
+
+fn apply_env(table: &EnvTable, env: &mut BTreeMap<String, String>) -> Result<(), Mistake> {
+    for (name, value) in table {
+        if value.contains('\0') {
+            let problem = "a variable cannot hold a NUL character";
+            return Err(Mistake::at(value, problem, "remove it"));
+        }
+        env.insert(name.to_string(), value.value().clone());
+    }
+    Ok(())
+}
+
+fn apply_cluster(table: &Located<Cluster>, cluster: &mut Cluster) -> Result<(), Mistake> {
+    if let Some(arch) = &table.gpu_arch
+        && !is_gpu_arch(arch)
+    {
+        let fix = "write one such as \"sm_80\" or \"gfx90a\"";
+        return Err(Mistake::at(table, "`gpu_arch` is not an architecture", fix));
+    }
+    cluster.overlay(table);
+    Ok(())
+}
+
+fn is_gpu_arch(text: &str) -> bool {
+    match text.strip_prefix("sm_") {
+        Some(number) => number.parse::<u32>().is_ok(),
+        None => text.starts_with("gfx"),
+    }
+}
+
+fn is_one_word(text: &str) -> bool {
+    !text.is_empty()
+        && text
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || c == '_' || c == '-')
+}

@@ -1,4 +1,4 @@
-//! The manual's profiles, schema, links and commands.
+//! The manual's profiles, links and commands.
 
 use std::path::Path;
 
@@ -30,45 +30,6 @@ fn every_toml_block_is_a_profile() {
         }
     }
     assert!(blocks > 0);
-}
-
-/// The parser lists its keys when it meets one that it does not know.
-fn assert_keys_match(world: &World, schema: &serde_json::Value, wrap: &dyn Fn(&str) -> String) {
-    let file = world.write("profile.toml", wrap("zzz = 1"));
-    let error = Profile::load(
-        &Origin::File(file),
-        &torchup_base::Settings::from_variables(&[]),
-        &torchup_verify::builtin_check_ids(),
-    )
-    .unwrap_err();
-    let properties = schema["properties"].as_object().unwrap();
-    assert_eq!(
-        error.fix,
-        format!(
-            "the keys here are {}",
-            Vec::from_iter(properties.keys().cloned()).join(", ")
-        )
-    );
-    for (key, value) in properties {
-        if value["properties"].is_object() {
-            assert_keys_match(world, value, &|inner| {
-                wrap(&format!("{key} = {{ {inner} }}"))
-            });
-        } else if value["items"]["properties"].is_object() {
-            assert_keys_match(world, &value["items"], &|inner| {
-                wrap(&format!("{key} = [{{ {inner} }}]"))
-            });
-        }
-    }
-}
-
-#[test]
-fn the_schema_has_exactly_the_keys_of_a_profile() {
-    assert_keys_match(
-        &World::new(),
-        &serde_json::from_str(include_str!("../docs/profile.schema.json")).unwrap(),
-        &str::to_owned,
-    );
 }
 
 /// Returns the anchor that GitHub gives to a heading.

@@ -1,12 +1,20 @@
-//! Seeded mutations of sound input, for the parsers' property tests. Only tests depend on it.
+//! Seeded mutations of valid input, for the parsers' property tests. Only tests depend on this crate.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};
 
 use fastrand::Rng;
 
-const CASES: u64 = 400;
-const AWKWARD: [&[u8]; 26] = [
+/// An ordinary test run tries this many inputs, and the same ones each time.
+const FIXED_CASES: u64 = 400;
+const MAX_MUTATIONS: usize = 4;
+/// One mutation replaces fewer bytes than this.
+const SPAN_LIMIT: usize = 12;
+/// One mutation repeats a span fewer times than this, which is enough to nest brackets deeply.
+const REPEAT_LIMIT: usize = 600;
+
+/// Parsers tend to mishandle these: separators, bad encodings, and numbers at a type's limits.
+const AWKWARD_FRAGMENTS: [&[u8]; 26] = [
     b"\n",
     b"\r",
     b",",
@@ -35,49 +43,75 @@ const AWKWARD: [&[u8]; 26] = [
     "語".as_bytes(),
 ];
 
-/// Tries `property` on mutations of `seeds`: the same few hundred each time, or new ones for `TORCHUP_FUZZ_SECONDS`.
+/// Runs `property` on mutations of `seeds`, and panics with the input if `property` panics.
+///
+/// If `TORCHUP_FUZZ_SECONDS` is set, it tries new inputs for that long in place of the fixed ones.
 pub fn check(seeds: &[&str], property: impl Fn(&[u8])) {
-    let limit = std::env::var("TORCHUP_FUZZ_SECONDS")
-        .ok()
-        .and_then(|seconds| seconds.parse().ok())
-        .map(Duration::from_secs);
-    let (started, first) = (
-        Instant::now(),
-        limit.map_or(0, |_| fastrand::u64(..u64::MAX / 2)),
-    );
-    let cases =
-        (0..).take_while(|&case| limit.map_or(case < CASES, |limit| started.elapsed() < limit));
-    for case in cases {
-        let input = mutated(seeds, &mut Rng::with_seed(first + case));
-        let outcome = catch_unwind(AssertUnwindSafe(|| property(&input)));
-        assert!(
-            outcome.is_ok(),
-            "case {} is b\"{}\"",
-            first + case,
-            input.escape_ascii()
-        );
+    let Some(duration) = fuzzing_time() else {
+        for case in 0..FIXED_CASES {
+            check_case(case, seeds, &property);
+        }
+        return;
+    };
+
+    let started = Instant::now();
+    // Starting in the lower half leaves room to count upwards.
+    let mut case = fastrand::u64(..u64::MAX / 2);
+    while started.elapsed() < duration {
+        check_case(case, seeds, &property);
+        case += 1;
     }
 }
 
-fn mutated(seeds: &[&str], random: &mut Rng) -> Vec<u8> {
-    let mut bytes = seeds[random.usize(..seeds.len())].as_bytes().to_vec();
-    for _ in 0..random.usize(1..=4) {
-        let start = random.usize(..=bytes.len());
-        let end = (start + random.usize(..12)).min(bytes.len());
-        let other = seeds[random.usize(..seeds.len())].as_bytes();
-        let from = random.usize(..other.len());
-        let replacement = match random.u8(..8) {
-            0 => Vec::new(),
-            1 => vec![random.u8(..)],
-            2 => bytes[start..end].repeat(random.usize(2..600)),
-            3 => other[from..random.usize(from..=other.len())].to_vec(),
-            4 => {
-                bytes.truncate(start);
-                continue;
-            }
-            _ => AWKWARD[random.usize(..AWKWARD.len())].to_vec(),
-        };
-        bytes.splice(start..if random.bool() { end } else { start }, replacement);
+fn fuzzing_time() -> Option<Duration> {
+    // This crate lies below the one that has `Settings`, and only a test's process runs it.
+    let seconds = std::env::var("TORCHUP_FUZZ_SECONDS").ok()?;
+    Some(Duration::from_secs(seconds.parse().ok()?))
+}
+
+/// The case's number seeds the random generator, so that number reproduces the input.
+fn check_case(case: u64, seeds: &[&str], property: &impl Fn(&[u8])) {
+    let mut random = Rng::with_seed(case);
+    let mut input = pick_seed(seeds, &mut random).to_vec();
+    for _ in 0..random.usize(1..=MAX_MUTATIONS) {
+        mutate_once(&mut input, seeds, &mut random);
     }
-    bytes
+
+    let outcome = catch_unwind(AssertUnwindSafe(|| property(&input)));
+    assert!(
+        outcome.is_ok(),
+        "case {case} is b\"{}\"",
+        input.escape_ascii()
+    );
+}
+
+fn pick_seed<'a>(seeds: &[&'a str], random: &mut Rng) -> &'a [u8] {
+    seeds[random.usize(..seeds.len())].as_bytes()
+}
+
+/// Cuts the input short at a random place, or inserts or overwrites some bytes there.
+fn mutate_once(input: &mut Vec<u8>, seeds: &[&str], random: &mut Rng) {
+    let start = random.usize(..=input.len());
+    let end = (start + random.usize(..SPAN_LIMIT)).min(input.len());
+    let donor = pick_seed(seeds, random);
+    let donor_start = random.usize(..donor.len());
+
+    let new_bytes = match random.u8(..8) {
+        0 => Vec::new(),
+        1 => vec![random.u8(..)],
+        2 => input[start..end].repeat(random.usize(2..REPEAT_LIMIT)),
+        3 => {
+            let donor_end = random.usize(donor_start..=donor.len());
+            donor[donor_start..donor_end].to_vec()
+        }
+        4 => {
+            input.truncate(start);
+            return;
+        }
+        _ => AWKWARD_FRAGMENTS[random.usize(..AWKWARD_FRAGMENTS.len())].to_vec(),
+    };
+
+    let overwrites = random.bool();
+    let replaced = if overwrites { start..end } else { start..start };
+    input.splice(replaced, new_bytes);
 }

@@ -1,18 +1,21 @@
-//! Training benchmarks, tables of results, and their comparison.
+//! Training benchmarks, tables of their results, and the comparison of those.
 //!
-//! The caller runs its probe, and nothing here prints.
+//! The models and their training loop are in `python/`, and run through the probe runner of
+//! `torchup-verify`. This crate prints nothing: it reports progress through [`BenchEvent`].
 
 pub mod compare;
+mod environment;
+mod measurement;
 mod models;
 mod name;
+mod options;
+mod probe;
 mod record;
 mod run;
 mod table;
 
-pub use models::{Model, Precision, models};
-pub use record::{Measurement, Record, Recorder};
-pub use run::{Event, Measured, PROBE, Plan, RunProbe, SOURCES, Subject, run};
-
-/// Said wherever our figures stand beside Lambda's.
-pub const NOT_LAMBDAS: &str = "Rows with `torchup` in their name train transformers' models on synthetic data. The others train \
-    Lambda's implementations on data sets. They are not the same benchmark, so compare them loosely.";
+pub use measurement::{Figures, Measurement, MeasurementStatus};
+pub use models::{Model, Precision, select_models};
+pub use options::BenchOptions;
+pub use record::{BenchRecord, BenchReport};
+pub use run::{BenchEvent, Benchmark};

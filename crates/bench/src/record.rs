@@ -1,142 +1,184 @@
-//! The files of a run: one JSON of its own, and its row in two shared tables. All are rewritten after each result.
+//! Stores a run's results: in a JSON file of its own, and as a row in two shared tables.
+//!
+//! The files are rewritten after each result, so an interrupted run keeps what it had measured.
 
+use std::io;
 use std::path::{Path, PathBuf};
 
+use jiff::Timestamp;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_base::{Error, ErrorKind, Result, files, redact};
+use torchup_base::{Error, ErrorKind, IoContext, Result, files, redact};
 use torchup_host::resources;
 
-use crate::Precision;
+use crate::environment::MachineDescription;
+use crate::measurement::{Measurement, MeasurementStatus};
+use crate::models::Precision;
+use crate::options::BenchOptions;
 use crate::table::Table;
 
+/// The version of the JSON file's format.
 pub(crate) const FORMAT: u32 = 1;
 
-#[derive(Default, Deserialize, Serialize)]
-pub struct Record {
+/// The contents of a run's JSON file.
+#[derive(Deserialize, Serialize, JsonSchema)]
+#[serde(expecting = "struct Record")]
+pub struct BenchRecord {
     pub format: u32,
+    /// The name of the run's row in the tables.
     pub name: String,
     pub date: String,
+    /// The number of GPUs that trained together.
     pub gpus: usize,
+    /// Whether `torch.compile` was used.
     pub compile: bool,
+    /// Whether small stand-ins were trained in place of the models.
     pub tiny: bool,
+    /// Facts about the machine and the software. The keys are not fixed: `compare` shows whichever
+    /// of them differ between two records.
     pub environment: Map<String, Value>,
     pub results: Vec<Measurement>,
 }
 
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Measurement {
-    pub model: String,
-    pub precision: Precision,
-    /// Matrix products in fp32 were rounded to TF32.
-    pub tf32: bool,
-    /// `ok`, `failed` or `skipped`.
-    pub status: String,
-    pub unit: String,
-    /// For each GPU.
-    pub batch_size: u32,
-    pub halvings: u32,
-    #[serde(flatten)]
-    pub figures: Option<Figures>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub reason: Option<String>,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    pub fix: Option<String>,
+impl BenchRecord {
+    /// Returns the number of results that are failures.
+    pub fn failure_count(&self) -> usize {
+        self.results
+            .iter()
+            .filter(|result| result.status == MeasurementStatus::Failed)
+            .count()
+    }
 }
 
-#[derive(Clone, Deserialize, Serialize)]
-pub struct Figures {
-    /// Of all GPUs together, in the median step.
-    pub throughput: f64,
-    /// From the tenth percentile of the steps to the ninetieth, over the median.
-    pub spread: f64,
-    pub steps: usize,
-    pub parameters: u64,
-    pub peak_memory_bytes: Option<u64>,
-    pub mfu: Option<f64>,
-}
-
-pub struct Recorder {
-    pub record: Record,
+/// A run's results, and the files that they were written to.
+pub struct BenchReport {
+    pub record: BenchRecord,
     pub json_file: PathBuf,
     pub tables: Vec<PathBuf>,
-    folder: PathBuf,
 }
 
-fn table_file(folder: &Path, precision: Precision) -> Option<PathBuf> {
-    (precision != Precision::Bf16).then(|| {
-        folder.join(format!(
-            "pytorch-train-throughput-v2-{}.csv",
-            precision.as_str()
-        ))
-    })
+/// Writes each result to the files as it arrives.
+pub(crate) struct Recorder {
+    folder: PathBuf,
+    report: BenchReport,
+}
+
+/// Fails if the results could not be written to `folder`, or if a table there cannot be read.
+/// Finding that out after the training would waste it.
+fn validate_folder(folder: &Path) -> Result<()> {
+    if !resources::can_write_into(folder) {
+        return Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            format!("{} is not a folder that you can write to", folder.display()),
+            "give -o another",
+        ));
+    }
+    for precision in Precision::ALL {
+        if let Some(file) = table_file(folder, precision) {
+            Table::read_or_new(&file)?;
+        }
+    }
+    Ok(())
 }
 
 impl Recorder {
-    /// Before the run, so that a folder or a table that will not do costs no time.
-    pub(crate) fn open(folder: &Path, record: Record) -> Result<Self> {
-        if !resources::can_write_into(folder) {
-            return Err(Error::bad_input(
-                ErrorKind::BadArguments,
-                format!("{} is not a folder that you can write to", folder.display()),
-                "give -o another",
-            ));
-        }
-        Precision::ALL
-            .into_iter()
-            .filter_map(|precision| table_file(folder, precision))
-            .try_for_each(|file| Table::read_or_new(&file).map(drop))?;
-        let now = jiff::Timestamp::now();
-        let name = |number: u32| {
-            format!(
-                "torchup-bench-{}{}.json",
-                now.strftime("%Y%m%d-%H%M%S"),
-                if number > 1 {
-                    format!("-{number}")
-                } else {
-                    String::new()
-                }
-            )
-        };
-        let json_file = (1..)
-            .map(|number| folder.join(name(number)))
-            .find(|file| !file.exists())
-            .unwrap_or_default();
-        let record = Record {
+    /// Prepares to record into `folder`. Nothing is written until the first result arrives.
+    pub(crate) fn open(
+        folder: &Path,
+        name: String,
+        options: &BenchOptions,
+        machine: &MachineDescription,
+    ) -> Result<Self> {
+        validate_folder(folder)?;
+        let now = Timestamp::now();
+        let json_file = unused_json_file(folder, now);
+        let environment = serde_json::to_value(machine)
+            .and_then(serde_json::from_value)
+            .map_err(io::Error::from)
+            .or_could_not("write", &json_file)?;
+        let record = BenchRecord {
             format: FORMAT,
+            name,
             date: now.strftime("%Y-%m-%d %H:%M:%S UTC").to_string(),
-            ..record
+            gpus: options.gpus,
+            compile: options.compile,
+            tiny: options.tiny,
+            environment,
+            results: Vec::new(),
         };
         Ok(Self {
-            record,
-            json_file,
-            tables: Vec::new(),
-            folder: folder.into(),
+            folder: folder.to_owned(),
+            report: BenchReport {
+                record,
+                json_file,
+                tables: Vec::new(),
+            },
         })
     }
 
-    pub(crate) fn add(&mut self, measurement: Measurement) -> Result<()> {
-        let (precision, model, throughput) = (
-            measurement.precision,
-            measurement.model.clone(),
-            measurement
-                .figures
-                .as_ref()
-                .map(|figures| figures.throughput),
-        );
-        self.record.results.push(measurement);
-        let json = redact(&serde_json::to_string_pretty(&self.record).unwrap_or_default()) + "\n";
-        files::write_atomically(&self.json_file, json.as_bytes())?;
-        let Some(file) = table_file(&self.folder, precision) else {
+    /// Adds the facts that the probe has found out. They are written with the next result.
+    pub(crate) fn extend_environment(&mut self, facts: &Map<String, Value>) {
+        self.report.record.environment.extend(facts.clone());
+    }
+
+    pub(crate) fn add(&mut self, measurement: &Measurement) -> Result<()> {
+        self.report.record.results.push(measurement.clone());
+        self.write_json_file()?;
+        self.update_table(measurement)
+    }
+
+    pub(crate) fn into_report(self) -> BenchReport {
+        self.report
+    }
+
+    fn write_json_file(&self) -> Result<()> {
+        let file = &self.report.json_file;
+        let json = serde_json::to_string_pretty(&self.report.record)
+            .map_err(io::Error::from)
+            .or_could_not("write", file)?;
+        let contents = redact(&json) + "\n";
+        files::write_atomically(file, contents.as_bytes())
+    }
+
+    fn update_table(&mut self, measurement: &Measurement) -> Result<()> {
+        let Some(file) = table_file(&self.folder, measurement.precision) else {
             return Ok(());
         };
-        // Read anew, since another machine may write to the same folder.
+        // The table is read again each time, because another machine may write to the same folder.
         let mut table = Table::read_or_new(&file)?;
-        if table.set(&self.record.name, &model, throughput.unwrap_or(0.0)) {
-            files::write_atomically(&file, &table.to_bytes())?;
-            self.tables
-                .extend((!self.tables.contains(&file)).then_some(file));
+        let Some(column) = table.find_column(&measurement.model) else {
+            return Ok(());
+        };
+        // In Lambda's tables, 0 stands for a run that is missing or has failed.
+        let throughput = measurement.throughput().unwrap_or(0.0);
+        table.set(&self.report.record.name, column, throughput);
+        let contents = table.to_csv().or_could_not("write", &file)?;
+        files::write_atomically(&file, &contents)?;
+        if !self.report.tables.contains(&file) {
+            self.report.tables.push(file);
         }
         Ok(())
     }
+}
+
+/// Returns the path of the table for a precision. Lambda's benchmark has no table for bf16.
+fn table_file(folder: &Path, precision: Precision) -> Option<PathBuf> {
+    if precision == Precision::Bf16 {
+        return None;
+    }
+    let precision = precision.as_str();
+    Some(folder.join(format!("pytorch-train-throughput-v2-{precision}.csv")))
+}
+
+/// Names the JSON file after the time, with a number if another run began in the same second.
+fn unused_json_file(folder: &Path, now: Timestamp) -> PathBuf {
+    let stem = format!("torchup-bench-{}", now.strftime("%Y%m%d-%H%M%S"));
+    let mut file = folder.join(format!("{stem}.json"));
+    let mut number = 1;
+    while file.exists() {
+        number += 1;
+        file = folder.join(format!("{stem}-{number}.json"));
+    }
+    file
 }

@@ -1,78 +1,31 @@
-//! Trains each model in a process of its own, and turns the times of its steps into figures.
+//! Trains each model in a process of its own, and records the results.
 
 use std::collections::VecDeque;
+use std::io;
 use std::path::Path;
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-use torchup_base::{Error, ErrorKind, Result};
-use torchup_host::{Gpu, Host, Image, resources};
-use torchup_profile::{Device, Profile, speeds};
+use torchup_base::text::count;
+use torchup_base::{Error, ErrorKind, IoContext, Log, Result};
+use torchup_host::Gpu;
+use torchup_profile::{Device, Profile};
+use torchup_verify::{ProbeRunner, VerifyTarget};
 
-use crate::record::Figures;
-use crate::{Measurement, Model, Precision, Record, Recorder, name};
+use crate::environment::MachineDescription;
+use crate::measurement::{Measurement, MeasurementStatus};
+use crate::models::{Model, Precision};
+use crate::name;
+use crate::options::BenchOptions;
+use crate::probe::{self, ProbeReport, Task};
+use crate::record::{BenchReport, Recorder};
 
-/// The probe's module, among [`SOURCES`].
-pub const PROBE: &str = "torchup_bench.loop";
-pub const SOURCES: [(&str, &str); 4] = [
-    (
-        "torchup_bench/__init__.py",
-        include_str!("../python/torchup_bench/__init__.py"),
-    ),
-    (
-        "torchup_bench/decoders.py",
-        include_str!("../python/torchup_bench/decoders.py"),
-    ),
-    (
-        "torchup_bench/loop.py",
-        include_str!("../python/torchup_bench/loop.py"),
-    ),
-    (
-        "torchup_bench/models.py",
-        include_str!("../python/torchup_bench/models.py"),
-    ),
-];
-const TINY_BATCH: u32 = 4;
-/// Where the GPU does not say, as under MIG.
-const ASSUMED_MIB: u64 = 16 << 10;
-/// The variables that can change a speed.
-const TUNING: [&str; 8] = [
-    "NCCL_",
-    "PYTORCH_",
-    "TORCH_",
-    "TORCHINDUCTOR_",
-    "CUDA_",
-    "CUDNN_",
-    "CUBLAS",
-    "NVIDIA_TF32",
-];
+const TINY_BATCH_SIZE: u32 = 4;
+/// A GPU that does not report its memory, as under MIG, is taken to have this much.
+const ASSUMED_MEMORY_MIB: u64 = 16 << 10;
+/// TF32 came with Ampere, whose compute capability is 8.0.
+const FIRST_SM_WITH_TF32: u32 = 80;
 
-pub struct Plan {
-    pub models: Vec<&'static Model>,
-    pub precisions: Vec<Precision>,
-    pub gpus: usize,
-    pub compile: bool,
-    /// Small models, which prove only that the benchmark runs.
-    pub tiny: bool,
-    /// How long to time each.
-    pub seconds: f64,
-}
-
-/// What rank 0 of the probe has reported so far.
-pub type Measured = Map<String, Value>;
-
-/// Runs the probe with a task, as so many ranks, and passes on each of its reports.
-pub type RunProbe<'a> = &'a dyn Fn(&Value, usize, &mut dyn FnMut(&Measured)) -> Result<()>;
-
-/// The environment to measure.
-pub struct Subject<'a> {
-    pub host: &'a Host,
-    pub profile: &'a Profile,
-    pub device: Device,
-    pub run_probe: RunProbe<'a>,
-}
-
-pub enum Event<'a> {
+/// The progress of a benchmark.
+pub enum BenchEvent<'a> {
     Started {
         model: &'a str,
         precision: Precision,
@@ -81,246 +34,279 @@ pub enum Event<'a> {
     Finished(&'a Measurement),
 }
 
-#[derive(Deserialize)]
-struct Timed {
-    step_seconds: Vec<f64>,
-    is_finite: bool,
-    items_per_sample: f64,
-    flops_per_sample: f64,
-    parameters: u64,
-    peak_memory_bytes: Option<u64>,
+/// A benchmark that suits its machine, and is ready to run.
+pub struct Benchmark<'a> {
+    target: &'a VerifyTarget<'a>,
+    profile: &'a Profile,
+    options: BenchOptions,
+    /// The first visible GPU, or `None` if the training runs on the CPU.
+    gpu: Option<&'a Gpu>,
 }
 
-struct Bench<'a> {
-    plan: &'a Plan,
-    subject: &'a Subject<'a>,
+impl<'a> Benchmark<'a> {
+    /// Prepares to measure the environment `target`, which was built from `profile`.
+    ///
+    /// Fails if the profile has no torch, if its device does not work, or if more GPUs are asked
+    /// for than this process can see.
+    pub fn new(
+        target: &'a VerifyTarget<'a>,
+        profile: &'a Profile,
+        mut options: BenchOptions,
+    ) -> Result<Self> {
+        let Some(device) = target.device else {
+            return Err(Error::bad_input(
+                ErrorKind::BadArguments,
+                format!("{} has no torch", profile.origin),
+                "use a track, or add [torch]",
+            ));
+        };
+        device.require(target.host)?;
 
-    events: &'a dyn Fn(Event),
+        let mut gpu = None;
+        if device == Device::Cpu {
+            tracing::info!("The models are tiny stand-ins, because they train on the CPU.");
+            options.tiny = true;
+        } else {
+            require_enough_gpus(options.gpus, torchup_verify::visible_gpus(target.host))?;
+            gpu = target.host.gpus.first();
+        }
+        Ok(Self {
+            target,
+            profile,
+            options,
+            gpu,
+        })
+    }
+
+    /// Says whether small stand-ins are trained in place of the models. They always are on the CPU.
+    pub fn is_tiny(&self) -> bool {
+        self.options.tiny
+    }
+
+    /// Trains every model, and writes the results into `folder`.
+    ///
+    /// A model that fails is a result, and its output goes to `log`. After an error, the results
+    /// that were finished are still in the folder.
+    pub fn run(
+        &self,
+        folder: &Path,
+        log: &Log,
+        on_event: &dyn Fn(BenchEvent),
+    ) -> Result<BenchReport> {
+        let runner = ProbeRunner::new(self.target, probe::MODULE, &probe::SOURCES)?;
+        let name = name::row_name(self.target.settings, &self.options, self.gpu);
+        let machine = MachineDescription::new(
+            self.target.settings,
+            self.target.host,
+            self.profile,
+            self.gpu,
+        );
+        let mut recorder = Recorder::open(folder, name, &self.options, &machine)?;
+        for model in &self.options.models {
+            let training = ModelTraining {
+                model,
+                options: &self.options,
+                runner: &runner,
+                log,
+                on_event,
+                recorder: &mut recorder,
+                pending: self.pending_measurements(model),
+            };
+            training.run()?;
+        }
+        Ok(recorder.into_report())
+    }
+
+    /// Returns a measurement without a result for each precision.
+    fn pending_measurements(&self, model: &Model) -> VecDeque<Measurement> {
+        let has_tf32 = self
+            .gpu
+            .and_then(Gpu::sm)
+            .is_some_and(|sm| sm >= FIRST_SM_WITH_TF32);
+        let mut pending = VecDeque::new();
+        for precision in self.options.ordered_precisions() {
+            let batch_size = if self.options.tiny {
+                TINY_BATCH_SIZE
+            } else {
+                model.batch_size(precision, self.usable_memory_mib())
+            };
+            pending.push_back(Measurement {
+                model: model.name.clone(),
+                precision,
+                tf32: precision == Precision::Fp32 && has_tf32,
+                status: MeasurementStatus::Ok,
+                unit: model.unit.clone(),
+                batch_size,
+                halvings: 0,
+                figures: None,
+                reason: None,
+                fix: None,
+            });
+        }
+        pending
+    }
+
+    fn usable_memory_mib(&self) -> u64 {
+        let Some(gpu) = self.gpu else {
+            return ASSUMED_MEMORY_MIB;
+        };
+        let memory_mib = gpu.memory_mib.unwrap_or(ASSUMED_MEMORY_MIB);
+        // Unified memory is the system's too, and filling it can freeze the machine.
+        if gpu.has_unified_memory() {
+            memory_mib / 3
+        } else {
+            memory_mib
+        }
+    }
 }
 
-/// An error leaves what had finished in `folder`.
-pub fn run(
-    plan: &Plan,
-    subject: &Subject,
-    folder: &Path,
-    events: &dyn Fn(Event),
-) -> Result<Recorder> {
-    let name = name::of_row(plan, gpu(subject));
-    let record = Record {
-        name,
-        gpus: plan.gpus,
-        compile: plan.compile,
-        tiny: plan.tiny,
-        environment: environment(subject),
-        ..Record::default()
-    };
-    let mut recorder = Recorder::open(folder, record)?;
-    let bench = Bench {
-        plan,
-        subject,
-        events,
-    };
-    plan.models
-        .iter()
-        .try_for_each(|model| bench.train(model, &mut recorder))?;
-    Ok(recorder)
+/// One GPU is always allowed, because torch may find one that was not detected.
+fn require_enough_gpus(requested: usize, visible: usize) -> Result<()> {
+    if requested <= visible.max(1) {
+        return Ok(());
+    }
+    let visible = count(visible, "GPU");
+    Err(Error::bad_input(
+        ErrorKind::BadArguments,
+        format!("{requested} GPUs were asked for, and this process sees {visible}"),
+        "lower --gpus, or NUM_GPU",
+    ))
 }
 
-/// The first that is visible.
-fn gpu<'a>(subject: &Subject<'a>) -> Option<&'a Gpu> {
-    let index = std::env::var("CUDA_VISIBLE_DEVICES")
-        .ok()
-        .and_then(|list| list.split(',').next()?.parse().ok());
-    subject
-        .host
-        .gpus
-        .get(index.unwrap_or(0))
-        .filter(|_| subject.device != Device::Cpu)
+/// The training of one model in each precision.
+struct ModelTraining<'a> {
+    model: &'a Model,
+    options: &'a BenchOptions,
+    runner: &'a ProbeRunner<'a>,
+    log: &'a Log,
+    on_event: &'a dyn Fn(BenchEvent),
+    recorder: &'a mut Recorder,
+    /// The precisions that have no result yet. The first is the one that is being trained.
+    pending: VecDeque<Measurement>,
 }
 
-fn environment(subject: &Subject) -> Map<String, Value> {
-    let is_tuning = |name: &String| {
-        TUNING.iter().any(|start| name.starts_with(start)) && !torchup_base::is_secret_name(name)
-    };
-    let own = std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-    let of_profile = subject.profile.public_env().into_iter();
-    let variables: std::collections::BTreeMap<_, _> = of_profile
-        .chain(own)
-        .filter(|(name, _)| is_tuning(name))
-        .collect();
-    let limits = torchup_host::GpuState::read(torchup_base::Settings::of_process())
-        .first()
-        .and_then(|state| state.power_limit_watts);
-    let facts = json!({
-        "torchup": env!("CARGO_PKG_VERSION"), "host": resources::host_name(), "os": subject.host.os, "arch": subject.host.arch,
-        "glibc": subject.host.glibc, "cores": resources::cores(), "driver": subject.host.driver, "gpu": gpu(subject), "power_limit_watts": limits,
-        "track": subject.profile.name(), "container": Image::current(torchup_base::Settings::of_process()), "variables": variables,
-    });
-    facts.as_object().cloned().unwrap_or_default()
+/// How one process of the probe ended.
+struct ProbeExit {
+    /// Whether it got as far as its first precision.
+    began_training: bool,
+    error: Option<Error>,
 }
 
-impl Bench<'_> {
-    /// After a failure a new process takes up what is left, so that nothing of the old one holds memory.
-    fn train(&self, model: &Model, recorder: &mut Recorder) -> Result<()> {
-        let mut left: VecDeque<_> = self
-            .plan
-            .precisions
-            .iter()
-            .map(|&precision| self.blank(model, precision))
-            .collect();
-        while !left.is_empty() {
-            let runs: Vec<_> = left
+impl ModelTraining<'_> {
+    /// Runs the probe until each precision has a result. After a failure a new process takes up
+    /// what is left, so that nothing of the old one holds memory.
+    fn run(mut self) -> Result<()> {
+        while !self.pending.is_empty() {
+            let exit = self.run_probe()?;
+            self.handle_unfinished(exit)?;
+        }
+        Ok(())
+    }
+
+    /// Runs one process of the probe on all that is pending. An error means that a result could not
+    /// be written; a failure of the probe itself is in the `ProbeExit`.
+    fn run_probe(&mut self) -> Result<ProbeExit> {
+        let task = Task {
+            model: &self.model.name,
+            runs: self
+                .pending
                 .iter()
-                .map(|run| (run.precision, run.batch_size))
-                .collect();
-            let Plan {
-                compile,
-                tiny,
-                seconds,
-                gpus,
-                ..
-            } = self.plan;
-            let task = json!({"model": model.name, "runs": runs, "compile": compile, "tiny": tiny, "seconds": seconds});
-            let (mut stored, mut has_begun) = (Ok(()), false);
-            self.announce(left.front());
-            let outcome = (self.subject.run_probe)(&task, *gpus, &mut |measured| {
-                if let Some(environment) = measured.get("environment").and_then(Value::as_object) {
-                    recorder.record.environment.extend(environment.clone());
-                    has_begun = true;
+                .map(|pending| (pending.precision, pending.batch_size))
+                .collect(),
+            compile: self.options.compile,
+            tiny: self.options.tiny,
+            seconds: self.options.seconds,
+        };
+        let task = serde_json::to_value(task)
+            .map_err(io::Error::from)
+            .or_could_not("run", Path::new(probe::MODULE))?;
+        let mut began_training = false;
+        let mut write_errors = Vec::new();
+        self.announce_next();
+        let outcome = self
+            .runner
+            .run(&task, self.options.gpus, self.log, &mut |values| {
+                let report = ProbeReport { values };
+                if let Some(environment) = report.environment() {
+                    self.recorder.extend_environment(environment);
+                    began_training = true;
                 }
-                while let Some(result) = left.front().and_then(|run| self.judge(run, measured)) {
-                    left.pop_front();
-                    stored =
-                        std::mem::replace(&mut stored, Ok(())).and(self.finish(result, recorder));
-                    self.announce(left.front());
-                }
+                write_errors.extend(self.record_finished(&report));
             });
-            stored?;
-            let error = outcome.err().unwrap_or_else(|| {
-                Error::new(
-                    ErrorKind::StepFailed,
-                    "its answer makes no sense",
-                    "see the log",
-                )
-            });
-            if let Some(run) = left.front_mut().filter(|run| {
-                has_begun
-                    && run.batch_size > 1
-                    && error.kind == torchup_base::ErrorKind::GpuOutOfMemory
-            }) {
-                (run.batch_size, run.halvings) = (run.batch_size / 2, run.halvings + 1);
-                continue;
+        match write_errors.into_iter().next() {
+            Some(error) => Err(error),
+            None => Ok(ProbeExit {
+                began_training,
+                error: outcome.err(),
+            }),
+        }
+    }
+
+    /// Records each pending precision that `report` has a result for. Returns the errors of writing
+    /// them, which cannot stop a probe that is running.
+    fn record_finished(&mut self, report: &ProbeReport) -> Vec<Error> {
+        let mut errors = Vec::new();
+        while let Some(pending) = self.pending.front()
+            && let Some(measurement) = report.complete(pending, self.options)
+        {
+            self.pending.pop_front();
+            if let Err(error) = self.record(&measurement) {
+                errors.push(error);
             }
-            // What fails before its first precision would fail for the others too.
-            for run in left.drain(
-                ..if has_begun {
-                    left.len().min(1)
-                } else {
-                    left.len()
-                },
-            ) {
-                self.finish(
-                    Measurement {
-                        status: "failed".into(),
-                        reason: Some(error.message.clone()),
-                        fix: Some(error.fix.clone()),
-                        ..run
-                    },
-                    recorder,
-                )?;
+            self.announce_next();
+        }
+        errors
+    }
+
+    /// Deals with the precision that the probe ended in, if there is one. It is tried again with
+    /// half the batch if memory ran out, and otherwise recorded as failed.
+    fn handle_unfinished(&mut self, exit: ProbeExit) -> Result<()> {
+        let Some(current) = self.pending.front_mut() else {
+            return Ok(());
+        };
+        let error = exit.error.unwrap_or_else(|| {
+            Error::new(
+                ErrorKind::StepFailed,
+                "its answer makes no sense",
+                "see the log",
+            )
+        });
+        if exit.began_training && error.kind == ErrorKind::GpuOutOfMemory && current.batch_size > 1
+        {
+            current.batch_size /= 2;
+            current.halvings += 1;
+            tracing::info!(
+                "{} ran out of memory, so it is tried again with a batch of {}.",
+                current.model,
+                current.batch_size
+            );
+            return Ok(());
+        }
+
+        while let Some(pending) = self.pending.pop_front() {
+            self.record(&pending.failed(&error.message, &error.fix))?;
+            // A failure in training may be that precision's alone. One before the training would
+            // happen again for each of the others, so they all fail with it.
+            if exit.began_training {
+                break;
             }
         }
         Ok(())
     }
 
-    fn announce(&self, run: Option<&Measurement>) {
-        run.iter().for_each(|run| {
-            (self.events)(Event::Started {
-                model: &run.model,
-                precision: run.precision,
-                batch_size: run.batch_size,
-            })
-        });
-    }
-
-    fn finish(&self, measurement: Measurement, recorder: &mut Recorder) -> Result<()> {
-        recorder
-            .add(measurement.clone())
-            .inspect(|()| (self.events)(Event::Finished(&measurement)))
-    }
-
-    fn blank(&self, model: &Model, precision: Precision) -> Measurement {
-        let gpu = gpu(self.subject);
-        // Unified memory is the system's too, and filling it can freeze the machine.
-        let is_unified = gpu.is_some_and(Gpu::has_unified_memory);
-        let memory_mib = gpu.and_then(|gpu| gpu.memory_mib).unwrap_or(ASSUMED_MIB)
-            / if is_unified { 3 } else { 1 };
-        Measurement {
-            model: model.name.clone(),
-            precision,
-            tf32: precision == Precision::Fp32 && gpu.and_then(Gpu::sm).is_some_and(|sm| sm >= 80),
-            status: "ok".into(),
-            unit: model.unit.clone(),
-            batch_size: if self.plan.tiny {
-                TINY_BATCH
-            } else {
-                model.batch_size(precision, memory_mib)
-            },
-            halvings: 0,
-            figures: None,
-            reason: None,
-            fix: None,
-        }
-    }
-
-    /// `None` until the probe has reported this precision.
-    fn judge(&self, run: &Measurement, measured: &Measured) -> Option<Measurement> {
-        let (answer, run) = (measured.get(run.precision.as_str())?, run.clone());
-        if let Some(reason) = answer["skipped"].as_str() {
-            return Some(Measurement {
-                status: "skipped".into(),
-                reason: Some(reason.into()),
-                ..run
+    fn announce_next(&self) {
+        if let Some(next) = self.pending.front() {
+            (self.on_event)(BenchEvent::Started {
+                model: &next.model,
+                precision: next.precision,
+                batch_size: next.batch_size,
             });
         }
-        let mut timed = Timed::deserialize(answer)
-            .ok()
-            .filter(|timed| !timed.step_seconds.is_empty())?;
-        if !timed.is_finite {
-            let (reason, fix) = (
-                "the loss or its gradients are not finite, so its speed is void",
-                "run `torchup verify`",
-            );
-            return Some(Measurement {
-                status: "failed".into(),
-                reason: Some(reason.into()),
-                fix: Some(fix.into()),
-                ..run
-            });
-        }
-        timed.step_seconds.sort_by(f64::total_cmp);
-        let percentile = |share: f64| {
-            timed.step_seconds[((timed.step_seconds.len() - 1) as f64 * share).round() as usize]
-        };
-        let samples_per_second = f64::from(run.batch_size) / percentile(0.5);
-        let peak = measured
-            .get("environment")
-            .and_then(|environment| speeds::peak_tflops(environment["device"].as_str()?));
-        let peak = peak
-            .filter(|_| !self.plan.tiny && (run.tf32 || run.precision != Precision::Fp32))
-            .map(|peak| if run.tf32 { peak / 2.0 } else { peak });
-        let figures = Figures {
-            throughput: samples_per_second * timed.items_per_sample * self.plan.gpus as f64,
-            spread: (percentile(0.9) - percentile(0.1)) / percentile(0.5),
-            steps: timed.step_seconds.len(),
-            parameters: timed.parameters,
-            peak_memory_bytes: timed.peak_memory_bytes,
-            mfu: peak.map(|peak| samples_per_second * timed.flops_per_sample / 1e12 / peak),
-        };
-        Some(Measurement {
-            figures: Some(figures),
-            ..run
-        })
+    }
+
+    fn record(&mut self, measurement: &Measurement) -> Result<()> {
+        self.recorder.add(measurement)?;
+        (self.on_event)(BenchEvent::Finished(measurement));
+        Ok(())
     }
 }

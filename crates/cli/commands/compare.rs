@@ -1,7 +1,7 @@
 //! `torchup compare`.
 
 use torchup_base::{Error, ErrorKind, Result, dirs, files};
-use torchup_bench::compare::{Comparison, Wishes};
+use torchup_bench::compare::{CompareOptions, Comparison, HourlyPrice};
 
 use crate::args::Compare;
 use crate::outcome::Outcome;
@@ -16,11 +16,14 @@ pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
         only,
         html,
     } = args;
-    let comparison = Comparison::of(
+    let comparison = Comparison::from_files(
         &files,
-        &Wishes {
+        &CompareOptions {
             baseline,
-            prices: price,
+            prices: price
+                .into_iter()
+                .map(|(name, dollars)| HourlyPrice { name, dollars })
+                .collect(),
             precision,
             only,
         },
@@ -37,7 +40,7 @@ pub(crate) fn compare(args: Compare, ui: &Ui) -> Result<Outcome> {
                 "give --html another name",
             ));
         }
-        files::write_atomically(&dirs::absolute(page), comparison.to_html().as_bytes())?;
+        files::write_atomically(&dirs::absolute(page), comparison.to_html()?.as_bytes())?;
     }
     ui.comparison(&comparison);
     page.iter()

@@ -1,7 +1,7 @@
 //! `torchup job`.
 
 use torchup_base::{Error, ErrorKind, Result, redact};
-use torchup_launch::job::Job;
+use torchup_launch::job::BatchJob;
 use torchup_profile::{Cluster, Device, tracks};
 use torchup_provision::Receipt;
 
@@ -43,7 +43,7 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
         gpus_per_node,
         ..Cluster::default()
     });
-    let job = Job {
+    let job = BatchJob {
         cluster,
         nodes: args.nodes,
         name: &args.name,
@@ -57,7 +57,7 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
         env: profile.public_env(),
         command: &args.command,
     };
-    let script = job.script()?;
+    let script = job.script(torchup_base::Settings::of_process())?;
     for name in profile
         .env
         .keys()
@@ -71,18 +71,18 @@ pub(crate) fn job(args: args::Job, ui: &Ui) -> Result<Outcome> {
     let unbuilt = format!("there is no finished venv at {}", venv.path().display());
     let build_it = format!("build it first: `{}`", venv.command("up"));
     let outcome = Outcome::default()
-        .with("scheduler", job.scheduler()?)
-        .with("script", redact(&script));
+        .with("scheduler", script.scheduler)
+        .with("script", redact(&script.text));
     match (args.submit, is_built) {
         (true, false) => return Err(Error::new(ErrorKind::NoVenv, unbuilt, build_it)),
         (true, true) => {
-            let id = job.submit(&script)?;
+            let id = script.submit(torchup_base::Settings::of_process())?;
             ui.result_line(&id);
             return Ok(outcome.with("job", id));
         }
         (false, false) => ui.warning(&format!("{unbuilt}; {build_it}")),
         (false, true) => {}
     }
-    ui.verbatim(&script);
+    ui.verbatim(&script.text);
     Ok(outcome)
 }

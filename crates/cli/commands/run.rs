@@ -2,6 +2,7 @@
 
 use torchup_base::Result;
 use torchup_host::{Image, Rank};
+use torchup_launch::VenvLauncher;
 use torchup_profile::{Origin, Profile};
 use torchup_provision::{Receipt, Venv};
 
@@ -18,14 +19,16 @@ pub(crate) fn run(args: &Run, ui: &Ui) -> Result<Outcome> {
     {
         ui.warning("this launcher does not name its hosts: give every rank MASTER_ADDR, the host of rank 0");
     }
-    let ended = torchup_launch::run(
-        venv.path(),
-        &args.command[0],
-        &args.command[1..],
-        profile.as_ref(),
-    )?;
-    ui.explain_command(&ended.diagnosis);
-    ended.imitate()
+    let settings = torchup_base::Settings::of_process();
+    let launcher = VenvLauncher {
+        settings,
+        venv: venv.path(),
+        profile: profile.as_ref(),
+    };
+    let finished = launcher.run(&args.command[0], &args.command[1..])?;
+    let host = std::cell::LazyCell::new(|| torchup_profile::tracks::detect(settings));
+    ui.explain_command(&finished.explain(settings, venv.path(), &|| &host));
+    finished.exit_like_child()
 }
 
 pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
@@ -34,7 +37,12 @@ pub(crate) fn shell(place: &Place, ui: &Ui) -> Result<Outcome> {
         "A shell inside {}; `exit` leaves it.",
         venv.path().display()
     ));
-    Err(torchup_launch::exec_shell(venv.path(), profile.as_ref()))
+    Err(VenvLauncher {
+        settings: torchup_base::Settings::of_process(),
+        venv: venv.path(),
+        profile: profile.as_ref(),
+    }
+    .exec_shell())
 }
 
 /// Where the venv belongs in a container, this goes there and does not return.

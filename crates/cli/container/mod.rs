@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use torchup_base::{Error, ErrorKind, Result, dirs};
 use torchup_host::{Host, Image};
-use torchup_launch::container::{self, Container, Engine};
+use torchup_launch::container::{self, CommandKind, Container, Engine, Invocation};
 use torchup_profile::{EngineName, ImageName, Profile, Source};
 use torchup_provision::{ContainerRecord, Receipt, Venv};
 
@@ -130,7 +130,7 @@ impl Wish {
         &'a self,
         selection: &'a Selection,
         venv: &Venv,
-        host: &Host,
+        host: &'a Host,
         files: Vec<PathBuf>,
     ) -> Result<Container<'a>> {
         container::require_linux(host)?;
@@ -171,11 +171,18 @@ impl Wish {
             .chain(files.iter().map(|file| dirs::absolute(file)))
             .filter(|path| path.exists());
         Ok(Container {
-            engine: Engine::find(self.engine, &self.image)?,
-            name: &self.image,
-            gpus: device.and_then(|device| device.vendor()),
-            args: profile.container.args.as_deref().unwrap_or_default(),
-            needs: needs
+            settings: torchup_base::Settings::of_process(),
+            host,
+            engine: Engine::find(
+                torchup_base::Settings::of_process(),
+                host,
+                self.engine,
+                &self.image,
+            )?,
+            image: &self.image,
+            gpu_vendor: device.and_then(|device| device.vendor()),
+            engine_args: profile.container.args.as_deref().unwrap_or_default(),
+            required_paths: needs
                 .chain(written_folders(venv))
                 .chain([venv.path().into()])
                 .collect(),
@@ -192,7 +199,7 @@ impl Wish {
         is_command: bool,
     ) -> Result<std::convert::Infallible> {
         let container = self.container(selection, venv, host, files)?;
-        let found = container.find(&host.arch)?.ok_or_else(|| {
+        let found = container.find_image()?.ok_or_else(|| {
             let message = format!(
                 "{} has no image {}",
                 container.engine.name.as_str(),
@@ -206,9 +213,21 @@ impl Wish {
         })?;
         // A command of the user's starts without that delay.
         if !is_command {
-            container.try_out(&found)?;
+            container.test_start(&found)?;
         }
-        Err(container.exec(&found, &own_arguments(), is_command, &[]))
+        let kind = if is_command {
+            CommandKind::User
+        } else {
+            CommandKind::Torchup
+        };
+        Err(container.exec(
+            &found,
+            &Invocation {
+                kind,
+                args: &own_arguments(),
+                variables: &[],
+            },
+        ))
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Instant;
 
 use torchup_base::{Error, ErrorKind, Log, Result, dirs, files};
 use torchup_host::{Host, Image};
-use torchup_launch::container::{Container, Found};
+use torchup_launch::container::{CommandKind, Container, Invocation, LocalImage};
 use torchup_provision::{Event, Status, StepReport, Venv};
 
 use super::{own_arguments, written_folders};
@@ -19,25 +19,25 @@ pub(crate) fn bring_up(
     container: &Container,
     selection: &Selection,
     venv: &Venv,
-    host: &Host,
+    _host: &Host,
     dry_run: bool,
     offline: bool,
     ui: &Ui,
 ) -> Result<()> {
     let mut pull_seconds = String::new();
-    let found = match container.find(&host.arch)? {
+    let found = match container.find_image()? {
         Some(found) => found,
         None => {
             let absent = || {
                 Error::new(
                     ErrorKind::ImageNotFound,
-                    format!("offline, and {} is not on this machine", container.name),
+                    format!("offline, and {} is not on this machine", container.image),
                     "load or pull the image first",
                 )
             };
             Error::all(
                 container
-                    .obstacles()
+                    .preflight_errors()
                     .into_iter()
                     .chain(offline.then(absent))
                     .collect(),
@@ -47,12 +47,12 @@ pub(crate) fn bring_up(
                 return Ok(());
             }
             let started = Instant::now();
-            let found = pull(container, host, ui)?;
+            let found = pull(container, ui)?;
             pull_seconds = started.elapsed().as_secs_f64().to_string();
             found
         }
     };
-    container.try_out(&found)?;
+    container.test_start(&found)?;
     if !dry_run {
         // Made by the engine, they would belong to root.
         written_folders(venv).try_for_each(|folder| files::create_dir(&folder))?;
@@ -62,25 +62,35 @@ pub(crate) fn bring_up(
         .is_detected
         .then(|| format!("--track={}", selection.profile.name()).into());
     let args: Vec<_> = own_arguments().into_iter().chain(track).collect();
-    Err(container.exec(&found, &args, false, &[(PULL_SECONDS, &pull_seconds)]))
+    Err(container.exec(
+        &found,
+        &Invocation {
+            kind: CommandKind::Torchup,
+            args: &args,
+            variables: &[(PULL_SECONDS, &pull_seconds)],
+        },
+    ))
 }
 
-fn pull(container: &Container, host: &Host, ui: &Ui) -> Result<Found> {
+fn pull(container: &Container, ui: &Ui) -> Result<LocalImage> {
     let log = &Log::new(torchup_base::Settings::of_process(), "pull");
     ui.status_line(&format!(
         "Pulling {} with {}",
-        container.name,
+        container.image,
         container.engine.name.as_str()
     ));
     ui.begin_activity("image", "pulling");
-    container.pull(log, &|text, done| {
-        ui.provision_event(&Event::Progress { text, done })
+    container.pull(log, &|progress| {
+        ui.provision_event(&Event::Progress {
+            text: &progress.text,
+            done: progress.fraction,
+        })
     })?;
     ui.end_activity();
-    container.find(&host.arch)?.ok_or_else(|| {
+    container.find_image()?.ok_or_else(|| {
         Error::new(
             ErrorKind::ImageNotFound,
-            format!("{} was pulled, and is not there", container.name),
+            format!("{} was pulled, and is not there", container.image),
             "see the log",
         )
         .with_log(log.path())

@@ -25,13 +25,13 @@ impl Ui {
             .for_each(|chart| self.chart(chart));
         match (
             comparison.differences.is_empty(),
-            comparison.records().len(),
+            comparison.record_names().len(),
         ) {
             (_, ..2) => {}
             (true, _) => self.result_paragraph("Their environments are the same."),
             (false, _) => self.result_paragraph(&format!(
                 "What differs, for {}:",
-                comparison.records().join(" | ")
+                comparison.record_names().join(" | ")
             )),
         }
         for difference in &comparison.differences {

@@ -2,8 +2,8 @@
 
 use console::style;
 use torchup_base::text::human_bytes;
-use torchup_bench::compare::figure;
-use torchup_bench::{Event, Measurement};
+use torchup_bench::compare::format_figure;
+use torchup_bench::{BenchEvent, Measurement, MeasurementStatus};
 
 use super::Ui;
 
@@ -16,9 +16,9 @@ impl Ui {
         self.write(self.report_stream(), &style(header).dim().to_string());
     }
 
-    pub(crate) fn bench_event(&self, event: &Event) {
+    pub(crate) fn bench_event(&self, event: &BenchEvent) {
         match event {
-            Event::Started {
+            BenchEvent::Started {
                 model,
                 precision,
                 batch_size,
@@ -26,7 +26,7 @@ impl Ui {
                 model,
                 &format!("{}, batch {batch_size}", precision.as_str()),
             ),
-            Event::Finished(result) => self.speed(result),
+            BenchEvent::Finished(result) => self.speed(result),
         }
     }
 
@@ -45,7 +45,7 @@ impl Ui {
             ),
         );
         let Some(figures) = &result.figures else {
-            let word = if result.status == "failed" {
+            let word = if result.status == MeasurementStatus::Failed {
                 style("FAIL").red().bold()
             } else {
                 style("SKIP").dim()
@@ -63,7 +63,7 @@ impl Ui {
         );
         let line = format!(
             "{lead}{:>9} {:11} {:>5.1}% {:>9} {:>4}",
-            style(figure(figures.throughput)).bold(),
+            style(format_figure(figures.throughput)).bold(),
             result.unit,
             100.0 * figures.spread,
             peak.unwrap_or_default(),

@@ -1,12 +1,14 @@
-//! The environment of a command: in a venv, a container or a batch job.
+//! Starts a command where it belongs: in a venv, in a container or in a batch job.
 //!
-//! It never prints.
+//! The caller decides which of those it is. This crate prints nothing of its own.
 
+mod capture;
 pub mod container;
+mod finished;
 pub mod job;
 mod relay;
+mod supervise;
 mod venv;
-mod watch;
 
-pub use venv::{exec_shell, run};
-pub use watch::Ended;
+pub use finished::FinishedCommand;
+pub use venv::VenvLauncher;

@@ -1,107 +1,127 @@
-//! A command in a venv.
+//! Runs a command, or the user's shell, with a venv active.
 
-use std::ffi::OsStr;
+use std::ffi::{OsStr, OsString};
 use std::io::{self, IsTerminal};
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use torchup_base::{Error, ErrorKind, Result, dirs, files};
+use torchup_base::{Error, ErrorKind, Result, Settings, files, process};
 use torchup_host::Rank;
 use torchup_profile::Profile;
 
-use crate::{Ended, watch};
+use crate::finished::FinishedCommand;
+use crate::supervise;
 
+// Each of these start-up files runs the user's own first. Those often put conda or pyenv at the
+// front of PATH, so the venv has to be activated after them.
 const BASHRC: &str = "[ -f ~/.bashrc ] && . ~/.bashrc\n. \"$TORCHUP_ACTIVATE\"\n";
 const ZSHENV: &str = "[ -f $TORCHUP_ZDOTDIR/.zshenv ] && . $TORCHUP_ZDOTDIR/.zshenv\n";
 const ZSHRC: &str =
     "ZDOTDIR=$TORCHUP_ZDOTDIR\n[ -f $ZDOTDIR/.zshrc ] && . $ZDOTDIR/.zshrc\n. $TORCHUP_ACTIVATE\n";
 
-/// Runs `program` with the venv active. Where its errors go to a terminal, this process becomes it, and returns only if
-/// it cannot be started. Elsewhere it is watched, so that a failure can be explained.
-pub fn run(
-    venv: &Path,
-    program: &OsStr,
-    args: &[impl AsRef<OsStr>],
-    profile: Option<&Profile>,
-) -> Result<Ended> {
-    let mut command = activated(venv, program, profile);
-    command.args(args).envs(
-        Rank::from_settings(torchup_base::Settings::of_process())
-            .iter()
-            .flat_map(Rank::variables),
-    );
-    if io::stderr().is_terminal() || dirs::env_flag("TORCHUP_NO_EXPLAIN") {
-        return Err(replace_process(&mut command, venv));
-    }
-    watch::run(&mut command, venv).map_err(|cause| not_started(&command, venv, &cause))
+/// Starts programs in one venv.
+pub struct VenvLauncher<'a> {
+    pub settings: &'a Settings,
+    pub venv: &'a Path,
+    /// The profile whose `[env]` supplies the variables that the user has not set.
+    pub profile: Option<&'a Profile>,
 }
 
-fn replace_process(command: &mut Command, venv: &Path) -> Error {
-    let cause = command.exec();
-    not_started(command, venv, &cause)
-}
-
-fn not_started(command: &Command, venv: &Path, cause: &io::Error) -> Error {
-    let name = command.get_program().to_string_lossy();
-    match cause.kind() {
-        io::ErrorKind::NotFound => {
-            let message = format!(
-                "there is no command `{name}` in {} or on PATH",
-                venv.display()
-            );
-            Error::new(
-                ErrorKind::CommandNotFound,
-                message,
-                "check its name, or add its package to the profile",
-            )
+impl VenvLauncher<'_> {
+    /// Runs `program` with the venv active.
+    ///
+    /// If stderr is a terminal, or `TORCHUP_NO_EXPLAIN` is on, this process becomes the program,
+    /// and the call returns only if that cannot be started. Otherwise the program runs as a child,
+    /// so that its failure can be explained.
+    pub fn run(&self, program: &OsStr, args: &[OsString]) -> Result<FinishedCommand> {
+        let mut command = self.activated_command(program);
+        command.args(args);
+        if let Some(rank) = Rank::from_settings(self.settings) {
+            command.envs(rank.variables());
         }
-        _ => Error::new(
+        if io::stderr().is_terminal() || self.settings.flag("TORCHUP_NO_EXPLAIN") {
+            let cause = command.exec();
+            return Err(self.start_error(program, &cause));
+        }
+        process::block_on(supervise::run(command))?
+            .map_err(|cause| self.start_error(program, &cause))
+    }
+
+    /// Replaces this process with the user's shell. Returns only if that cannot be started.
+    pub fn exec_shell(&self) -> Error {
+        let shell = self.user_shell();
+        let mut command = self.activated_command(shell.as_os_str());
+        command.env("TORCHUP_ACTIVATE", self.venv.join("bin/activate"));
+        // Without its start-up files the shell still has the venv on PATH, so it starts anyway.
+        if let Err(error) = self.activate_after_startup(&mut command, &shell) {
+            tracing::info!("The shell starts without torchup's start-up files: {error}.");
+        }
+        let cause = command.exec();
+        self.start_error(shell.as_os_str(), &cause)
+    }
+
+    fn user_shell(&self) -> PathBuf {
+        self.settings
+            .path("SHELL")
+            .or_else(|| self.settings.which("bash"))
+            .unwrap_or_else(|| PathBuf::from("/bin/sh"))
+    }
+
+    /// Makes bash, zsh or fish activate the venv once it has read the user's start-up files.
+    fn activate_after_startup(&self, command: &mut Command, shell: &Path) -> Result<()> {
+        let folder = self.settings.cache_dir().join("shell");
+        match files::name_of(shell) {
+            "bash" => {
+                let bashrc = folder.join("bashrc");
+                files::write_atomically(&bashrc, BASHRC.as_bytes())?;
+                command.arg("--rcfile").arg(bashrc);
+            }
+            "zsh" => {
+                files::write_atomically(&folder.join(".zshenv"), ZSHENV.as_bytes())?;
+                files::write_atomically(&folder.join(".zshrc"), ZSHRC.as_bytes())?;
+                let users_folder = match self.settings.path("ZDOTDIR") {
+                    Some(folder) => folder,
+                    None => self.settings.home().to_owned(),
+                };
+                command.env("TORCHUP_ZDOTDIR", users_folder);
+                command.env("ZDOTDIR", folder);
+            }
+            "fish" => {
+                command.args(["--init-command", "source $TORCHUP_ACTIVATE.fish"]);
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn activated_command(&self, program: &OsStr) -> Command {
+        let mut command = Command::new(program);
+        if let Some(profile) = self.profile {
+            command.envs(profile.default_env(self.settings));
+        }
+        command
+            .env("VIRTUAL_ENV", self.venv)
+            .env("PATH", self.settings.path_with(&self.venv.join("bin")))
+            .env_remove("PYTHONHOME")
+            .envs(torchup_host::gpu_variables(self.settings));
+        command
+    }
+
+    fn start_error(&self, program: &OsStr, cause: &io::Error) -> Error {
+        let name = program.to_string_lossy();
+        if cause.kind() == io::ErrorKind::NotFound {
+            let venv = self.venv.display();
+            return Error::new(
+                ErrorKind::CommandNotFound,
+                format!("there is no command `{name}` in {venv} or on PATH"),
+                "check its name, or add its package to the profile",
+            );
+        }
+        Error::new(
             ErrorKind::CommandNotRunnable,
             format!("could not run `{name}`: {cause}"),
             "check its permissions; start a script with `python`",
-        ),
+        )
     }
-}
-
-/// Becomes the user's shell. Start-up files often put conda or pyenv first on PATH, so the venv is activated after them.
-pub fn exec_shell(venv: &Path, profile: Option<&Profile>) -> Error {
-    let shell = dirs::env_path("SHELL")
-        .or_else(|| which::which("bash").ok())
-        .unwrap_or_else(|| "/bin/sh".into());
-    let mut command = activated(venv, shell.as_os_str(), profile);
-    let start_up = dirs::cache().join("shell");
-    let write = |name: &str, text: &str| {
-        files::write_atomically(&start_up.join(name), text.as_bytes()).is_ok()
-    };
-    command.env("TORCHUP_ACTIVATE", venv.join("bin/activate"));
-    match files::name_of(&shell) {
-        "bash" if write("bashrc", BASHRC) => command.arg("--rcfile").arg(start_up.join("bashrc")),
-        "zsh" if write(".zshenv", ZSHENV) && write(".zshrc", ZSHRC) => command
-            .env(
-                "TORCHUP_ZDOTDIR",
-                dirs::env_path("ZDOTDIR").unwrap_or_else(dirs::home),
-            )
-            .env("ZDOTDIR", &start_up),
-        "fish" => command.args(["--init-command", "source $TORCHUP_ACTIVATE.fish"]),
-        _ => &mut command,
-    };
-    replace_process(&mut command, venv)
-}
-
-fn activated(venv: &Path, program: &OsStr, profile: Option<&Profile>) -> Command {
-    let mut command = Command::new(program);
-    command.envs(
-        profile
-            .into_iter()
-            .flat_map(|profile| profile.default_env(torchup_base::Settings::of_process())),
-    );
-    command
-        .env("VIRTUAL_ENV", venv)
-        .env("PATH", dirs::path_with(&venv.join("bin")))
-        .env_remove("PYTHONHOME");
-    command.envs(torchup_host::gpu_variables(
-        torchup_base::Settings::of_process(),
-    ));
-    command
 }

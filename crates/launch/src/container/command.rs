@@ -1,220 +1,249 @@
-//! The engine's command line.
+//! Builds the engine's command line.
 
 use std::ffi::OsString;
-use std::io::{IsTerminal, Read};
+use std::fs::File;
+use std::io::{self, IsTerminal, Read};
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use rustix::process::{getegid, geteuid, getgroups};
-use torchup_base::{Error, IoContext, Result, dirs, files};
+use torchup_base::{Error, IoContext, Result, Settings};
 use torchup_host::{Image, Vendor};
 use torchup_profile::EngineName;
 
-use super::settings::SETTINGS;
-use super::{Container, Found, mounts};
+use super::config::CONFIG;
+use super::image::LocalImage;
+use super::mounts::{self, Access};
+use super::spec::Container;
+use super::user;
 
-/// On PATH in nearly every image, so that `torchup` works inside too.
+// This folder is on PATH in nearly every image, so `torchup` and `uv` can be typed inside too.
 const TORCHUP_INSIDE: &str = "/usr/local/bin/torchup";
+const UV_INSIDE: &str = "/usr/local/bin/uv";
 
-pub(super) enum Streams<'a> {
-    Captured,
-    Shared {
-        reads_input: bool,
-        variables: &'a [(&'a str, &'a str)],
-    },
+/// What the torchup inside a container is to do.
+pub struct Invocation<'a> {
+    pub kind: CommandKind,
+    /// The arguments after `torchup`.
+    pub args: &'a [OsString],
+    /// The variables to set inside, besides those that are passed in from this process.
+    pub variables: &'a [(&'a str, &'a str)],
 }
 
+/// Whose work is done inside a container.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CommandKind {
+    /// torchup does its own work, as for `up` or `verify`, and reads no input.
+    Torchup,
+    /// `run` or `shell` starts the user's program, which gets stdin and a line in `/etc/passwd`.
+    User,
+}
+
+/// Where the engine's stdin, stdout and stderr lead.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Streams {
+    /// This process reads the output, and gives no input.
+    Captured,
+    /// The engine takes over this process's own streams.
+    Inherited,
+}
+
+/// Returns the command that makes the engine run torchup in the container.
 pub(super) fn build(
     container: &Container,
-    found: &Found,
-    args: &[OsString],
+    image: &LocalImage,
+    invocation: &Invocation,
     streams: Streams,
 ) -> Result<Command> {
-    Error::all(mounts::obstacles(&container.needs).collect()).map_or(Ok(()), Err)?;
-    let engine = &container.engine;
-    let mut command = Command::new(&engine.program);
-    command.env(
-        Image::VARIABLE,
-        serde_json::to_string(&container.image(Some(found))).unwrap_or_default(),
-    );
-    // torch asks for the user's name, which the image does not know.
-    command.env("USER", user_name()).env("HOME", dirs::home());
-    if let Streams::Shared { variables, .. } = streams {
-        command.envs(variables.iter().copied());
+    if let Some(error) = Error::all(mounts::unmountable_path_errors(&container.required_paths)) {
+        return Err(error);
     }
-    let paths = mounts::paths(&container.needs, found);
-    let here = std::env::current_dir()
-        .ok()
-        .filter(|here| paths.iter().any(|path| here.starts_with(path)));
-    if engine.name == EngineName::Apptainer {
-        apptainer_options(&mut command, here);
-    } else {
-        docker_options(&mut command, container, here, &streams);
-    }
+    let settings = container.settings;
+    let engine = container.engine.name;
+    let mounted_paths = mounts::paths_to_mount(settings, &container.required_paths, image);
+    let working_dir = working_dir_inside(&mounted_paths);
 
-    let flags = SETTINGS.gpu_flags.get(engine.name.as_str());
-    command.args(
-        flags
-            .zip(container.gpus)
-            .into_iter()
-            .flat_map(|(flags, vendor)| {
-                if vendor == Vendor::Amd {
-                    &flags.amd
-                } else {
-                    &flags.nvidia
-                }
-            }),
-    );
-    command.args(
-        paths
-            .iter()
-            .map(|path| mounts::flag(path, path, path.starts_with("/etc"))),
-    );
-    let torchup = std::env::current_exe().or_could_not("find", Path::new("torchup"))?;
-    command.arg(mounts::flag(&torchup, Path::new(TORCHUP_INSIDE), true));
-    command.args(
-        host_uv()
-            .map(|uv| mounts::flag(&uv, &Path::new(TORCHUP_INSIDE).with_file_name("uv"), true)),
-    );
-    command
-        .arg(&found.reference)
-        .args((engine.name == EngineName::Apptainer).then_some(TORCHUP_INSIDE))
-        .args(args);
+    let mut command = Command::new(&container.engine.program);
+    command.env(Image::VARIABLE, image_as_json(container, image)?);
+    // torch asks for the user's name, which the image does not know.
+    command.env("USER", user::name(settings));
+    command.env("HOME", settings.home());
+    command.envs(invocation.variables.iter().copied());
+
+    if engine == EngineName::Apptainer {
+        add_apptainer_options(&mut command, settings, &working_dir);
+    } else {
+        add_docker_options(&mut command, &working_dir);
+        if streams == Streams::Inherited {
+            add_docker_terminal(&mut command, invocation.kind);
+        }
+        add_docker_user(&mut command, container, invocation.kind);
+        add_profile_args(&mut command, container);
+        add_docker_variables(&mut command, settings);
+    }
+    if let Some(vendor) = container.gpu_vendor {
+        command.args(CONFIG.gpu_flags(engine, vendor));
+    }
+    add_mounts(&mut command, settings, &mounted_paths)?;
+
+    command.arg(&image.reference);
+    if engine == EngineName::Apptainer {
+        // Docker and Podman were given this as the entry point.
+        command.arg(TORCHUP_INSIDE);
+    }
+    command.args(invocation.args);
     Ok(command)
 }
 
-/// Apptainer shares the user, the network, the processes and the terminal by itself.
-fn apptainer_options(command: &mut Command, here: Option<PathBuf>) {
-    // Without --no-eval, a shell would expand `$(…)` in the arguments.
-    command
-        .args(["--quiet", "exec", "--no-eval", "--pwd"])
-        .arg(here.unwrap_or("/".into()));
-    // Apptainer itself needs these two, and replaces them inside.
-    for name in variable_names().filter(|name| {
-        SETTINGS.stays_outside(name) && !["PATH", "LD_LIBRARY_PATH"].contains(&name.as_str())
-    }) {
-        command.env_remove(name);
-    }
-}
-
-fn docker_options(
-    command: &mut Command,
-    container: &Container,
-    here: Option<PathBuf>,
-    streams: &Streams,
-) {
-    let engine = &container.engine;
-    // Among the host's processes the command is not process 1, which would ignore signals.
-    // The image's own entry point is left out, since NVIDIA's prints a banner to stdout.
-    command.args([
-        "run",
-        "--rm",
-        "--pid=host",
-        "--network=host",
-        "--security-opt=label=disable",
-        "--entrypoint",
-        TORCHUP_INSIDE,
-    ]);
-    // The engine would keep all output until the container ends.
-    command
-        .arg("--log-driver=none")
-        .arg("--workdir")
-        .arg(here.unwrap_or("/".into()));
-    if let Streams::Shared { reads_input, .. } = streams {
-        // A terminal inside would merge the two streams, so it takes all three being one.
-        let is_terminal = std::io::stdin().is_terminal()
-            && std::io::stdout().is_terminal()
-            && std::io::stderr().is_terminal();
-        command.args((is_terminal || *reads_input).then_some("--interactive"));
-        // The default keys would take Ctrl-P from the shell.
-        command.args(
-            ["--tty", "--detach-keys=ctrl-@,ctrl-@,ctrl-@"]
-                .iter()
-                .filter(|_| is_terminal),
-        );
-    }
-    match (engine.name, engine.is_rootless) {
-        (EngineName::Podman, true) => {
-            command
-                .arg("--userns=keep-id")
-                .args((container.gpus == Some(Vendor::Amd)).then_some("--group-add=keep-groups"));
-        }
-        (_, true) => {}
-        (_, false) => {
-            command.arg(format!(
-                "--user={}:{}",
-                geteuid().as_raw(),
-                getegid().as_raw()
-            ));
-            command.args(
-                getgroups()
-                    .unwrap_or_default()
-                    .iter()
-                    .map(|group| format!("--group-add={}", group.as_raw())),
-            );
-            let is_shared = matches!(
-                streams,
-                Streams::Shared {
-                    reads_input: true,
-                    ..
-                }
-            );
-            command.args(
-                is_shared
-                    .then(passwd_file)
-                    .flatten()
-                    .map(|file| mounts::flag(&file, Path::new("/etc/passwd"), true)),
-            );
-        }
-    }
-    let raises_a_limit = |arg: &&String| engine.is_rootless && arg.starts_with("--ulimit=memlock");
-    command.args(container.args.iter().filter(|arg| !raises_a_limit(arg)));
-    // By name, which keeps their values out of the process list.
-    let own: Vec<_> = command
-        .get_envs()
-        .map(|(name, _)| name.to_string_lossy().into_owned())
-        .collect();
-    let names = variable_names()
-        .filter(|name| !SETTINGS.stays_outside(name))
-        .chain(own);
-    command.args(names.map(|name| format!("--env={name}")));
-}
-
-fn variable_names() -> impl Iterator<Item = String> {
-    let is_plain = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    std::env::vars_os()
-        .filter_map(|(name, _)| name.into_string().ok())
-        .filter(is_plain)
-}
-
-fn user_name() -> String {
-    let is_plain = |name: &String| !name.contains([':', '\n']);
-    dirs::env_text("USER")
-        .filter(is_plain)
-        .unwrap_or_else(|| if geteuid().is_root() { "root" } else { "user" }.into())
-}
-
-/// ssh and git refuse a user who has no line in it.
-fn passwd_file() -> Option<PathBuf> {
-    let (user, file) = (geteuid(), dirs::cache().join("shell/passwd"));
-    let line = format!(
-        "{}:x:{}:{}::{}:/bin/sh",
-        user_name(),
-        user.as_raw(),
-        getegid().as_raw(),
-        dirs::home().display()
-    );
-    let text = format!("root:x:0:0::/root:/bin/sh\n{line}\n");
-    let is_written = || {
-        std::fs::read_to_string(&file).is_ok_and(|old| old == text)
-            || files::write_atomically(&file, text.as_bytes()).is_ok()
+/// Describes the image to the torchup inside, which the engine does not tell.
+fn image_as_json(container: &Container, image: &LocalImage) -> Result<String> {
+    let description = Image {
+        engine: container.engine.name.as_str().to_owned(),
+        name: container.image.to_string(),
+        digest: image.digest.clone(),
     };
-    (!user.is_root() && is_written()).then_some(file)
+    serde_json::to_string(&description)
+        .map_err(io::Error::from)
+        .or_could_not("run", &container.engine.program)
 }
 
-/// So that a machine without a network has its uv inside too. A shim would not run there.
-fn host_uv() -> Option<PathBuf> {
-    let (uv, mut magic) = (which::which("uv").ok()?.canonicalize().ok()?, [0; 4]);
-    std::fs::File::open(&uv).ok()?.read_exact(&mut magic).ok()?;
-    (&magic == b"\x7fELF").then_some(uv)
+/// Returns this process's working folder if the container can see it, and otherwise `/`.
+fn working_dir_inside(mounted_paths: &[PathBuf]) -> PathBuf {
+    match std::env::current_dir() {
+        Ok(folder) if mounted_paths.iter().any(|path| folder.starts_with(path)) => folder,
+        _ => PathBuf::from("/"),
+    }
+}
+
+/// Apptainer needs few options: it shares the user, the network, the processes, the variables and
+/// the terminal by itself.
+fn add_apptainer_options(command: &mut Command, settings: &Settings, working_dir: &Path) {
+    // Without --no-eval, a shell would expand `$(…)` in the arguments.
+    command.args(["--quiet", "exec", "--no-eval"]);
+    command.arg("--pwd").arg(working_dir);
+    for name in variable_names(settings) {
+        // Apptainer itself needs these two, and replaces them inside.
+        let is_needed = matches!(name, "PATH" | "LD_LIBRARY_PATH");
+        if CONFIG.is_host_variable(name) && !is_needed {
+            command.env_remove(name);
+        }
+    }
+}
+
+/// Adds the options that every run gets. Podman takes the same ones as Docker, here and below.
+fn add_docker_options(command: &mut Command, working_dir: &Path) {
+    command.args(["run", "--rm"]);
+    // Among the host's processes the command is not process 1, which would ignore signals.
+    command.arg("--pid=host");
+    command.args(["--network=host", "--security-opt=label=disable"]);
+    // The image's own entry point is replaced, because NVIDIA's prints a banner to stdout.
+    command.args(["--entrypoint", TORCHUP_INSIDE]);
+    // With a log, the engine would store all output until the container ends.
+    command.arg("--log-driver=none");
+    command.arg("--workdir").arg(working_dir);
+}
+
+fn add_docker_terminal(command: &mut Command, kind: CommandKind) {
+    // A terminal inside merges stdout and stderr, so there is one only if all three streams are
+    // terminals out here.
+    let is_terminal =
+        io::stdin().is_terminal() && io::stdout().is_terminal() && io::stderr().is_terminal();
+    if is_terminal || kind == CommandKind::User {
+        command.arg("--interactive");
+    }
+    if is_terminal {
+        // The default keys for detaching would take Ctrl-P from the shell.
+        command.args(["--tty", "--detach-keys=ctrl-@,ctrl-@,ctrl-@"]);
+    }
+}
+
+/// Makes the container run as this user, so that the files that it writes are theirs.
+fn add_docker_user(command: &mut Command, container: &Container, kind: CommandKind) {
+    let engine = &container.engine;
+    if engine.is_rootless {
+        // Rootless Docker needs nothing, because its root already is this user.
+        if engine.name == EngineName::Podman {
+            command.arg("--userns=keep-id");
+            if container.gpu_vendor == Some(Vendor::Amd) {
+                // AMD's devices are opened through the user's `render` or `video` group.
+                command.arg("--group-add=keep-groups");
+            }
+        }
+        return;
+    }
+    command.args(user::id_flags());
+    if kind == CommandKind::User
+        && let Some(file) = user::write_passwd_file(container.settings)
+    {
+        let target = Path::new("/etc/passwd");
+        command.arg(mounts::mount_flag(&file, target, Access::ReadOnly));
+    }
+}
+
+fn add_profile_args(command: &mut Command, container: &Container) {
+    for arg in container.engine_args {
+        // A rootless engine may not raise this limit.
+        if container.engine.is_rootless && arg.starts_with("--ulimit=memlock") {
+            continue;
+        }
+        command.arg(arg);
+    }
+}
+
+/// Passes in the user's variables, and those that have been set on `command`. They are passed by
+/// name, which keeps their values out of the process list.
+fn add_docker_variables(command: &mut Command, settings: &Settings) {
+    let mut flags = Vec::new();
+    for name in variable_names(settings) {
+        if !CONFIG.is_host_variable(name) {
+            flags.push(format!("--env={name}"));
+        }
+    }
+    for (name, _) in command.get_envs() {
+        flags.push(format!("--env={}", name.to_string_lossy()));
+    }
+    command.args(flags);
+}
+
+/// Returns the names of the variables, without odd ones such as bash's exported functions.
+fn variable_names(settings: &Settings) -> Vec<&str> {
+    let mut names = Vec::new();
+    for (name, _) in settings.variables() {
+        if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
+            names.push(name);
+        }
+    }
+    names
+}
+
+fn add_mounts(command: &mut Command, settings: &Settings, paths: &[PathBuf]) -> Result<()> {
+    for path in paths {
+        let access = if path.starts_with("/etc") {
+            Access::ReadOnly
+        } else {
+            Access::ReadWrite
+        };
+        command.arg(mounts::mount_flag(path, path, access));
+    }
+
+    let torchup = std::env::current_exe().or_could_not("find", Path::new("torchup"))?;
+    let target = Path::new(TORCHUP_INSIDE);
+    command.arg(mounts::mount_flag(&torchup, target, Access::ReadOnly));
+
+    // A machine without a network could not fetch a uv inside.
+    if let Some(uv) = find_uv_executable(settings) {
+        let target = Path::new(UV_INSIDE);
+        command.arg(mounts::mount_flag(&uv, target, Access::ReadOnly));
+    }
+    Ok(())
+}
+
+/// Returns the uv on PATH if it is a real executable. A shim script would not run in a container.
+fn find_uv_executable(settings: &Settings) -> Option<PathBuf> {
+    let uv = settings.which("uv")?.canonicalize().ok()?;
+    let mut magic = [0; 4];
+    File::open(&uv).ok()?.read_exact(&mut magic).ok()?;
+    if &magic != b"\x7fELF" {
+        return None;
+    }
+    Some(uv)
 }

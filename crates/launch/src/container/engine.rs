@@ -1,136 +1,193 @@
 //! Finds a container engine that this user can use.
 
+use std::fs;
 use std::path::PathBuf;
 use std::process::Command;
 use std::time::Duration;
 
 use torchup_base::process::{self, Finished};
-use torchup_base::{Error, ErrorKind, Layer, Result, files};
-use torchup_host::system_path;
+use torchup_base::{Error, ErrorKind, Layer, Result, Settings, files};
+use torchup_host::{Host, system_path};
 use torchup_profile::{EngineName, ImageName};
 
-use super::failure;
+use super::failure::{self, EngineAction};
 
-const DEADLINE: Duration = Duration::from_secs(60);
+const QUERY_DEADLINE: Duration = Duration::from_secs(60);
+const DOCKER_INFO_FORMAT: &str = "{{.ServerVersion}} {{json .SecurityOptions}} {{json .Runtimes}}";
 
+/// An installed Docker, Podman or Apptainer.
 pub struct Engine {
     pub name: EngineName,
     pub(super) program: PathBuf,
-    /// The container's root is then the user, and its limits cannot be raised.
+    /// In a rootless engine the container's root is the user, and limits cannot be raised.
     pub(super) is_rootless: bool,
-    lists_nvidia: bool,
+    /// Whether `docker info` lists NVIDIA's runtime.
+    has_nvidia_runtime: bool,
 }
 
 impl Engine {
-    /// The one asked for, else the first that works. The error is that of the first that is installed.
-    pub fn find(asked: Option<EngineName>, image: &ImageName) -> Result<Self> {
-        let asked = match (asked, image.path()) {
-            (Some(EngineName::Docker | EngineName::Podman), Some(_)) => {
-                let message =
-                    format!("{image} is a path, and only Apptainer runs an image from one");
-                return Err(Error::bad_input(
-                    ErrorKind::BadArguments,
-                    message,
-                    "use `--engine apptainer`, or an image's name",
-                ));
-            }
-            (_, Some(_)) => Some(EngineName::Apptainer),
-            (asked, None) => asked,
+    /// Returns the requested engine, or else the first one that works. If none works, the error is
+    /// that of the first one that is installed.
+    pub fn find(
+        settings: &Settings,
+        host: &Host,
+        requested: Option<EngineName>,
+        image: &ImageName,
+    ) -> Result<Self> {
+        let required = required_engine(requested, image)?;
+        let candidates = match required {
+            Some(name) => vec![name],
+            None => EngineName::ALL.to_vec(),
         };
         let mut first_error = None;
-        for name in EngineName::ALL
-            .into_iter()
-            .filter(|&name| asked.is_none_or(|asked| asked == name))
-        {
-            let older_name = (name == EngineName::Apptainer).then_some("singularity");
-            let Some(program) = [name.as_str()]
-                .into_iter()
-                .chain(older_name)
-                .find_map(|program| which::which(program).ok())
-            else {
+        for name in candidates {
+            let Some(program) = find_program(settings, name) else {
+                tracing::info!("{} is not on PATH.", name.as_str());
                 continue;
             };
-            match Self::examine(name, program) {
-                Ok(engine) => return Ok(engine),
-                Err(error) => drop(first_error.get_or_insert(error)),
+            match Self::inspect(settings, host, name, program) {
+                Ok(engine) => {
+                    engine.log_choice(required, image);
+                    return Ok(engine);
+                }
+                Err(error) => {
+                    tracing::info!(
+                        "{} is installed, but does not work: {error}.",
+                        name.as_str()
+                    );
+                    first_error.get_or_insert(error);
+                }
             }
         }
-        Err(first_error.unwrap_or_else(|| {
-            let wanted = asked.map_or("docker, podman or apptainer", EngineName::as_str);
-            Error::new(
-                ErrorKind::NoContainerEngine,
-                format!("{image} needs a container engine, and there is no {wanted} on PATH"),
-                "install one (on a cluster `module load apptainer`), or use a track without a container",
-            )
-            .in_layer(Layer::Driver)
-        }))
+        Err(first_error.unwrap_or_else(|| not_installed_error(required, image)))
     }
 
-    fn examine(name: EngineName, program: PathBuf) -> Result<Self> {
-        let is_root = rustix::process::geteuid().is_root();
+    fn log_choice(&self, required: Option<EngineName>, image: &ImageName) {
+        let reason = if image.path().is_some() {
+            "no other runs an image from a path"
+        } else if required.is_some() {
+            "--engine, the profile or the venv's receipt names it"
+        } else {
+            "it is the first of docker, podman and apptainer that works"
+        };
+        tracing::info!(
+            "The container engine is {} ({}), because {reason}.",
+            self.name.as_str(),
+            self.program.display()
+        );
+    }
+
+    /// Learns what an installed engine really is, and fails if it is a Docker without a daemon.
+    fn inspect(
+        settings: &Settings,
+        host: &Host,
+        name: EngineName,
+        program: PathBuf,
+    ) -> Result<Self> {
         let mut engine = Self {
             name,
             program,
-            is_rootless: !is_root,
-            lists_nvidia: false,
+            is_rootless: !rustix::process::geteuid().is_root(),
+            has_nvidia_runtime: false,
         };
         if name != EngineName::Docker {
             return Ok(engine);
         }
-        // podman-docker installs a `docker` that is Podman.
-        if engine
-            .ask(&["--version"])?
-            .stdout
-            .to_lowercase()
-            .contains("podman")
+
+        // The package podman-docker installs a `docker` that is Podman.
+        if let Some(version) = engine.capture_stdout(&["--version"])
+            && version.to_lowercase().contains("podman")
         {
-            return Ok(Self {
-                name: EngineName::Podman,
-                ..engine
-            });
+            engine.name = EngineName::Podman;
+            return Ok(engine);
         }
-        let info = engine.ask(&[
-            "info",
-            "--format",
-            "{{.ServerVersion}} {{json .SecurityOptions}} {{json .Runtimes}}",
-        ])?;
-        // Some releases exit with 0 though the daemon did not answer.
-        if !info.succeeded() || !info.stdout.starts_with(|c: char| c.is_ascii_alphanumeric()) {
-            return Err(failure::explain(
-                &engine,
-                &engine.ask(&["version"])?,
-                "reach Docker",
-            ));
+
+        // Some releases exit with 0 though the daemon did not answer. They print no version then.
+        if let Some(info) = engine.capture_stdout(&["info", "--format", DOCKER_INFO_FORMAT])
+            && info.starts_with(|c: char| c.is_ascii_alphanumeric())
+        {
+            engine.is_rootless = info.contains("name=rootless");
+            engine.has_nvidia_runtime = info.contains("nvidia");
+            return Ok(engine);
         }
-        engine.is_rootless = info.stdout.contains("name=rootless");
-        engine.lists_nvidia = info.stdout.contains("nvidia");
-        Ok(engine)
+
+        let finished = engine.run(&["version"])?;
+        let action = EngineAction::ReachDocker;
+        Err(failure::explain(settings, host, name, action, &finished))
     }
 
-    pub(super) fn ask(&self, args: &[&str]) -> Result<Finished> {
-        process::run(
-            Command::new(&self.program).args(args),
-            Some(DEADLINE),
-            &mut |_| {},
-        )
+    fn capture_stdout(&self, args: &[&str]) -> Option<String> {
+        process::capture_stdout(Command::new(&self.program).args(args), QUERY_DEADLINE)
     }
 
-    /// Only starting a container settles it, and that needs the image.
-    pub(super) fn seems_to_have_nvidia_toolkit(&self) -> bool {
-        let specifications = ["/etc/cdi", "/var/run/cdi"].into_iter().flat_map(|folder| {
-            files::list(&system_path(torchup_base::Settings::of_process(), folder))
-        });
-        let has_cdi = specifications
-            .filter_map(|file| std::fs::read_to_string(file).ok())
-            .any(|text| text.contains("nvidia.com/gpu"));
+    /// Runs a short command of the engine whose error messages are needed if it fails.
+    pub(super) fn run(&self, args: &[&str]) -> Result<Finished> {
+        let mut command = Command::new(&self.program);
+        command.args(args);
+        process::run(&mut command, Some(QUERY_DEADLINE), &mut |_| {})
+    }
+
+    /// Guesses whether the NVIDIA Container Toolkit is set up. Only starting a container would
+    /// settle it, and that needs the image.
+    pub(super) fn seems_to_have_nvidia_toolkit(&self, settings: &Settings) -> bool {
         match self.name {
             EngineName::Docker => {
-                has_cdi
-                    || self.lists_nvidia
-                    || which::which("nvidia-container-runtime-hook").is_ok()
+                self.has_nvidia_runtime
+                    || has_nvidia_cdi_spec(settings)
+                    || settings.which("nvidia-container-runtime-hook").is_some()
             }
-            EngineName::Podman => has_cdi,
+            EngineName::Podman => has_nvidia_cdi_spec(settings),
+            // Apptainer passes GPUs in without the toolkit.
             EngineName::Apptainer => true,
         }
     }
+}
+
+/// Returns the only engine that may be used, or `None` if any will do.
+fn required_engine(requested: Option<EngineName>, image: &ImageName) -> Result<Option<EngineName>> {
+    if image.path().is_none() {
+        return Ok(requested);
+    }
+    match requested {
+        None | Some(EngineName::Apptainer) => Ok(Some(EngineName::Apptainer)),
+        Some(EngineName::Docker | EngineName::Podman) => Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            format!("{image} is a path, and only Apptainer runs an image from one"),
+            "use `--engine apptainer`, or an image's name",
+        )),
+    }
+}
+
+fn find_program(settings: &Settings, name: EngineName) -> Option<PathBuf> {
+    let program = settings.which(name.as_str());
+    if program.is_none() && name == EngineName::Apptainer {
+        // Singularity is Apptainer's older name.
+        return settings.which("singularity");
+    }
+    program
+}
+
+fn not_installed_error(required: Option<EngineName>, image: &ImageName) -> Error {
+    let wanted = match required {
+        Some(name) => name.as_str(),
+        None => "docker, podman or apptainer",
+    };
+    Error::new(
+        ErrorKind::NoContainerEngine,
+        format!("{image} needs a container engine, and there is no {wanted} on PATH"),
+        "install one (on a cluster `module load apptainer`), or use a track without a container",
+    )
+    .in_layer(Layer::Driver)
+}
+
+/// Says whether a Container Device Interface file describes NVIDIA's GPUs.
+fn has_nvidia_cdi_spec(settings: &Settings) -> bool {
+    for folder in ["/etc/cdi", "/var/run/cdi"] {
+        for file in files::list(&system_path(settings, folder)) {
+            if fs::read_to_string(file).is_ok_and(|spec| spec.contains("nvidia.com/gpu")) {
+                return true;
+            }
+        }
+    }
+    false
 }

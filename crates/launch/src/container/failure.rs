@@ -1,13 +1,48 @@
-//! From an engine's complaint to its cause.
+//! Finds the cause of an engine's failure in its output.
+
+use std::fmt;
 
 use torchup_base::process::Finished;
-use torchup_base::{Error, ErrorKind, Layer};
-use torchup_profile::EngineName;
+use torchup_base::{Error, ErrorKind, Layer, Settings};
+use torchup_failures::{FailureContext, explain_output};
+use torchup_host::Host;
+use torchup_profile::{EngineName, ImageName};
 
-use super::Engine;
+/// These show that the loader in the image could not start torchup.
+const OLD_GLIBC_PHRASES: &[&str] = &["glibc_2.", "torchup: no such file"];
 
-pub(super) fn no_toolkit(engine: &Engine) -> Error {
-    let set_up = match engine.name {
+/// A registry gives much the same answer for a missing image as for a private one.
+const NOT_IN_REGISTRY_PHRASES: &[&str] = &[
+    "manifest unknown",
+    "not found",
+    "404",
+    "access denied",
+    "unauthorized",
+    "access to the resource is denied",
+];
+
+/// What an engine was asked to do. Its text completes "could not …".
+#[derive(Clone, Copy)]
+pub(super) enum EngineAction<'a> {
+    ReachDocker,
+    Inspect(&'a ImageName),
+    Pull(&'a ImageName),
+    Start(&'a ImageName),
+}
+
+impl fmt::Display for EngineAction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ReachDocker => f.write_str("reach Docker"),
+            Self::Inspect(image) => write!(f, "look for {image}"),
+            Self::Pull(image) => write!(f, "pull {}", image.as_str()),
+            Self::Start(image) => write!(f, "start {image}"),
+        }
+    }
+}
+
+pub(super) fn missing_nvidia_toolkit(engine: EngineName) -> Error {
+    let setup_command = match engine {
         EngineName::Podman => "sudo nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml",
         _ => "sudo nvidia-ctk runtime configure --runtime=docker && sudo systemctl restart docker",
     };
@@ -15,68 +50,82 @@ pub(super) fn no_toolkit(engine: &Engine) -> Error {
         ErrorKind::ContainerToolkitMissing,
         format!(
             "{} cannot pass an NVIDIA GPU in: the NVIDIA Container Toolkit is not set up for it",
-            engine.name.as_str()
+            engine.as_str()
         ),
-        format!("install nvidia-container-toolkit, then `{set_up}`"),
+        format!("install nvidia-container-toolkit, then `{setup_command}`"),
     )
     .in_layer(Layer::Driver)
 }
 
-pub(super) const WRONG_ARCH_FIX: &str =
-    "use an image that is built for this processor, such as a multi-arch one";
-
-/// `doing` completes "could not …".
-pub(super) fn explain(engine: &Engine, finished: &Finished, doing: &str) -> Error {
-    let text = finished.lines.join("\n").to_lowercase();
-    let says = |phrases: &[&str]| phrases.iter().any(|phrase| text.contains(phrase));
-    let error =
-        |kind, cause: &str, fix: &str| Error::new(kind, format!("could not {doing}: {cause}"), fix);
-    let error = if says(&["glibc_2.", "torchup: no such file"]) {
-        error(
-            "glibc-too-old",
-            "this torchup does not run on the image's C library",
+/// Returns an error that names the cause of a failed action, and quotes the engine's last lines.
+pub(super) fn explain(
+    settings: &Settings,
+    host: &Host,
+    engine: EngineName,
+    action: EngineAction,
+    finished: &Finished,
+) -> Error {
+    let output = finished.lines.join("\n").to_lowercase();
+    let error = if contains_any(&output, OLD_GLIBC_PHRASES) {
+        Error::new(
+            ErrorKind::GlibcTooOld,
+            format!("could not {action}: this torchup does not run on the image's C library"),
             "use a newer image, or a static build of torchup",
         )
-    } else if let Some(finding) = torchup_failures::explain_output(
-        &text,
-        torchup_failures::FailureContext {
-            settings: torchup_base::Settings::of_process(),
-            host: None,
-            venv: None,
-        },
-    )
-    .filter(|finding| {
-        finding.layer == Layer::Driver || finding.kind == torchup_base::ErrorKind::TlsCertificate
-    }) {
-        match finding.kind {
-            torchup_base::ErrorKind::ContainerToolkitMissing => no_toolkit(engine),
-            torchup_base::ErrorKind::DiskFull => error(
-                "disk-full",
-                &finding.cause,
-                "free some space where the engine keeps its images",
-            ),
-            _ => finding.to_error(doing),
-        }
-    } else if says(&[
-        "manifest unknown",
-        "not found",
-        "404",
-        "access denied",
-        "unauthorized",
-        "access to the resource is denied",
-    ]) && doing.starts_with("pull")
+    } else if let Some(error) = known_failure(settings, host, engine, action, &output) {
+        error
+    } else if matches!(action, EngineAction::Pull(_))
+        && contains_any(&output, NOT_IN_REGISTRY_PHRASES)
     {
-        error(
-            "image-not-found",
-            "the registry does not have it, or wants a login",
+        Error::new(
+            ErrorKind::ImageNotFound,
+            format!("could not {action}: the registry does not have it, or wants a login"),
             "check its name and tag; log in with the engine",
         )
     } else {
-        error(
-            "container-failed",
-            &format!("{} {}", engine.name.as_str(), finished.ending),
+        Error::new(
+            ErrorKind::ContainerFailed,
+            format!(
+                "could not {action}: {} {}",
+                engine.as_str(),
+                finished.ending
+            ),
             "see the engine's words above",
         )
     };
     error.in_layer(Layer::Driver).with_excerpt(finished.tail(4))
+}
+
+/// Looks the output up in the catalogue of failures.
+fn known_failure(
+    settings: &Settings,
+    host: &Host,
+    engine: EngineName,
+    action: EngineAction,
+    output: &str,
+) -> Option<Error> {
+    let context = FailureContext {
+        settings,
+        host: Some(host),
+        venv: None,
+    };
+    let finding = explain_output(output, context)?;
+    let error = finding.to_error(&action.to_string());
+    // The catalogue's other failures are about Python and its packages, which an engine never runs.
+    if finding.layer != Layer::Driver && finding.kind != ErrorKind::TlsCertificate {
+        return None;
+    }
+    match finding.kind {
+        ErrorKind::ContainerToolkitMissing => Some(missing_nvidia_toolkit(engine)),
+        ErrorKind::DiskFull => Some(Error::new(
+            ErrorKind::DiskFull,
+            &error.message,
+            "free some space where the engine keeps its images",
+        )),
+        _ => Some(error),
+    }
+}
+
+fn contains_any(text: &str, phrases: &[&str]) -> bool {
+    phrases.iter().any(|phrase| text.contains(phrase))
 }

@@ -1,0 +1,156 @@
+//! Builds a comparison from files.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::text::some_of;
+use torchup_base::{Error, ErrorKind, Result};
+
+use super::differences::{self, Difference};
+use super::read::{self, PrecisionChoice};
+use super::row::ComparisonRow;
+use super::{names, notes};
+use crate::models::Precision;
+
+/// What the user can choose about a comparison.
+#[derive(Default)]
+pub struct CompareOptions {
+    /// The baseline row's name, or a part of it. The default is the first row that has results.
+    pub baseline: Option<String>,
+    pub prices: Vec<HourlyPrice>,
+    /// The precision to take from records of `bench`, which hold several.
+    pub precision: Option<Precision>,
+    /// The models to keep. An empty list keeps all of them.
+    pub only: Vec<String>,
+}
+
+/// What it costs to rent the systems of some rows.
+#[derive(Clone, Debug)]
+pub struct HourlyPrice {
+    /// A row's name, or a part of the names of several.
+    pub name: String,
+    pub dollars: f64,
+}
+
+/// The results of several systems, side by side.
+#[derive(Serialize, JsonSchema)]
+pub struct Comparison {
+    pub rows: Vec<ComparisonRow>,
+    /// The name of the row that the ratios are to.
+    pub baseline: String,
+    /// What differs between the environments of the rows that are records of `bench`.
+    pub differences: Vec<Difference>,
+    /// Sentences that tell the reader how far the rows can be compared.
+    pub notes: Vec<String>,
+}
+
+impl Comparison {
+    /// Reads tables, records of `bench` and reports of `verify`, and compares all their rows.
+    pub fn from_files(files: &[PathBuf], options: &CompareOptions) -> Result<Self> {
+        let precision = choose_precision(files, options.precision);
+        let mut rows = Vec::new();
+        for file in files {
+            rows.extend(read::read_rows(file, precision)?);
+        }
+        if rows.iter().all(|row| row.results.is_empty()) {
+            let files = some_of(files.iter().map(|file| file.display()), 3, ", ");
+            return Err(Error::bad_input(
+                ErrorKind::BadTable,
+                format!("there are no results in {files}"),
+                "check --precision, and that the runs passed",
+            ));
+        }
+        if !options.only.is_empty() {
+            keep_only(&mut rows, &options.only)?;
+        }
+        names::make_unique(&mut rows);
+
+        let baseline_index = match &options.baseline {
+            Some(name) => names::find_baseline(&rows, name)?,
+            None => rows
+                .iter()
+                .position(|row| !row.results.is_empty())
+                .unwrap_or(0),
+        };
+        add_ratios(&mut rows, baseline_index);
+        for price in &options.prices {
+            add_price(&mut rows, price)?;
+        }
+        Ok(Self {
+            baseline: rows[baseline_index].name.clone(),
+            differences: differences::find_differences(&rows),
+            notes: notes::notes_for(&rows),
+            rows,
+        })
+    }
+
+    /// Returns the names of the rows that [`Self::differences`] is about, in the same order.
+    pub fn record_names(&self) -> Vec<&str> {
+        self.rows
+            .iter()
+            .filter(|row| row.is_record())
+            .map(|row| row.name.as_str())
+            .collect()
+    }
+}
+
+/// Unless the user has asked for a precision, records follow the tables that they are compared with.
+fn choose_precision(files: &[PathBuf], requested: Option<Precision>) -> PrecisionChoice {
+    if let Some(precision) = requested {
+        return PrecisionChoice::Required(precision);
+    }
+    let of_tables = files
+        .iter()
+        .find_map(|file| read::precision_in_file_name(file));
+    PrecisionChoice::Preferred(of_tables.unwrap_or(Precision::Fp16))
+}
+
+/// Removes the results of all other models. Fails if no row has one of `models`.
+fn keep_only(rows: &mut [ComparisonRow], models: &[String]) -> Result<()> {
+    let known: BTreeSet<&String> = rows.iter().flat_map(|row| row.results.keys()).collect();
+    if let Some(unknown) = models.iter().find(|model| !known.contains(model)) {
+        return Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            format!("no row has a result for `{unknown}`"),
+            format!("they have {}", some_of(known, 20, ", ")),
+        ));
+    }
+    for row in rows {
+        row.results.retain(|model, _| models.contains(model));
+    }
+    Ok(())
+}
+
+fn add_ratios(rows: &mut [ComparisonRow], baseline_index: usize) {
+    let baseline_results = rows[baseline_index].results.clone();
+    let baseline_is_batch_sizes = rows[baseline_index].is_batch_sizes;
+    for row in rows {
+        // The ratio of a speed to a batch size would mean nothing.
+        if row.is_batch_sizes != baseline_is_batch_sizes {
+            continue;
+        }
+        for (model, value) in &row.results {
+            if let Some(baseline_value) = baseline_results.get(model) {
+                row.ratios.insert(model.clone(), value / baseline_value);
+            }
+        }
+    }
+}
+
+/// Divides the speeds of the rows that `price` names by it. A later price replaces an earlier one.
+fn add_price(rows: &mut [ComparisonRow], price: &HourlyPrice) -> Result<()> {
+    for index in names::find_rows(rows, &price.name)? {
+        let row = &mut rows[index];
+        if row.is_batch_sizes {
+            continue;
+        }
+        let mut per_dollar = BTreeMap::new();
+        for (model, speed) in &row.results {
+            per_dollar.insert(model.clone(), speed / price.dollars);
+        }
+        row.per_dollar = per_dollar;
+    }
+    Ok(())
+}

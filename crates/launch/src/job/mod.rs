@@ -1,0 +1,7 @@
+//! Writes a batch script for PBS or Slurm, and submits it.
+
+mod directives;
+mod scheduler;
+mod script;
+
+pub use script::{BatchJob, JobScript};

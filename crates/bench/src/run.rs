@@ -6,7 +6,7 @@ use std::path::Path;
 
 use torchup_base::text::count;
 use torchup_base::{Error, ErrorKind, IoContext, Log, Result};
-use torchup_host::Gpu;
+use torchup_host::{Gpu, VisibleGpus};
 use torchup_profile::{Device, Profile};
 use torchup_verify::{ProbeRunner, VerifyTarget};
 
@@ -67,8 +67,10 @@ impl<'a> Benchmark<'a> {
             tracing::info!("The models are tiny stand-ins, because they train on the CPU.");
             options.tiny = true;
         } else {
-            require_enough_gpus(options.gpus, torchup_verify::visible_gpus(target.host))?;
-            gpu = target.host.gpus.first();
+            let visible = VisibleGpus::new(target.host, target.settings);
+            require_enough_gpus(options.gpus, visible.count())?;
+            // If every GPU is hidden the training fails, and its row must not be named for the CPU.
+            gpu = visible.first(target.host).or(target.host.gpus.first());
         }
         Ok(Self {
             target,

@@ -161,6 +161,7 @@ fn assert_the_next_run_finishes(world: &World, work: Work) {
 ///
 /// The load on the machine changes how long a run takes. So a kill that comes too late does not count, and shortens
 /// the estimate of that time. If all the kills come early, one more waits until the run writes to the venv.
+#[allow(clippy::print_stdout, reason = "a failed test shows which kill it was")]
 fn kill_at_many_moments(work: Work) {
     let wanted = match std::env::var("TORCHUP_TEST_KILLS") {
         Ok(number) => number.parse::<u32>().unwrap().div_ceil(4),

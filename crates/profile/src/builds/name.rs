@@ -8,7 +8,7 @@ use crate::builds::table::{Build, table};
 use crate::values::string::string_value;
 
 /// The build that a user asks for: `auto`, a build in the table, `nightly`, or `nightly/BUILD`.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct BuildName {
     text: String,
 }

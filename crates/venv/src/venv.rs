@@ -1,0 +1,191 @@
+//! A venv's folder: where things are in it, and whether it is a venv at all.
+
+use std::cmp::Reverse;
+use std::fs;
+use std::path::{Component, Path, PathBuf};
+
+use torchup_base::{Error, ErrorKind, Result, Settings, files, text};
+
+/// The place of a venv, which need not exist.
+#[derive(Clone, Debug)]
+pub struct Venv {
+    path: PathBuf,
+    is_default: bool,
+}
+
+impl Venv {
+    /// Returns the venv at `path`, or without one the default, `~/venvs/train`.
+    pub fn at(path: Option<&Path>, settings: &Settings) -> Result<Self> {
+        let given = match path {
+            Some(path) => settings.expand_home(path),
+            None => settings.default_venv(),
+        };
+        let absolute = std::path::absolute(&given)
+            .map_err(|cause| bad_path(&given, &format!("cannot be used: {cause}")))?;
+        let path = without_parent_parts(&absolute);
+        let Some(text) = path.to_str() else {
+            return Err(bad_path(&given, "is not UTF-8"));
+        };
+        if text.contains(|c: char| c == ':' || c.is_control()) {
+            let problem = "has a colon or a control character, so it cannot go on PATH";
+            return Err(bad_path(&given, problem));
+        }
+        Ok(Self {
+            is_default: path == settings.default_venv(),
+            path,
+        })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Returns the command line that does `verb` to this venv.
+    pub fn command(&self, verb: &str) -> String {
+        if self.is_default {
+            format!("torchup {verb}")
+        } else {
+            format!("torchup {verb} --venv {}", text::shell_word(&self.path))
+        }
+    }
+
+    pub fn bin(&self) -> PathBuf {
+        self.path.join("bin")
+    }
+
+    pub fn python(&self) -> PathBuf {
+        self.path.join("bin/python")
+    }
+
+    pub fn config_file(&self) -> PathBuf {
+        self.path.join("pyvenv.cfg")
+    }
+
+    /// Returns the path of the freeze file, which lies beside the venv.
+    pub fn freeze_file(&self) -> PathBuf {
+        PathBuf::from(format!("{}.freeze.txt", self.path.display()))
+    }
+
+    /// Returns torchup's own folder inside the venv.
+    pub fn state_dir(&self) -> PathBuf {
+        self.path.join(".torchup")
+    }
+
+    pub fn receipt_file(&self) -> PathBuf {
+        self.state_dir().join("receipt.json")
+    }
+
+    /// Returns the path of the copy that `up --lock` keeps of its `pylock.toml`.
+    pub fn pylock_copy(&self) -> PathBuf {
+        self.state_dir().join("pylock.toml")
+    }
+
+    /// Returns the file that `up` locks while it changes the venv.
+    pub fn lock_file(&self) -> PathBuf {
+        self.state_dir().join("lock")
+    }
+
+    pub fn site_packages(&self, minor: u64) -> PathBuf {
+        self.path.join(format!("lib/python3.{minor}/site-packages"))
+    }
+
+    /// Returns the minor versions of Python that have a site-packages here, the fullest first.
+    pub fn site_minors(&self) -> Vec<u64> {
+        let mut minors = Vec::new();
+        for folder in files::list(&self.path.join("lib")) {
+            if let Some(minor) = files::name_of(&folder).strip_prefix("python3.")
+                && let Ok(minor) = minor.parse()
+                && self.site_packages(minor).is_dir()
+            {
+                minors.push(minor);
+            }
+        }
+        if minors.len() > 1 {
+            minors.sort_by_cached_key(|&minor| {
+                Reverse(files::list(&self.site_packages(minor)).len())
+            });
+        }
+        minors
+    }
+
+    /// Says whether the folder is missing, or holds only what a file system or torchup put there.
+    pub fn is_empty(&self) -> bool {
+        files::list(&self.path).iter().all(|entry| {
+            matches!(
+                files::name_of(entry),
+                "lost+found" | ".torchup" | ".DS_Store"
+            )
+        })
+    }
+
+    /// Says whether the folder is a venv. One that has lost its `pyvenv.cfg` still counts, but a
+    /// Python installation or a conda environment never does.
+    pub fn is_venv(&self) -> bool {
+        if self.config_file().is_file() || self.lock_file().is_file() {
+            return true;
+        }
+        let Ok(activate) = fs::read_to_string(self.bin().join("activate")) else {
+            return false;
+        };
+        let minors = self.site_minors();
+        let has_standard_library = minors
+            .iter()
+            .any(|&minor| self.site_packages(minor).with_file_name("os.py").exists());
+        activate.contains("VIRTUAL_ENV") && !minors.is_empty() && !has_standard_library
+    }
+
+    /// Fails if the path holds something other than a venv, so that `up` never writes into it.
+    pub fn refuse_foreign_folder(&self) -> Result<()> {
+        let problem = match fs::read_dir(&self.path) {
+            Ok(_) if self.is_venv() || self.is_empty() => return Ok(()),
+            Ok(_) => "is neither empty nor a venv",
+            Err(_) if self.path.is_dir() => "cannot be read",
+            Err(_) if self.path.symlink_metadata().is_ok() => "is not a folder",
+            Err(_) => return Ok(()),
+        };
+        Err(Error::bad_input(
+            ErrorKind::NotAVenv,
+            format!("{} {problem}; nothing was touched", self.path.display()),
+            "give --venv a new or empty folder, or an existing venv",
+        ))
+    }
+
+    /// Fails unless `bin/python` would start as this venv's Python. Without `pyvenv.cfg` it would
+    /// start as the base Python.
+    pub fn require_usable(&self) -> Result<()> {
+        if self.config_file().is_file() && self.python().is_file() {
+            return Ok(());
+        }
+        let path = self.path.display();
+        let fix = format!("run `{}`", self.command("up"));
+        if self.is_venv() {
+            let message = format!("the venv at {path} has lost its Python or its pyvenv.cfg");
+            Err(Error::new(ErrorKind::BrokenVenv, message, fix))
+        } else {
+            let message = format!("there is no venv at {path}");
+            Err(Error::new(ErrorKind::NoVenv, message, fix))
+        }
+    }
+}
+
+fn bad_path(given: &Path, problem: &str) -> Error {
+    Error::bad_input(
+        ErrorKind::BadVenv,
+        format!("the venv's path {given:?} {problem}"),
+        "choose another --venv",
+    )
+}
+
+/// Resolves each `..` as the kernel would, and follows no link that comes after the last one.
+fn without_parent_parts(absolute: &Path) -> PathBuf {
+    let mut path = PathBuf::new();
+    for part in absolute.components() {
+        if part == Component::ParentDir {
+            path = path.canonicalize().unwrap_or(path);
+            path.pop();
+        } else {
+            path.push(part);
+        }
+    }
+    path
+}

@@ -162,7 +162,9 @@ impl Settings {
 
     /// Finds a program as a shell would.
     pub fn which(&self, program: impl AsRef<OsStr>) -> Option<PathBuf> {
-        self.which_all(program).into_iter().next()
+        // The search stops at the first match, since later folders may be on a slow file system.
+        let working_dir = crate::files::absolute(Path::new("."));
+        which::which_in(program, self.raw("PATH"), working_dir).ok()
     }
 
     /// Finds every program of this name, in the order of PATH.

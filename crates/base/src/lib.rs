@@ -20,6 +20,6 @@ pub mod text;
 pub use error::{Error, IoContext, Layer, Result};
 pub use error_kind::ErrorKind;
 pub use log::Log;
-pub use redact::{is_secret_name, mask_secrets, mask_values, mask_variable, redact};
+pub use redact::{is_secret_name, mask_values, mask_variable, redact};
 pub use scratch::Scratch;
-pub use settings::Settings;
+pub use settings::{Settings, mask_secrets};

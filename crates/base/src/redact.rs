@@ -5,8 +5,6 @@ use std::sync::{LazyLock, PoisonError, RwLock};
 
 use regex::{Captures, Regex};
 
-use crate::settings::Settings;
-
 const MASK: &str = "****";
 /// Shorter values, such as `1` or `true`, would mask ordinary words.
 const MIN_SECRET_LEN: usize = 6;
@@ -33,14 +31,7 @@ static URL_QUERY: LazyLock<Regex> = LazyLock::new(|| {
 /// [`redact`] masks these values. The list is global so that no message can be made without it.
 static SECRETS: RwLock<Vec<String>> = RwLock::new(Vec::new());
 
-/// Has [`redact`] mask the value of every secret variable. `main` calls this once, at the start.
-pub fn mask_secrets(settings: &Settings) {
-    for (name, value) in settings.variables() {
-        mask_variable(name, value);
-    }
-}
-
-/// Has [`redact`] mask a variable's value if it is a secret. This is for a child's variables.
+/// Has [`redact`] mask a variable's value if it is a secret.
 pub fn mask_variable(name: &str, value: &str) {
     if !is_secret(name, value) {
         return;
@@ -159,21 +150,6 @@ mod tests {
     fn secret_names_are_whole_words() {
         assert!(is_secret_name("HF_TOKEN") && is_secret_name("UV_INDEX_CORP_PASSWORD"));
         assert!(!is_secret_name("TOKENIZERS_PARALLELISM") && !is_secret_name("PATH"));
-    }
-
-    #[test]
-    fn masks_the_secret_variables_of_the_settings() {
-        mask_secrets(&Settings::from_variables(&[
-            ("A_TOKEN", "hunter2"),
-            ("B_TOKEN", "hunter2-and-more"),
-            ("SHORT_KEY", "true"),
-            ("TOKEN_FILE", "/dev/null"),
-            ("EDITOR", "emacsclient"),
-        ]));
-        assert_eq!(
-            redact("hunter2 hunter2-and-more true /dev/null emacsclient"),
-            "**** **** true /dev/null emacsclient"
-        );
     }
 
     #[test]

@@ -6,6 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use crate::redact::mask_variable;
 use crate::text::shell_word;
 
 /// A copy of the environment variables.
@@ -174,5 +175,33 @@ impl Settings {
             Ok(found) => found.collect(),
             Err(_) => Vec::new(),
         }
+    }
+}
+
+/// Has `redact` mask the value of every secret variable. `main` calls this once, at the start.
+pub fn mask_secrets(settings: &Settings) {
+    for (name, value) in settings.variables() {
+        mask_variable(name, value);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::redact::redact;
+
+    #[test]
+    fn masks_the_secret_variables_of_the_settings() {
+        mask_secrets(&Settings::from_variables(&[
+            ("A_TOKEN", "hunter2"),
+            ("B_TOKEN", "hunter2-and-more"),
+            ("SHORT_KEY", "true"),
+            ("TOKEN_FILE", "/dev/null"),
+            ("EDITOR", "emacsclient"),
+        ]));
+        assert_eq!(
+            redact("hunter2 hunter2-and-more true /dev/null emacsclient"),
+            "**** **** true /dev/null emacsclient"
+        );
     }
 }

@@ -86,6 +86,10 @@ fn builds_repairs_and_runs(engine: &'static str) {
     assert_eq!(world.freeze(), "app==1.0\nlib==1.0\n");
     assert!(imported_torch(&world).starts_with(&format!("{NGC_TORCH} /usr/local/lib/")));
     world.up().changes_nothing();
+    world
+        .up_and(&["--no-verify", "-v"])
+        .says("The work is done inside")
+        .says("The work is done here, because this is that container");
 
     world.replace(world.site("lib/core.py"), "cut");
     world.install_into(&world.site(""), &[Wheel::torch("2.14.0", None)]);

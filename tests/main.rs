@@ -22,6 +22,7 @@ mod interruptions;
 mod layers;
 mod locks;
 mod nothing_lost;
+mod output;
 mod preflight;
 mod previous_release;
 mod profiles;

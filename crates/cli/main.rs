@@ -1,53 +1,62 @@
-//! The `torchup` program: arguments, progress, tables and JSON. The only code that prints or picks an exit status.
+//! The `torchup` program: arguments in; progress, tables and JSON out.
+//!
+//! This is the only code that prints or picks an exit status. What a command does is decided in
+//! `torchup-workflow`; the other crates are used here only for the types in arguments and reports.
 
 mod args;
-mod bug_report;
-mod commands;
-mod container;
-mod outcome;
-mod selection;
-mod supply;
+mod dispatch;
+mod exit;
+mod generate;
+mod trace;
 mod ui;
 
+use std::ffi::OsString;
 use std::process::ExitCode;
 
-use args::{Cli, Command};
 use clap::Parser;
-use outcome::Outcome;
-use ui::Ui;
+use torchup_base::{Error, ErrorKind, Log, Settings, mask_secrets, signals};
+use torchup_workflow::Context;
+
+use crate::args::command::{Cli, Command};
+use crate::ui::progress::Progress;
+use crate::ui::screen::{Format, Ui};
 
 fn main() -> ExitCode {
-    torchup_base::mask_secrets(torchup_base::Settings::of_process());
+    let settings = Settings::from_process();
+    mask_secrets(&settings);
+    let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
-        Err(error) => return outcome::of_usage_error(&error),
+        Err(error) => return exit::with_usage_error(&error, &arguments, &settings),
     };
-    let ui = Ui::new(cli.json);
+
+    let name = cli.command.name();
+    let format = if cli.json { Format::Json } else { Format::Text };
+    let ui = Ui::new(format, &settings);
+    let log = Log::new(&settings, name);
+    let screen_for_trace = if cli.verbose { Some(ui.clone()) } else { None };
+    trace::install(log.clone(), screen_for_trace);
     // `run` and `shell` become another program, whose signals are its own.
     if !matches!(cli.command, Command::Run(_) | Command::Shell(_)) {
-        let ui = ui.clone();
-        torchup_base::signals::on_interrupt(move |signal| {
-            Outcome::interrupted(signal).present(&ui)
-        });
+        report_interrupts(ui.clone(), name);
     }
-    let outcome = match cli.command {
-        Command::Up(args) => commands::up(args, &ui),
-        Command::Verify(args) => commands::verify(args, &ui),
-        Command::Lock(args) => commands::lock(&args, &ui),
-        Command::Bundle(args) => commands::bundle(&args, &ui),
-        Command::Job(args) => commands::job(args, &ui),
-        Command::Bench(args) => commands::bench(&args, &ui),
-        Command::Compare(args) => commands::compare(args, &ui),
-        Command::Doctor(args) => commands::doctor(&args, &ui),
-        Command::Explain { file } => commands::explain(file.as_deref(), &ui),
-        Command::Cache { action } => commands::cache(action, &ui),
-        Command::Generate { what } => Ok(commands::generate(what, &ui)),
-        Command::Detect => Ok(commands::detect(&ui)),
-        Command::Tracks { name } => commands::tracks(name.as_deref(), &ui),
-        Command::Run(args) => commands::run(&args, &ui),
-        Command::Shell(args) => commands::shell(&args, &ui),
-    };
-    let outcome = outcome.unwrap_or_else(Outcome::from);
-    outcome.present(&ui);
-    outcome.exit_code()
+
+    let progress = Progress::new(ui.clone());
+    let context = Context::new(&settings, &log, &progress, arguments);
+    match dispatch::run(cli.command, &context, &ui) {
+        Ok(status) => status,
+        Err(error) => exit::with_error(&ui, name, error),
+    }
+}
+
+fn report_interrupts(ui: Ui, command: &'static str) {
+    signals::on_interrupt(move |signal| {
+        let error = Error::new(
+            ErrorKind::Interrupted,
+            format!("interrupted by {signal}"),
+            "run the same command again to finish",
+        );
+        // The status is not needed, because the process dies of the signal.
+        exit::with_error(&ui, command, error);
+    });
 }

@@ -3,19 +3,34 @@
 use std::path::PathBuf;
 
 use clap::Args;
+use torchup_workflow::DoctorOptions;
 
 #[derive(Args)]
-pub(crate) struct Doctor {
+pub(crate) struct DoctorArgs {
     /// The venv's folder [default: ~/venvs/train; without one, the python3 on PATH]
     #[arg(long, value_name = "DIR")]
-    pub(crate) venv: Option<PathBuf>,
+    venv: Option<PathBuf>,
+
     /// Examine this interpreter's environment
     #[arg(long, value_name = "EXE", conflicts_with = "venv")]
-    pub(crate) python: Option<PathBuf>,
+    python: Option<PathBuf>,
+
     /// Hash every file, not only those written since their install
     #[arg(long)]
-    pub(crate) deep: bool,
+    deep: bool,
+
     /// Print a block for a bug report, without user names, serial numbers or credentials
     #[arg(long)]
-    pub(crate) markdown: bool,
+    markdown: bool,
+}
+
+impl From<DoctorArgs> for DoctorOptions {
+    fn from(args: DoctorArgs) -> Self {
+        Self {
+            venv: args.venv,
+            python: args.python,
+            deep: args.deep,
+            markdown: args.markdown,
+        }
+    }
 }

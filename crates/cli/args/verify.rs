@@ -4,47 +4,66 @@ use std::path::PathBuf;
 
 use clap::{Args, value_parser};
 use torchup_verify::TrainOptions;
+use torchup_workflow::VerifyOptions;
 
-use super::Place;
+use super::env::EnvArgs;
 
 #[derive(Args)]
-pub(crate) struct Verify {
+pub(crate) struct VerifyArgs {
     #[command(flatten)]
-    pub(crate) place: Place,
+    env: EnvArgs,
 
     /// Check this interpreter's environment, whoever made it
     #[arg(long, value_name = "EXE", conflicts_with = "venv")]
-    pub(crate) python: Option<PathBuf>,
+    python: Option<PathBuf>,
 
     /// Run only these checks
     #[arg(long, value_name = "ID,..", value_delimiter = ',')]
-    pub(crate) only: Vec<String>,
+    only: Vec<String>,
 
     /// Also check libtorch without Python, building that probe the first time
     #[arg(long)]
-    pub(crate) native: bool,
+    native: bool,
 
     /// Check the ranks of a job together: under a launcher its ranks, else one for each GPU here
     #[arg(long)]
-    pub(crate) distributed: bool,
+    distributed: bool,
+
     /// Without a launcher, start this many ranks [default: one for each GPU, or 2 on the CPU]
     #[arg(long, value_name = "N", requires = "distributed", value_parser = value_parser!(u16).range(1..=256))]
-    pub(crate) ranks: Option<u16>,
+    ranks: Option<u16>,
+
     /// Hold the matmul's load for this long, and check every result
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
-    pub(crate) burn: Option<u32>,
+    burn: Option<u32>,
 
     /// Append a lab-notebook entry to this Markdown file
     #[arg(long, value_name = "FILE")]
-    pub(crate) record: Option<PathBuf>,
+    record: Option<PathBuf>,
 
     #[command(flatten)]
-    pub(crate) train: Train,
+    train: TrainArgs,
+}
+
+impl From<VerifyArgs> for VerifyOptions {
+    fn from(args: VerifyArgs) -> Self {
+        Self {
+            env: args.env.into(),
+            python: args.python,
+            only: args.only.iter().map(|id| id.as_str().into()).collect(),
+            native: args.native,
+            distributed: args.distributed,
+            ranks: args.ranks,
+            burn_seconds: args.burn,
+            notebook: args.record,
+            train: args.train.into(),
+        }
+    }
 }
 
 #[derive(Args)]
 #[command(next_help_heading = "The train check")]
-pub(crate) struct Train {
+struct TrainArgs {
     /// Optimiser steps
     #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps, value_parser = value_parser!(u32).range(1..=1_000_000))]
     steps: u32,
@@ -70,24 +89,20 @@ pub(crate) struct Train {
     seed: u64,
 }
 
-impl From<Train> for TrainOptions {
-    fn from(
-        Train {
-            steps,
-            size,
-            layers,
-            batch_size,
-            precision,
-            seed,
-        }: Train,
-    ) -> Self {
+impl From<TrainArgs> for TrainOptions {
+    fn from(args: TrainArgs) -> Self {
+        let precision = if args.precision == "auto" {
+            None
+        } else {
+            Some(args.precision)
+        };
         Self {
-            steps,
-            size,
-            layers,
-            batch_size,
-            precision: (precision != "auto").then_some(precision),
-            seed,
+            steps: args.steps,
+            size: args.size,
+            layers: args.layers,
+            batch_size: args.batch_size,
+            precision,
+            seed: args.seed,
         }
     }
 }

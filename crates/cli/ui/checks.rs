@@ -1,110 +1,101 @@
-//! The table of checks, and the verdict beneath it.
+//! The table of checks, and the summary beneath it.
 
-use std::path::PathBuf;
+use std::path::Path;
 
 use console::style;
 use torchup_base::text::count;
-use torchup_verify::{Check, Event, Status};
+use torchup_verify::{Check, Event, Status, Summary, TrainingProof, Verdict};
+use torchup_workflow::VerifyReport;
 
-use super::Ui;
+use super::screen::Ui;
 
-impl Ui {
-    pub(crate) fn verify_event(&self, event: &Event) {
-        match *event {
-            Event::Progress(text) => self.status_line(&format!("  ... {text}")),
-            Event::Judged(check) => self.check(check),
-        }
+pub(super) fn print_event(ui: &Ui, event: &Event) {
+    match *event {
+        Event::Progress(text) => ui.status_line(&format!("  ... {text}")),
+        Event::Judged(check) => print_check(ui, check),
+    }
+}
+
+fn print_check(ui: &Ui, check: &Check) {
+    let word = match check.status {
+        Status::Pass => style(check.status).green().bold(),
+        Status::Warn => style(check.status).yellow().bold(),
+        Status::Fail => style(check.status).red().bold(),
+        Status::Skip => style(check.status).dim(),
+    };
+    let lead = format!("  {word:5} {:12} ", check.id.as_str());
+    ui.hanging(ui.report_stream(), &lead, &check.detail);
+}
+
+pub(crate) fn print_report(ui: &Ui, report: &VerifyReport) {
+    print_summary(ui, &report.summary, &report.checks, report.log.as_deref());
+}
+
+/// Prints how the checks came out. The log is named only if one of them failed.
+pub(super) fn print_summary(ui: &Ui, summary: &Summary, checks: &[Check], log: Option<&Path>) {
+    let stream = ui.report_stream();
+    let others = warned_and_skipped(summary);
+    ui.line(stream, "");
+    if summary.verdict != Verdict::Failed {
+        let passed = count(summary.passed, "check");
+        let proof = style(describe_proof(summary.proof)).bold();
+        ui.line(stream, &format!("{passed} passed{others}. {proof}"));
+        return;
     }
 
-    fn check(&self, check: &Check) {
-        let word = match check.status {
-            Status::Pass => style(check.status).green().bold(),
-            Status::Warn => style(check.status).yellow().bold(),
-            Status::Fail => style(check.status).red().bold(),
-            Status::Skip => style(check.status).dim(),
-        };
-        self.hanging(
-            self.report_stream(),
-            &format!("  {word:5} {:12} ", check.id),
-            &check.detail,
-        );
+    let failed = format!("{} failed", count(summary.failed, "check"));
+    let failed = style(failed).red().bold();
+    let passed = summary.passed;
+    ui.line(stream, &format!("{failed}, {passed} passed{others}."));
+    print_fixes(ui, checks);
+    if summary.suspects_python {
+        let hint =
+            "libtorch trains without Python, so look at Python and its packages before the driver.";
+        ui.hanging(stream, "  ", hint);
     }
+    if let Some(log) = log {
+        ui.line(stream, &format!("  log: {}", log.display()));
+    }
+}
 
-    pub(crate) fn verdict(&self, checks: &[Check], log: Option<PathBuf>) {
-        let stream = self.report_stream();
-        let with = |status| checks.iter().filter(move |check| check.status == status);
-        let has = |status, id: &str| with(status).any(|check| check.id.as_str() == id);
-        let (passed, failed) = (with(Status::Pass).count(), with(Status::Fail).count());
-        let others = [
-            (with(Status::Warn).count(), "warned"),
-            (with(Status::Skip).count(), "skipped"),
-        ];
-        let others: String = others
-            .iter()
-            .filter(|(number, _)| *number > 0)
-            .map(|(number, what)| format!(", {number} {what}"))
-            .collect();
-        self.write(stream, "");
-        if failed == 0 {
-            let proof = match (
-                has(Status::Pass, "train")
-                    || has(Status::Pass, "distributed")
-                    || has(Status::Warn, "distributed"),
-                has(Status::Pass, "native"),
-            ) {
-                (true, _) => "This environment trains.",
-                (false, true) => "libtorch trains; training from Python was not checked.",
-                (false, false) => "Training was not checked.",
-            };
-            return self.write(
-                stream,
-                &format!(
-                    "{} passed{others}. {}",
-                    count(passed, "check"),
-                    style(proof).bold()
-                ),
-            );
-        }
-        self.write(
-            stream,
-            &format!(
-                "{}, {passed} passed{others}.",
-                style(format!("{} failed", count(failed, "check")))
-                    .red()
-                    .bold()
-            ),
-        );
-        let failures: Vec<_> = with(Status::Fail).collect();
-        for same in failures.chunk_by(|a, b| (a.layer, &a.fix) == (b.layer, &b.fix)) {
-            let ids: Vec<_> = same.iter().map(|check| check.id.as_str()).collect();
-            let (subject, fix) = (
-                format!("{} (layer: {})", ids.join(", "), same[0].layer),
-                same[0].fix.as_deref().unwrap_or_default(),
-            );
-            match &same[0].finding {
-                Some(finding) => {
-                    self.hanging(
-                        stream,
-                        &format!("  {} ", style("cause:").bold()),
-                        &format!("{subject}: {}", finding.cause),
-                    );
-                    self.fix(stream, fix);
-                }
-                None => self.fix(stream, &format!("{subject}: {fix}")),
+fn describe_proof(proof: TrainingProof) -> &'static str {
+    match proof {
+        TrainingProof::Python => "This environment trains.",
+        TrainingProof::LibtorchOnly => "libtorch trains; training from Python was not checked.",
+        TrainingProof::None => "Training was not checked.",
+    }
+}
+
+/// Returns a text such as ", 1 warned, 2 skipped", which leaves out the counts that are zero.
+fn warned_and_skipped(summary: &Summary) -> String {
+    let mut text = String::new();
+    if summary.warned > 0 {
+        text += &format!(", {} warned", summary.warned);
+    }
+    if summary.skipped > 0 {
+        text += &format!(", {} skipped", summary.skipped);
+    }
+    text
+}
+
+/// Prints each fix once for all the neighbouring checks that share it.
+fn print_fixes(ui: &Ui, checks: &[Check]) {
+    let stream = ui.report_stream();
+    let failures: Vec<&Check> = checks
+        .iter()
+        .filter(|check| check.status == Status::Fail)
+        .collect();
+    for group in failures.chunk_by(|a, b| a.layer == b.layer && a.fix == b.fix) {
+        let first = group[0];
+        let ids: Vec<&str> = group.iter().map(|check| check.id.as_str()).collect();
+        let subject = format!("{} (layer: {})", ids.join(", "), first.layer);
+        let fix = first.fix.as_deref().unwrap_or("");
+        match &first.finding {
+            Some(finding) => {
+                ui.cause(stream, &format!("{subject}: {}", finding.cause));
+                ui.fix(stream, fix);
             }
+            None => ui.fix(stream, &format!("{subject}: {fix}")),
         }
-        if has(Status::Pass, "native")
-            && ["device", "matmul", "train"]
-                .iter()
-                .any(|id| has(Status::Fail, id))
-        {
-            self.hanging(
-                stream,
-                "  ",
-                "libtorch trains without Python, so look at Python and its packages before the driver.",
-            );
-        }
-        log.iter()
-            .for_each(|log| self.write(stream, &format!("  log: {}", log.display())));
     }
 }

@@ -2,146 +2,148 @@
 
 use console::{Alignment, measure_text_width, pad_str, style};
 use torchup_bench::compare::{Bar, Chart, Comparison};
+use torchup_workflow::CompareReport;
 
-use super::{Stream, Ui, printable};
+use super::screen::{Format, Ui};
+use super::stream::Stream;
+use super::text::{printable, shorten};
 
-const MOST_BAR_COLUMNS: usize = 30;
-const LEAST_BAR_COLUMNS: usize = 8;
+const MAX_BAR_WIDTH: usize = 30;
+const MIN_BAR_WIDTH: usize = 8;
+const MIN_NAME_WIDTH: usize = 12;
+/// A pipe has no width, so names stay whole up to this length, and bars fill a usual line.
+const MAX_NAME_WIDTH_IN_PIPE: usize = 200;
+const USUAL_LINE_WIDTH: usize = 80;
+/// The indent, the spaces between the columns, and one column to spare.
+const MARGINS: usize = 6;
+/// A space before a price, and `/$` after it.
+const PRICE_DECORATION: usize = 3;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
-impl Ui {
-    pub(crate) fn comparison(&self, comparison: &Comparison) {
-        if self.is_json {
-            return;
-        }
-        self.hanging(
-            Stream::Stdout,
-            "",
-            &format!("Ratios are to {}.", comparison.baseline),
-        );
-        comparison
-            .charts()
-            .iter()
-            .for_each(|chart| self.chart(chart));
-        match (
-            comparison.differences.is_empty(),
-            comparison.record_names().len(),
-        ) {
-            (_, ..2) => {}
-            (true, _) => self.result_paragraph("Their environments are the same."),
-            (false, _) => self.result_paragraph(&format!(
-                "What differs, for {}:",
-                comparison.record_names().join(" | ")
-            )),
-        }
-        for difference in &comparison.differences {
-            let values: Vec<_> = difference
-                .values
-                .iter()
-                .map(|value| value.as_deref().unwrap_or("none"))
-                .collect();
-            self.hanging(
-                Stream::Stdout,
-                "  ",
-                &format!("{}: {}", difference.key, values.join(" | ")),
-            );
-        }
-        comparison
-            .notes
-            .iter()
-            .for_each(|note| self.result_paragraph(note));
+pub(crate) fn print_report(ui: &Ui, report: &CompareReport) {
+    if ui.format() == Format::Json {
+        return;
     }
-
-    fn chart(&self, chart: &Chart) {
-        let has_prices = chart.bars.iter().any(|bar| bar.per_dollar.is_some());
-        let priced = if has_prices {
-            ", and that for each dollar an hour"
-        } else {
-            ""
-        };
-        self.write(
-            Stream::Stdout,
-            &format!(
-                "\n{} ({}{priced})",
-                style(printable(chart.model)).bold(),
-                chart.unit
-            ),
-        );
-        let widest = |text: fn(&Bar) -> String| {
-            chart
-                .bars
-                .iter()
-                .map(|bar| measure_text_width(&text(bar)))
-                .max()
-                .unwrap_or(0)
-        };
-        let (values, ratios) = (
-            widest(|bar| bar.value.clone()),
-            widest(|bar| bar.ratio.clone().unwrap_or_default()),
-        );
-        let prices = if has_prices {
-            widest(|bar| bar.per_dollar.clone().unwrap_or_default()) + 3
-        } else {
-            0
-        };
-        let room = Stream::Stdout
-            .width()
-            .unwrap_or(80)
-            .saturating_sub(values + ratios + prices + 6);
-        // In a pipe, names stay whole.
-        let longest_name = Stream::Stdout
-            .width()
-            .map_or(200, |_| room.saturating_sub(LEAST_BAR_COLUMNS).max(12));
-        let names = widest(|bar| printable(bar.name)).min(longest_name);
-        let columns = room
-            .saturating_sub(names)
-            .clamp(LEAST_BAR_COLUMNS, MOST_BAR_COLUMNS);
-        for bar in &chart.bars {
-            let eighths = ((bar.share * (8 * columns) as f64).round() as usize).max(1);
-            let drawn = style(format!(
-                "{}{}",
-                "█".repeat(eighths / 8),
-                EIGHTHS[eighths % 8]
-            ));
-            let name = shortened(&printable(bar.name), names);
-            let name = pad_str(&name, names, Alignment::Left, None);
-            let price = bar
-                .per_dollar
-                .as_ref()
-                .map(|figure| format!("{figure}/$"))
-                .unwrap_or_default();
-            self.write(
-                Stream::Stdout,
-                &format!(
-                    "  {} {:>values$} {:>ratios$}{price:>prices$} {}",
-                    if bar.is_baseline {
-                        style(name).bold()
-                    } else {
-                        style(name)
-                    },
-                    bar.value,
-                    bar.ratio.as_deref().unwrap_or_default(),
-                    if bar.is_torchups {
-                        drawn.cyan()
-                    } else {
-                        drawn.dim()
-                    },
-                ),
-            );
-        }
+    let comparison = &report.comparison;
+    let heading = format!("Ratios are to {}.", comparison.baseline);
+    ui.hanging(Stream::Stdout, "", &heading);
+    for chart in comparison.charts() {
+        print_chart(ui, &chart);
+    }
+    print_differences(ui, comparison);
+    for note in &comparison.notes {
+        ui.paragraph(note);
+    }
+    if let Some(page) = &report.html {
+        ui.result_line(&format!("Wrote {}.", page.display()));
     }
 }
 
-/// In the middle, since names differ at both ends.
-fn shortened(name: &str, columns: usize) -> String {
-    let letters: Vec<char> = name.chars().collect();
-    if letters.len() <= columns {
-        return name.into();
+fn print_differences(ui: &Ui, comparison: &Comparison) {
+    let records = comparison.record_names();
+    if records.len() >= 2 {
+        if comparison.differences.is_empty() {
+            ui.paragraph("Their environments are the same.");
+        } else {
+            ui.paragraph(&format!("What differs, for {}:", records.join(" | ")));
+        }
     }
-    let head = columns / 3;
-    letters[..head]
-        .iter()
-        .chain(&['…'])
-        .chain(&letters[letters.len() - (columns - head - 1)..])
-        .collect()
+    for difference in &comparison.differences {
+        let values: Vec<&str> = difference
+            .values
+            .iter()
+            .map(|value| value.as_deref().unwrap_or("none"))
+            .collect();
+        let text = format!("{}: {}", difference.key, values.join(" | "));
+        ui.hanging(Stream::Stdout, "  ", &text);
+    }
+}
+
+fn print_chart(ui: &Ui, chart: &Chart) {
+    let widths = Widths::new(&chart.bars, Stream::Stdout.width());
+    let model = style(printable(chart.model)).bold();
+    let unit = &chart.unit;
+    let title = if widths.price > 0 {
+        format!("\n{model} ({unit}, and that for each dollar an hour)")
+    } else {
+        format!("\n{model} ({unit})")
+    };
+    ui.line(Stream::Stdout, &title);
+    for bar in &chart.bars {
+        ui.line(Stream::Stdout, &format_row(bar, &widths));
+    }
+}
+
+/// The width of each column of a chart.
+#[derive(Default)]
+struct Widths {
+    name: usize,
+    value: usize,
+    ratio: usize,
+    /// This is zero in a chart without prices.
+    price: usize,
+    bar: usize,
+}
+
+impl Widths {
+    fn new(bars: &[Bar], terminal_width: Option<usize>) -> Self {
+        let mut widths = Self::default();
+        for bar in bars {
+            widths.name = widths.name.max(measure_text_width(&printable(bar.name)));
+            widths.value = widths.value.max(measure_text_width(&bar.value));
+            if let Some(ratio) = &bar.ratio {
+                widths.ratio = widths.ratio.max(measure_text_width(ratio));
+            }
+            if let Some(price) = &bar.per_dollar {
+                let width = measure_text_width(price) + PRICE_DECORATION;
+                widths.price = widths.price.max(width);
+            }
+        }
+
+        // The names and the bars share the room that the figures leave.
+        let figures = widths.value + widths.ratio + widths.price + MARGINS;
+        let line_width = terminal_width.unwrap_or(USUAL_LINE_WIDTH);
+        let room = line_width.saturating_sub(figures);
+        let max_name_width = match terminal_width {
+            Some(_) => room.saturating_sub(MIN_BAR_WIDTH).max(MIN_NAME_WIDTH),
+            None => MAX_NAME_WIDTH_IN_PIPE,
+        };
+        widths.name = widths.name.min(max_name_width);
+        widths.bar = room
+            .saturating_sub(widths.name)
+            .clamp(MIN_BAR_WIDTH, MAX_BAR_WIDTH);
+        widths
+    }
+}
+
+fn format_row(bar: &Bar, widths: &Widths) -> String {
+    let name = shorten(&printable(bar.name), widths.name);
+    let mut name = style(pad_str(&name, widths.name, Alignment::Left, None));
+    if bar.is_baseline {
+        name = name.bold();
+    }
+    let price = match &bar.per_dollar {
+        Some(figure) => format!("{figure}/$"),
+        None => String::new(),
+    };
+    let blocks = style(draw_bar(bar.share, widths.bar));
+    let blocks = if bar.is_torchups {
+        blocks.cyan()
+    } else {
+        blocks.dim()
+    };
+    format!(
+        "  {name} {:>value_width$} {:>ratio_width$}{price:>price_width$} {blocks}",
+        bar.value,
+        bar.ratio.as_deref().unwrap_or(""),
+        value_width = widths.value,
+        ratio_width = widths.ratio,
+        price_width = widths.price,
+    )
+}
+
+/// Draws `share` of `width` columns, to an eighth of a column, and never nothing.
+fn draw_bar(share: f64, width: usize) -> String {
+    let eighths = ((share * (8 * width) as f64).round() as usize).max(1);
+    format!("{}{}", "█".repeat(eighths / 8), EIGHTHS[eighths % 8])
 }

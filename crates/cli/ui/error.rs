@@ -1,45 +1,39 @@
-//! An error: its cause, the lines that show it, the next step and the log.
+//! Warnings, and errors with their cause, the lines that show it, the next step and the log.
 
 use console::style;
 use torchup_base::Error;
 
-use super::{Stream, Ui, printable};
+use super::screen::Ui;
+use super::stream::Stream;
+use super::text::printable;
 
-impl Ui {
-    pub(crate) fn error(&self, error: &Error) {
-        if error.problems.is_empty() {
-            self.problem(error);
-        }
-        error
-            .problems
-            .iter()
-            .for_each(|problem| self.problem(problem));
-        error
-            .log
-            .iter()
-            .for_each(|log| self.write(Stream::Stderr, &format!("  log: {}", log.display())));
-    }
+pub(super) fn print_warning(ui: &Ui, text: &str) {
+    let lead = format!("{} ", style("warning:").yellow().bold());
+    ui.hanging(Stream::Stderr, &lead, text);
+}
 
-    fn problem(&self, error: &Error) {
-        let layer = error
-            .layer
-            .map(|layer| format!(" (layer: {layer})"))
-            .unwrap_or_default();
-        self.hanging(
-            Stream::Stderr,
-            &format!("{} ", style("error:").red().bold()),
-            &format!("{}{layer}", error.message),
-        );
-        for line in &error.excerpt {
-            self.write(
-                Stream::Stderr,
-                &format!("    {}", style(printable(line)).dim()),
-            );
-        }
-        self.fix(Stream::Stderr, &error.fix);
+pub(crate) fn print_error(ui: &Ui, error: &Error) {
+    if error.problems.is_empty() {
+        print_problem(ui, error);
     }
+    for problem in &error.problems {
+        print_problem(ui, problem);
+    }
+    if let Some(log) = &error.log {
+        ui.line(Stream::Stderr, &format!("  log: {}", log.display()));
+    }
+}
 
-    pub(super) fn fix(&self, stream: Stream, text: &str) {
-        self.hanging(stream, &format!("  {} ", style("fix:").cyan().bold()), text);
+fn print_problem(ui: &Ui, error: &Error) {
+    let lead = format!("{} ", style("error:").red().bold());
+    let text = match error.layer {
+        Some(layer) => format!("{} (layer: {layer})", error.message),
+        None => error.message.clone(),
+    };
+    ui.hanging(Stream::Stderr, &lead, &text);
+    for line in &error.excerpt {
+        let line = style(printable(line)).dim();
+        ui.line(Stream::Stderr, &format!("    {line}"));
     }
+    ui.fix(Stream::Stderr, &error.fix);
 }

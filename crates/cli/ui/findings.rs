@@ -1,68 +1,86 @@
-//! Findings: each with its layer, its cause, the log's own words and the fix.
+//! The results of `doctor` and `explain`: each finding with its layer, its cause and its fix.
 
 use console::style;
-use torchup_diagnose::{Diagnosis, Finding};
+use torchup_failures::{Diagnosis, Finding};
+use torchup_workflow::{DoctorReport, ExplainReport};
 
-use super::{Stream, Ui};
+use super::screen::Ui;
+use super::stream::Stream;
 
-impl Ui {
-    pub(crate) fn diagnosis(&self, diagnosis: &Diagnosis) {
-        diagnosis
-            .findings
-            .iter()
-            .for_each(|finding| self.finding(self.report_stream(), finding, true));
-        diagnosis
-            .warnings
-            .iter()
-            .for_each(|finding| self.finding(self.report_stream(), finding, false));
+/// Which list of a diagnosis a finding is in.
+#[derive(Clone, Copy)]
+enum Heading {
+    Fault,
+    Warning,
+}
+
+pub(crate) fn print_doctor(ui: &Ui, report: &DoctorReport) {
+    if let Some(markdown) = &report.markdown {
+        ui.result_line(markdown);
+        return;
     }
-
-    /// After a command's own output, whose stdout must stay its own.
-    pub(crate) fn explain_command(&self, diagnosis: &Diagnosis) {
-        for finding in diagnosis
-            .findings
-            .iter()
-            .filter(|finding| !finding.harmless)
-            .take(1)
-        {
-            self.write(Stream::Stderr, "\ntorchup knows this failure:");
-            self.finding(
-                Stream::Stderr,
-                &Finding {
-                    line: None,
-                    ..finding.clone()
-                },
-                true,
-            );
-        }
+    for fact in &report.facts {
+        ui.field(fact.name, &fact.value);
     }
+    print_diagnosis(ui, &report.diagnosis);
+    match report.diagnosis.findings.len() {
+        0 => ui.paragraph(&format!(
+            "No fault found. `{}` proves that it trains.",
+            report.verify_command
+        )),
+        1 => ui.paragraph("1 fault."),
+        faults => ui.paragraph(&format!(
+            "{faults} faults. Begin with the first: it may cause the others."
+        )),
+    }
+}
 
-    fn finding(&self, stream: Stream, finding: &Finding, is_fault: bool) {
-        let word = match (finding.harmless, is_fault) {
-            (true, _) => style("harmless").green(),
-            (false, true) => style("fault").red(),
-            (false, false) => style("warning").yellow(),
+pub(crate) fn print_explain(ui: &Ui, report: &ExplainReport) {
+    print_diagnosis(ui, &report.diagnosis);
+    if report.diagnosis.findings.is_empty() {
+        ui.paragraph(
+            "This log shows no failure of the environment that torchup knows. The cause may be in \
+             the program itself; `torchup doctor` examines the environment.",
+        );
+    }
+}
+
+/// Explains why the user's command failed. It goes to stderr, because stdout is that command's own.
+pub(crate) fn print_cause_of_command(ui: &Ui, finding: &Finding) {
+    ui.line(Stream::Stderr, "\ntorchup knows this failure:");
+    // Only the end of the output was read, so a line's number would mislead.
+    let finding = Finding {
+        line: None,
+        ..finding.clone()
+    };
+    print_finding(ui, Stream::Stderr, &finding, Heading::Fault);
+}
+
+fn print_diagnosis(ui: &Ui, diagnosis: &Diagnosis) {
+    for finding in &diagnosis.findings {
+        print_finding(ui, ui.report_stream(), finding, Heading::Fault);
+    }
+    for finding in &diagnosis.warnings {
+        print_finding(ui, ui.report_stream(), finding, Heading::Warning);
+    }
+}
+
+fn print_finding(ui: &Ui, stream: Stream, finding: &Finding, heading: Heading) {
+    let word = match heading {
+        _ if finding.harmless => style("harmless").green().bold(),
+        Heading::Fault => style("fault").red().bold(),
+        Heading::Warning => style("warning").yellow().bold(),
+    };
+    let kind = style(&finding.kind).bold();
+    let layer = finding.layer;
+    ui.line(stream, &format!("\n{word}: {kind} (layer: {layer})"));
+    if let Some(quote) = &finding.quote {
+        let place = match finding.line {
+            Some(line) => format!("line {line}:"),
+            None => "log:".into(),
         };
-        self.write(
-            stream,
-            &format!(
-                "\n{}: {} (layer: {})",
-                word.bold(),
-                style(&finding.kind).bold(),
-                finding.layer
-            ),
-        );
-        if let Some(quote) = &finding.quote {
-            let place = finding
-                .line
-                .map_or("log:".into(), |line| format!("line {line}:"));
-            self.hanging(stream, &format!("  {} ", style(place).dim()), quote);
-        }
-        self.hanging(
-            stream,
-            &format!("  {} ", style("cause:").bold()),
-            &finding.cause,
-        );
-        self.fix(stream, &finding.fix);
+        ui.hanging(stream, &format!("  {} ", style(place).dim()), quote);
     }
+    ui.cause(stream, &finding.cause);
+    ui.fix(stream, &finding.fix);
 }

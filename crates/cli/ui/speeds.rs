@@ -1,83 +1,108 @@
-//! A line for each result of `bench`.
+//! The table of `bench`, with a line for each result.
 
 use console::style;
-use torchup_base::text::human_bytes;
+use torchup_base::text::{count, human_bytes, shell_word};
 use torchup_bench::compare::format_figure;
-use torchup_bench::{BenchEvent, Measurement, MeasurementStatus};
+use torchup_bench::{BenchEvent, Figures, Measurement, MeasurementStatus};
+use torchup_workflow::BenchCommandReport;
 
-use super::Ui;
+use super::screen::Ui;
 
-impl Ui {
-    pub(crate) fn speeds_header(&self) {
-        let header = format!(
-            "  {:16} {:9} {:>5} {:>9} {:11} {:>6} {:>9} {:>4}",
-            "model", "precision", "batch", "median", "", "spread", "peak", "MFU"
-        );
-        self.write(self.report_stream(), &style(header).dim().to_string());
-    }
+pub(super) fn print_header(ui: &Ui) {
+    let header = format!(
+        "  {:16} {:9} {:>5} {:>9} {:11} {:>6} {:>9} {:>4}",
+        "model", "precision", "batch", "median", "", "spread", "peak", "MFU"
+    );
+    ui.line(ui.report_stream(), &style(header).dim().to_string());
+}
 
-    pub(crate) fn bench_event(&self, event: &BenchEvent) {
-        match event {
-            BenchEvent::Started {
-                model,
-                precision,
-                batch_size,
-            } => self.begin_activity(
-                model,
-                &format!("{}, batch {batch_size}", precision.as_str()),
-            ),
-            BenchEvent::Finished(result) => self.speed(result),
+pub(super) fn print_event(ui: &Ui, event: &BenchEvent) {
+    match event {
+        BenchEvent::Started {
+            model,
+            precision,
+            batch_size,
+        } => {
+            let text = format!("{}, batch {batch_size}", precision.as_str());
+            ui.begin_activity(model, &text);
+        }
+        BenchEvent::Finished(result) => {
+            ui.end_activity();
+            match &result.figures {
+                Some(figures) => print_speed(ui, result, figures),
+                None => print_reason(ui, result),
+            }
         }
     }
+}
 
-    fn speed(&self, result: &Measurement) {
-        self.end_activity();
-        let precision = if result.tf32 {
-            "fp32/TF32"
-        } else {
-            result.precision.as_str()
-        };
-        let (stream, lead) = (
-            self.report_stream(),
-            format!(
-                "  {:16} {precision:9} {:>5} ",
-                result.model, result.batch_size
-            ),
-        );
-        let Some(figures) = &result.figures else {
-            let word = if result.status == MeasurementStatus::Failed {
-                style("FAIL").red().bold()
-            } else {
-                style("SKIP").dim()
-            };
-            self.hanging(
-                stream,
-                &format!("{lead}{word} "),
-                result.reason.as_deref().unwrap_or_default(),
-            );
-            return result.fix.iter().for_each(|fix| self.fix(stream, fix));
-        };
-        let (peak, mfu) = (
-            figures.peak_memory_bytes.map(human_bytes),
-            figures.mfu.map(|share| format!("{:.0}%", 100.0 * share)),
-        );
-        let line = format!(
-            "{lead}{:>9} {:11} {:>5.1}% {:>9} {:>4}",
-            style(format_figure(figures.throughput)).bold(),
-            result.unit,
-            100.0 * figures.spread,
-            peak.unwrap_or_default(),
-            mfu.unwrap_or_default()
-        );
-        self.write(stream, line.trim_end());
-        if result.halvings > 0 {
-            self.write(
-                stream,
-                &format!(
-                    "    at 1/{} of the usual batch, for lack of memory",
-                    1_u64 << result.halvings
-                ),
-            );
+/// Returns the columns that say what was run.
+fn leading_columns(result: &Measurement) -> String {
+    let precision = if result.tf32 {
+        "fp32/TF32"
+    } else {
+        result.precision.as_str()
+    };
+    format!(
+        "  {:16} {precision:9} {:>5} ",
+        result.model, result.batch_size
+    )
+}
+
+fn print_speed(ui: &Ui, result: &Measurement, figures: &Figures) {
+    let peak = match figures.peak_memory_bytes {
+        Some(bytes) => human_bytes(bytes),
+        None => String::new(),
+    };
+    let mfu = match figures.mfu {
+        Some(share) => format!("{:.0}%", 100.0 * share),
+        None => String::new(),
+    };
+    let line = format!(
+        "{}{:>9} {:11} {:>5.1}% {peak:>9} {mfu:>4}",
+        leading_columns(result),
+        style(format_figure(figures.throughput)).bold(),
+        result.unit,
+        100.0 * figures.spread,
+    );
+    ui.line(ui.report_stream(), line.trim_end());
+    if result.halvings > 0 {
+        let divisor = 1_u64 << result.halvings;
+        let note = format!("    at 1/{divisor} of the usual batch, for lack of memory");
+        ui.line(ui.report_stream(), &note);
+    }
+}
+
+/// Prints why a run has no speed.
+fn print_reason(ui: &Ui, result: &Measurement) {
+    let word = if result.status == MeasurementStatus::Failed {
+        style("FAIL").red().bold()
+    } else {
+        style("SKIP").dim()
+    };
+    let lead = format!("{}{word} ", leading_columns(result));
+    let reason = result.reason.as_deref().unwrap_or("");
+    ui.hanging(ui.report_stream(), &lead, reason);
+    if let Some(fix) = &result.fix {
+        ui.fix(ui.report_stream(), fix);
+    }
+}
+
+pub(crate) fn print_report(ui: &Ui, report: &BenchCommandReport) {
+    ui.paragraph(&format!("The row is {}.", report.record.name));
+    ui.result_line(&format!("  wrote {}", report.file.display()));
+    for table in &report.tables {
+        ui.result_line(&format!("  wrote {}", table.display()));
+    }
+    let failed = report.record.failure_count();
+    match &report.log {
+        Some(log) if failed > 0 => {
+            ui.result_line(&format!("{} failed.", count(failed, "run")));
+            ui.result_line(&format!("  log: {}", log.display()));
+        }
+        _ => {
+            let file = shell_word(&report.file);
+            ui.result_line(&format!("Compare it with: torchup compare {file} FILE.."));
         }
     }
 }

@@ -1,99 +1,142 @@
-//! A line for each step of `up`, with what was wrong beneath it.
+//! A line for each step of `up`, with what was wrong beneath it, and the lines that end the run.
 
-use console::style;
-use torchup_base::text::count;
+use console::{StyledObject, style};
+use torchup_base::text::{count, shell_word};
 use torchup_provision::{Damage, Event, Status, StepReport};
+use torchup_workflow::{Activation, NextSteps, UpEnding, UpReport};
 
-use super::{Stream, Ui, duration};
+use super::checks::print_summary;
+use super::error::print_warning;
+use super::screen::Ui;
+use super::stream::Stream;
+use super::text::duration;
 
 const DAMAGE_LINES_PER_PACKAGE: usize = 3;
 
-impl Ui {
-    pub(crate) fn provision_event(&self, event: &Event) {
-        match *event {
-            Event::Waiting { holder } => self.hanging(
-                Stream::Stderr,
-                "",
-                &format!("Waiting for {holder}, which is working on this venv."),
-            ),
-            Event::Started { id, reason } => {
-                self.begin_activity(id.split(':').next_back().unwrap_or(id), reason)
+pub(super) fn print_event(ui: &Ui, event: &Event) {
+    match *event {
+        Event::Waiting { holder } => {
+            let text = format!("Waiting for {holder}, which is working on this venv.");
+            ui.hanging(Stream::Stderr, "", &text);
+        }
+        Event::Started { id, reason } => {
+            let (kind, name) = split_id(id);
+            ui.begin_activity(name.unwrap_or(kind), reason);
+        }
+        Event::Progress { text, done } => ui.show_progress(text, done),
+        Event::Finished(step) => print_step(ui, step),
+        Event::Damage(damage) => {
+            for of_one_package in damage.chunk_by(|a, b| a.package == b.package) {
+                print_damage(ui, of_one_package);
             }
-            Event::Progress { text, done } => self.show_progress(text, done),
-            Event::Finished(step) => self.step(step),
-            Event::Damage(damage) => damage
-                .chunk_by(|a, b| a.package == b.package)
-                .for_each(|damage| self.damage(damage)),
-            Event::Warning(text) => self.warning(text),
-            Event::Saved(folder) => self.note(
-                style("saved").cyan(),
-                "",
-                &format!("what is replaced is kept in {}", folder.display()),
-            ),
+        }
+        Event::Warning(text) => print_warning(ui, text),
+        Event::Saved(folder) => {
+            let text = format!("what is replaced is kept in {}", folder.display());
+            print_note(ui, style("saved").cyan(), &text);
         }
     }
+}
 
-    fn step(&self, step: &StepReport) {
-        self.end_activity();
-        let word = match step.status {
-            Status::Unchanged => style("ok").green(),
-            Status::Changed => style("done").green().bold(),
-            Status::Planned => style("to do").cyan().bold(),
-            Status::Skipped => style("skip").dim(),
-            Status::Failed => style("FAIL").red().bold(),
-        };
-        let time = if step.status == Status::Planned {
-            String::new()
-        } else {
-            duration(step.seconds)
-        };
-        let (id, subject) = step
-            .id
-            .split_once(':')
-            .map_or((&*step.id, String::new()), |(id, name)| {
-                (id, format!("{name}: "))
-            });
-        let text = match &step.result {
-            // The error that follows says it all.
-            _ if step.status == Status::Failed => subject.trim_end_matches(": ").to_owned(),
-            Some(result) if step.is_repair => format!("{subject}{}; {result}", step.reason),
-            Some(result) => format!("{subject}{result}"),
-            None => format!("{subject}{}", step.reason),
-        };
-        self.hanging(
-            self.report_stream(),
-            &format!("  {word:5} {id:12} {:>5}  ", style(time).dim()),
-            &text,
-        );
+/// Splits an id such as `extension:apex` into the kind of step and the name of what it works on.
+fn split_id(id: &str) -> (&str, Option<&str>) {
+    match id.split_once(':') {
+        Some((kind, name)) => (kind, Some(name)),
+        None => (id, None),
     }
+}
 
-    fn damage(&self, damage: &[Damage]) {
-        let package = damage[0]
-            .package
-            .as_ref()
-            .map(|name| format!("{name}: "))
-            .unwrap_or_default();
-        for Damage { path, problem, .. } in damage.iter().take(DAMAGE_LINES_PER_PACKAGE) {
-            self.note(
-                style("found").yellow(),
-                &package,
-                &format!("{} {problem}", path.trim_start_matches("../")),
-            );
+fn print_step(ui: &Ui, step: &StepReport) {
+    ui.end_activity();
+    let word = match step.status {
+        Status::Unchanged => style("ok").green(),
+        Status::Changed => style("done").green().bold(),
+        Status::Planned => style("to do").cyan().bold(),
+        Status::Skipped => style("skip").dim(),
+        Status::Failed => style("FAIL").red().bold(),
+    };
+    let time = match step.status {
+        Status::Planned => String::new(),
+        _ => duration(step.seconds),
+    };
+    let (kind, name) = split_id(&step.id);
+    let text = match name {
+        // A failed step gets no description, because the error that follows says it all.
+        _ if step.status == Status::Failed => name.unwrap_or("").to_owned(),
+        Some(name) => format!("{name}: {}", describe_step(step)),
+        None => describe_step(step),
+    };
+    let lead = format!("  {word:5} {kind:12} {:>5}  ", style(time).dim());
+    ui.hanging(ui.report_stream(), &lead, &text);
+}
+
+fn describe_step(step: &StepReport) -> String {
+    match &step.result {
+        Some(result) if step.is_repair => format!("{}; {result}", step.reason),
+        Some(result) => result.clone(),
+        None => step.reason.clone(),
+    }
+}
+
+/// Prints the first few of one package's damaged files.
+fn print_damage(ui: &Ui, damage: &[Damage]) {
+    let package = match &damage[0].package {
+        Some(name) => format!("{name}: "),
+        None => String::new(),
+    };
+    for file in damage.iter().take(DAMAGE_LINES_PER_PACKAGE) {
+        let path = file.path.trim_start_matches("../");
+        let text = format!("{package}{path} {}", file.problem);
+        print_note(ui, style("found").yellow(), &text);
+    }
+    if damage.len() > DAMAGE_LINES_PER_PACKAGE {
+        let more = count(damage.len() - DAMAGE_LINES_PER_PACKAGE, "more file");
+        print_note(ui, style("found").yellow(), &format!("{package}{more}"));
+    }
+}
+
+fn print_note(ui: &Ui, word: StyledObject<&str>, text: &str) {
+    ui.hanging(ui.report_stream(), &format!("  {word:5} "), text);
+}
+
+pub(crate) fn print_ending(ui: &Ui, report: &UpReport) {
+    match &report.ending {
+        // The error is printed next.
+        UpEnding::Stopped => {}
+        UpEnding::Planned { steps: 0 } => ui.paragraph("Dry run: there is nothing to do."),
+        UpEnding::Planned { steps } => ui.paragraph(&format!(
+            "Dry run: {} to do. Nothing was changed.",
+            count(*steps, "step")
+        )),
+        UpEnding::ChecksFailed { summary } => {
+            print_summary(ui, summary, &report.checks, report.log.as_deref());
         }
-        if damage.len() > DAMAGE_LINES_PER_PACKAGE {
-            self.note(
-                style("found").yellow(),
-                &package,
-                &count(damage.len() - DAMAGE_LINES_PER_PACKAGE, "more file"),
-            );
+        UpEnding::ChecksPassed { summary, next } => {
+            print_summary(ui, summary, &report.checks, None);
+            print_next_steps(ui, next);
+        }
+        UpEnding::Unverified {
+            verify_command,
+            next,
+        } => {
+            ui.paragraph(&format!(
+                "Installed, but not verified: `{verify_command}` does that."
+            ));
+            print_next_steps(ui, next);
         }
     }
+}
 
-    fn note(&self, word: console::StyledObject<&str>, subject: &str, text: &str) {
-        self.hanging(
-            self.report_stream(),
-            &format!("  {word:5} "),
-            &format!("{subject}{text}"),
-        );
+fn print_next_steps(ui: &Ui, next: &NextSteps) {
+    if let Some(job) = &next.job_command {
+        ui.result_line(&format!(
+            "This node has no GPU. A job checks its own: {job} --nodes 1 --submit -- CMD"
+        ));
+    }
+    match &next.activation {
+        Activation::Command(command) => ui.result_line(&format!("Enter it with: {command}")),
+        Activation::Script(script) => {
+            ui.result_line(&format!("Activate it with: source {}", shell_word(script)));
+        }
     }
 }

@@ -37,9 +37,10 @@ pub struct Python {
     pub has_headers: bool,
 }
 
-#[derive(Serialize)]
+#[derive(Serialize, schemars::JsonSchema)]
 pub struct Package {
     pub name: String,
+    #[schemars(with = "String")]
     pub version: Version,
     #[serde(skip)]
     pub site: PathBuf,

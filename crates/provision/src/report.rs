@@ -25,8 +25,9 @@ pub enum Event<'a> {
     Saved(&'a std::path::Path),
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[schemars(rename = "StepStatus")]
 pub enum Status {
     Unchanged,
     Changed,
@@ -35,7 +36,7 @@ pub enum Status {
     Failed,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, schemars::JsonSchema)]
 pub struct StepReport {
     pub id: String,
     pub status: Status,
@@ -51,7 +52,7 @@ pub struct StepReport {
 }
 
 /// One thing that the audit found wrong.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, schemars::JsonSchema)]
 pub struct Damage {
     pub package: Option<String>,
     /// Relative to site-packages.
@@ -59,7 +60,7 @@ pub struct Damage {
     pub problem: String,
 }
 
-#[derive(Clone, Debug, Deserialize, Serialize)]
+#[derive(Clone, Debug, Deserialize, Serialize, schemars::JsonSchema)]
 pub struct TorchReport {
     /// `None` for a nightly that is not installed yet, or an inherited torch that is out of sight.
     pub version: Option<String>,
@@ -81,7 +82,7 @@ impl std::fmt::Display for TorchReport {
     }
 }
 
-#[derive(Clone, Debug, Default, Serialize)]
+#[derive(Clone, Debug, Default, Serialize, schemars::JsonSchema)]
 pub struct Report {
     pub torch: Option<TorchReport>,
     pub steps: Vec<StepReport>,

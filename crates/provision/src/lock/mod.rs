@@ -27,6 +27,23 @@ pub struct Lock {
     pub(crate) sources: Option<PathBuf>,
 }
 
+/// The machine that a lock is for, and what it installs there.
+#[derive(serde::Serialize, schemars::JsonSchema)]
+pub struct LockContents {
+    track: Option<String>,
+    os: torchup_host::Os,
+    arch: String,
+    python: String,
+    torch: Option<crate::report::TorchReport>,
+    packages: Vec<PackageVersion>,
+}
+
+#[derive(serde::Serialize, schemars::JsonSchema)]
+struct PackageVersion {
+    name: String,
+    version: Option<String>,
+}
+
 impl Lock {
     pub fn read(path: &Path) -> Result<Self> {
         let refuse = |problem: String, fix: &str| {
@@ -117,15 +134,23 @@ impl Lock {
         )
     }
 
-    /// torchup's own table, and each package's name and version.
-    pub fn to_json(&self) -> serde_json::Value {
+    pub fn contents(&self) -> LockContents {
         let facts = &self.document.tool.torchup;
-        let packages: Vec<_> = self
-            .packages()
-            .iter()
-            .map(|package| serde_json::json!({"name": package.name, "version": package.version}))
-            .collect();
-        serde_json::json!({"track": facts.track, "os": facts.os, "arch": facts.arch, "python": facts.python, "torch": facts.torch, "packages": packages})
+        let mut packages = Vec::new();
+        for package in self.packages() {
+            packages.push(PackageVersion {
+                name: package.name.to_string(),
+                version: package.version.as_ref().map(ToString::to_string),
+            });
+        }
+        LockContents {
+            track: facts.track.clone(),
+            os: facts.os,
+            arch: facts.arch.clone(),
+            python: facts.python.clone(),
+            torch: facts.torch.clone(),
+            packages,
+        }
     }
 
     pub(crate) fn packages(&self) -> &[Package] {

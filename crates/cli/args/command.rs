@@ -1,0 +1,151 @@
+//! The commands, and the flags that all of them take.
+
+use std::path::PathBuf;
+
+use clap::{Parser, Subcommand, ValueEnum};
+use strum::IntoStaticStr;
+
+use super::bench::{BenchArgs, CompareArgs};
+use super::doctor::DoctorArgs;
+use super::env::EnvArgs;
+use super::job::JobArgs;
+use super::run::RunArgs;
+use super::up::{ExportArgs, UpArgs};
+use super::verify::VerifyArgs;
+
+#[derive(Parser)]
+#[command(name = "torchup", version, about, max_term_width = 100)]
+#[command(
+    after_help = "Examples:\n  torchup up --dry-run    # what it would do, and why\n  torchup up              # do it\n\n\
+Exit status: 0 done, 1 a check failed or a fault was found, 2 bad arguments or input, 3 the work could not be done."
+)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+
+    /// Print the result as one JSON object, on failure too
+    #[arg(long, global = true)]
+    pub(crate) json: bool,
+
+    /// Say why each choice was made, such as the profile, the Python and the torch build
+    #[arg(short, long, global = true)]
+    pub(crate) verbose: bool,
+}
+
+#[derive(Subcommand, IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
+pub(crate) enum Command {
+    /// Build or repair the environment, then prove that it trains
+    #[command(
+        after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
+torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels"
+    )]
+    Up(UpArgs),
+
+    /// Run the checks on an environment, and change nothing
+    #[command(
+        after_help = "Examples:\n  torchup verify\n  torchup verify --python /opt/conda/bin/python --only device,train\n  torchup verify --burn 60 --record notebook.md\n  mpiexec -n 8 torchup verify --distributed"
+    )]
+    Verify(VerifyArgs),
+
+    /// Write the exact environment as a pylock.toml
+    #[command(
+        after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml"
+    )]
+    Lock(ExportArgs),
+
+    /// Gather all that a machine without a network needs
+    #[command(after_help = "Example:\n  torchup bundle --host gh200.json -o train.tar")]
+    Bundle(ExportArgs),
+
+    /// Print a PBS or Slurm script that checks its GPUs and then runs a command on each
+    #[command(
+        after_help = "Examples:\n  torchup job --nodes 2 --account ABC123 -- python train.py > job.sh\n  \
+        torchup job --nodes 8 --walltime 12:00:00 --submit -- python train.py"
+    )]
+    Job(JobArgs),
+
+    /// Measure what this machine trains per second
+    #[command(
+        after_help = "Examples:\n  torchup bench\n  torchup bench --only resnet50,decoder --precision bf16 --compile --gpus 8 -o results"
+    )]
+    Bench(BenchArgs),
+
+    /// Show results side by side: those of bench and verify, and Lambda's tables
+    #[command(
+        after_help = "Example:\n  torchup compare results/*.json --baseline H100 --price H100=2.49 --html report.html"
+    )]
+    Compare(CompareArgs),
+
+    /// Examine any environment, from the driver up, and change nothing
+    #[command(
+        after_help = "Examples:\n  torchup doctor\n  torchup doctor --python /opt/conda/bin/python --markdown"
+    )]
+    Doctor(DoctorArgs),
+
+    /// Name the cause of the failure in a log, and its fix
+    #[command(
+        after_help = "Examples:\n  torchup explain slurm-1234.out\n  python train.py 2>&1 | torchup explain"
+    )]
+    Explain {
+        /// The log; - or nothing for standard input
+        file: Option<PathBuf>,
+    },
+
+    /// Show this machine, and the track that fits it
+    #[command(after_help = "Example:\n  torchup detect --json > host.json")]
+    Detect,
+
+    /// List the built-in profiles, or print one
+    #[command(after_help = "Example:\n  torchup tracks gh200 > train.toml")]
+    Tracks {
+        /// The track whose TOML to print
+        name: Option<String>,
+    },
+
+    /// Run a command inside the environment
+    #[command(after_help = "Example:\n  torchup run -- python train.py --lr 3e-4")]
+    Run(RunArgs),
+
+    /// Start a shell inside the environment
+    #[command(after_help = "Example:\n  torchup shell --venv ./venv")]
+    Shell(EnvArgs),
+
+    /// Show what torchup has stored, or clear it
+    #[command(after_help = "Examples:\n  torchup cache\n  torchup cache clear")]
+    Cache {
+        #[command(subcommand)]
+        action: Option<CacheAction>,
+    },
+
+    /// Print the man page, or the completions for a shell
+    #[command(
+        after_help = "Example:\n  torchup generate bash > ~/.local/share/bash-completion/completions/torchup"
+    )]
+    Generate { what: Generated },
+}
+
+impl Command {
+    /// Returns the command's name as it is typed.
+    pub(crate) fn name(&self) -> &'static str {
+        self.into()
+    }
+}
+
+#[derive(Subcommand)]
+pub(crate) enum CacheAction {
+    /// Delete it, or some of its parts
+    #[command(after_help = "Examples:\n  torchup cache clear\n  torchup cache clear wheels logs")]
+    Clear {
+        /// As `torchup cache` lists them [default: all]
+        parts: Vec<String>,
+    },
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum Generated {
+    Man,
+    Bash,
+    Zsh,
+    Fish,
+}

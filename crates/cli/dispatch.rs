@@ -1,0 +1,83 @@
+//! Runs a command's workflow, and hands its report to the code that prints it.
+
+use std::process::ExitCode;
+
+use torchup_base::Result;
+use torchup_workflow::{self as workflow, Context, Report, VerifyOutcome};
+
+use crate::args::command::{CacheAction, Command};
+use crate::exit;
+use crate::generate::generate;
+use crate::ui::screen::Ui;
+use crate::ui::{checks, comparison, findings, results, speeds, steps};
+
+pub(crate) fn run(command: Command, context: &Context, ui: &Ui) -> Result<ExitCode> {
+    match command {
+        Command::Up(args) => {
+            let report = workflow::up(context, &args.into())?;
+            finish(ui, &report, steps::print_ending)
+        }
+        Command::Verify(args) => match workflow::verify(context, &args.into())? {
+            VerifyOutcome::Reported(report) => finish(ui, &*report, checks::print_report),
+            VerifyOutcome::WorkerPassed => Ok(ExitCode::SUCCESS),
+            VerifyOutcome::WorkerFailed => Ok(ExitCode::from(exit::NEGATIVE)),
+        },
+        Command::Lock(args) => {
+            let report = workflow::lock(context, &args.into())?;
+            finish(ui, &report, results::print_lock)
+        }
+        Command::Bundle(args) => {
+            let report = workflow::bundle(context, &args.into())?;
+            finish(ui, &report, results::print_bundle)
+        }
+        Command::Job(args) => {
+            let report = workflow::job(context, &args.into())?;
+            finish(ui, &report, results::print_job)
+        }
+        Command::Bench(args) => {
+            let report = workflow::bench(context, &args.into())?;
+            finish(ui, &report, speeds::print_report)
+        }
+        Command::Compare(args) => {
+            let page = args.html.as_deref();
+            let report = workflow::compare(context, &args.files, &args.options(), page)?;
+            finish(ui, &report, comparison::print_report)
+        }
+        Command::Doctor(args) => {
+            let report = workflow::doctor(context, &args.into())?;
+            finish(ui, &report, findings::print_doctor)
+        }
+        Command::Explain { file } => {
+            let report = workflow::explain(context, file.as_deref())?;
+            finish(ui, &report, findings::print_explain)
+        }
+        Command::Detect => finish(ui, &workflow::detect(context), results::print_detect),
+        Command::Tracks { name: None } => finish(ui, &workflow::tracks()?, results::print_tracks),
+        Command::Tracks { name: Some(name) } => {
+            finish(ui, &workflow::track(&name)?, results::print_track)
+        }
+        Command::Run(args) => {
+            let outcome = workflow::run(context, &args.env.into(), &args.command)?;
+            if let Some(cause) = &outcome.known_cause {
+                findings::print_cause_of_command(ui, cause);
+            }
+            outcome.command.exit_like_child()
+        }
+        Command::Shell(args) => match workflow::shell(context, &args.into())? {},
+        Command::Cache { action: None } => {
+            finish(ui, &workflow::cache(context), results::print_cache)
+        }
+        Command::Cache {
+            action: Some(CacheAction::Clear { parts }),
+        } => {
+            let report = workflow::clear_cache(context, &parts)?;
+            finish(ui, &report, results::print_cleared_cache)
+        }
+        Command::Generate { what } => finish(ui, &generate(what)?, results::print_generated),
+    }
+}
+
+fn finish<R: Report>(ui: &Ui, report: &R, print_for_people: fn(&Ui, &R)) -> Result<ExitCode> {
+    print_for_people(ui, report);
+    exit::with_report(ui, report)
+}

@@ -1,0 +1,63 @@
+//! `torchup generate`, which describes the command line itself and so needs no workflow.
+
+use std::io;
+use std::path::Path;
+
+use clap::CommandFactory;
+use clap_complete::Shell;
+use clap_mangen::Man;
+use torchup_base::{IoContext, Result};
+use torchup_workflow::GenerateReport;
+
+use crate::args::command::{Cli, Generated};
+
+pub(crate) fn generate(what: Generated) -> Result<GenerateReport> {
+    let text = match what {
+        Generated::Man => man_page().or_could_not("write", Path::new("torchup.1"))?,
+        Generated::Bash => completions(Shell::Bash),
+        Generated::Zsh => completions(Shell::Zsh),
+        Generated::Fish => completions(Shell::Fish),
+    };
+    Ok(GenerateReport { text })
+}
+
+fn completions(shell: Shell) -> String {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "torchup", &mut script);
+    String::from_utf8_lossy(&script).into_owned()
+}
+
+/// Returns one page, with a section for each command.
+fn man_page() -> io::Result<String> {
+    let mut cli = Cli::command().disable_help_subcommand(true);
+    cli.build();
+    let man = Man::new(cli.clone());
+    let mut head = Vec::new();
+    man.render_title(&mut head)?;
+    man.render_name_section(&mut head)?;
+    man.render_synopsis_section(&mut head)?;
+    man.render_options_section(&mut head)?;
+    man.render_extra_section(&mut head)?;
+
+    let mut page = String::from_utf8_lossy(&head).into_owned();
+    for command in cli.get_subcommands() {
+        page += &man_section(command)?;
+    }
+    Ok(page)
+}
+
+fn man_section(command: &clap::Command) -> io::Result<String> {
+    let man = Man::new(command.clone());
+    let mut body = Vec::new();
+    man.render_description_section(&mut body)?;
+    man.render_synopsis_section(&mut body)?;
+    man.render_options_section(&mut body)?;
+    man.render_extra_section(&mut body)?;
+    // clap_mangen renders a page of its own, whose sections must become subsections here.
+    let body = String::from_utf8_lossy(&body)
+        .replace(".SH DESCRIPTION\n", "")
+        .replace(".SH EXTRA", ".PP")
+        .replace(".SH ", ".SS ");
+    let name = command.get_name().to_uppercase();
+    Ok(format!(".SH \"TORCHUP {name}\"\n{body}"))
+}

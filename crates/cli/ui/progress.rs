@@ -1,0 +1,61 @@
+//! Shows what a workflow reports while it runs.
+
+use console::style;
+use torchup_workflow::Reporter;
+
+use super::error::print_warning;
+use super::screen::Ui;
+use super::{checks, speeds, steps};
+
+pub(crate) struct Progress {
+    ui: Ui,
+}
+
+impl Progress {
+    pub(crate) fn new(ui: Ui) -> Self {
+        Self { ui }
+    }
+}
+
+impl Reporter for Progress {
+    fn headline(&self, text: &str) {
+        let headline = style(text).bold().to_string();
+        self.ui.line(self.ui.report_stream(), &headline);
+    }
+
+    fn status(&self, text: &str) {
+        self.ui.status_line(text);
+    }
+
+    fn warning(&self, text: &str) {
+        print_warning(&self.ui, text);
+    }
+
+    fn begin_activity(&self, label: &str, text: &str) {
+        self.ui.begin_activity(label, text);
+    }
+
+    fn end_activity(&self) {
+        self.ui.end_activity();
+    }
+
+    fn set_quiet(&self, is_quiet: bool) {
+        self.ui.set_quiet(is_quiet);
+    }
+
+    fn provision_event(&self, event: &torchup_provision::Event) {
+        steps::print_event(&self.ui, event);
+    }
+
+    fn verify_event(&self, event: &torchup_verify::Event) {
+        checks::print_event(&self.ui, event);
+    }
+
+    fn begin_bench(&self) {
+        speeds::print_header(&self.ui);
+    }
+
+    fn bench_event(&self, event: &torchup_bench::BenchEvent) {
+        speeds::print_event(&self.ui, event);
+    }
+}

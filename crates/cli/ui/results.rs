@@ -1,0 +1,85 @@
+//! The results of the commands that print only a few lines.
+
+use torchup_base::text::{human_bytes, shell_word};
+use torchup_workflow::{
+    BundleReport, CacheClearReport, CacheReport, DetectReport, GenerateReport, JobReport,
+    LockReport, TrackReport, TracksReport,
+};
+
+use super::screen::Ui;
+
+pub(crate) fn print_lock(ui: &Ui, report: &LockReport) {
+    let file = shell_word(&report.output);
+    ui.result_line(&format!("Locked {}.", report.summary));
+    ui.result_line(&format!("Install it with: torchup up --lock {file}"));
+}
+
+pub(crate) fn print_bundle(ui: &Ui, report: &BundleReport) {
+    let size = human_bytes(report.bytes);
+    ui.result_line(&format!("Bundled {}: {size}.", report.lock.summary));
+    ui.result_line("The target must have:");
+    for need in &report.needs {
+        ui.result_line(&format!("  {need}"));
+    }
+    let path = shell_word(&report.lock.output);
+    ui.result_line(&format!(
+        "Install it there with: torchup up --bundle {path}"
+    ));
+}
+
+pub(crate) fn print_job(ui: &Ui, report: &JobReport) {
+    match &report.job {
+        Some(id) => ui.result_line(id),
+        None => ui.verbatim(&report.runnable_script),
+    }
+}
+
+pub(crate) fn print_detect(ui: &Ui, report: &DetectReport) {
+    for fact in &report.facts {
+        ui.field(fact.name, &fact.value);
+    }
+    ui.field("track", report.track.unwrap_or("none"));
+    if let Some(error) = &report.why_no_track {
+        ui.field("cause", &error.message);
+        ui.field("fix", &error.fix);
+    }
+    for warning in &report.host.warnings {
+        ui.field("warning", &format!("{}: {}", warning.cause, warning.fix));
+    }
+}
+
+pub(crate) fn print_tracks(ui: &Ui, report: &TracksReport) {
+    for track in &report.tracks {
+        ui.field(&track.name, &track.description);
+        if let Some(status) = &track.status {
+            ui.field("", &status.to_string());
+        }
+    }
+}
+
+pub(crate) fn print_track(ui: &Ui, report: &TrackReport) {
+    ui.result_line(report.toml.trim_end());
+}
+
+pub(crate) fn print_cache(ui: &Ui, report: &CacheReport) {
+    let total = human_bytes(report.parts.iter().map(|part| part.bytes).sum());
+    ui.result_line(&format!("{total} in {}", report.folder.display()));
+    for part in &report.parts {
+        if part.bytes > 0 {
+            let size = human_bytes(part.bytes);
+            ui.result_line(&format!("  {:8}{size:>9}  {}", part.name, part.content));
+        }
+    }
+    ui.result_line(
+        "`torchup cache clear` deletes it, and `uv cache clean` the downloaded packages.",
+    );
+}
+
+pub(crate) fn print_cleared_cache(ui: &Ui, report: &CacheClearReport) {
+    let freed = human_bytes(report.freed_bytes);
+    ui.result_line(&format!("Freed {freed} in {}.", report.folder.display()));
+}
+
+pub(crate) fn print_generated(ui: &Ui, report: &GenerateReport) {
+    ui.verbatim(&report.text);
+}

@@ -1,0 +1,99 @@
+//! `torchup bench`: measures what a venv trains per second.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::{Result, files};
+use torchup_bench::{BenchOptions, BenchRecord, Benchmark, Precision, select_models};
+use torchup_launch::container::CommandKind;
+use torchup_verify::Options;
+
+use crate::checks::venv_target;
+use crate::container;
+use crate::context::Context;
+use crate::environment::options::EnvOptions;
+use crate::environment::purpose::Purpose;
+use crate::environment::resolver::{Location, Resolver};
+use crate::output::Report;
+
+pub struct BenchCommandOptions {
+    pub env: EnvOptions,
+    /// The names of the models to train. If it is empty, all are trained.
+    pub models: Vec<String>,
+    /// If it is empty, all precisions are used.
+    pub precisions: Vec<Precision>,
+    pub compile: bool,
+    pub gpus: usize,
+    /// How long each model is timed in each precision.
+    pub seconds: f64,
+    /// Whether small stand-ins are trained. On the CPU they always are.
+    pub tiny: bool,
+    /// The folder for the record and the tables.
+    pub output: PathBuf,
+}
+
+/// The result of `torchup bench`.
+#[derive(Serialize, JsonSchema)]
+#[schemars(rename = "BenchReport")]
+pub struct BenchCommandReport {
+    #[serde(flatten)]
+    pub record: BenchRecord,
+    /// The file that holds the record.
+    pub file: PathBuf,
+    /// The tables in which this run has a row.
+    pub tables: Vec<PathBuf>,
+    /// The file with the output of every run.
+    pub log: Option<PathBuf>,
+}
+
+impl Report for BenchCommandReport {
+    fn is_negative(&self) -> bool {
+        self.record.failure_count() > 0
+    }
+}
+
+pub fn bench(context: &Context, options: &BenchCommandOptions) -> Result<BenchCommandReport> {
+    let resolver = Resolver::new(context, &options.env, Purpose::Use)?;
+    let models = select_models(&options.models)?;
+    let folder = context.settings.expand_home(&options.output);
+    let environment = resolver.resolve()?;
+    if let Location::Container(request) = &environment.location {
+        // Only a folder that exists can be mounted.
+        files::create_dir(&folder)?;
+        let files = [folder.clone()];
+        container::enter(context, &environment, request, &files, CommandKind::Torchup)?;
+    }
+    resolver.warn_if_image_changed();
+    environment.venv.require_usable()?;
+
+    let receipt = resolver.receipt();
+    let target = venv_target(context, &environment, receipt, Options::default());
+    let bench_options = BenchOptions {
+        models,
+        precisions: options.precisions.clone(),
+        gpus: options.gpus,
+        compile: options.compile,
+        tiny: options.tiny,
+        seconds: options.seconds,
+    };
+    let profile = environment.profile();
+    let benchmark = Benchmark::new(&target, profile, bench_options)?;
+
+    let reporter = context.reporter;
+    reporter.headline(&environment.headline());
+    if benchmark.is_tiny() {
+        reporter.warning(
+            "these are tiny stand-ins for the models, whose speeds say nothing of the real ones",
+        );
+    }
+    reporter.begin_bench();
+    let written = benchmark.run(&folder, context.log, &|event| reporter.bench_event(&event))?;
+    reporter.end_activity();
+    Ok(BenchCommandReport {
+        record: written.record,
+        file: written.json_file,
+        tables: written.tables,
+        log: context.log.path(),
+    })
+}

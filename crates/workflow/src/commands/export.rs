@@ -1,0 +1,129 @@
+//! `torchup lock` and `torchup bundle`, which write down what `up` would install.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_provision::{Event, Lock, LockContents, Request};
+
+use crate::context::Context;
+use crate::environment::options::{EnvOptions, InstallOptions};
+use crate::environment::purpose::Purpose;
+use crate::environment::resolver::Resolver;
+use crate::output::Report;
+
+pub struct ExportOptions {
+    pub env: EnvOptions,
+    pub install: InstallOptions,
+    pub output: PathBuf,
+}
+
+/// The result of `torchup lock`.
+#[derive(Serialize, JsonSchema)]
+pub struct LockReport {
+    /// The path that was written, as it was typed.
+    pub output: PathBuf,
+    #[serde(flatten)]
+    pub contents: LockContents,
+    /// The contents in a few words.
+    #[serde(skip)]
+    pub summary: String,
+}
+
+impl LockReport {
+    fn new(options: &ExportOptions, lock: &Lock) -> Self {
+        Self {
+            output: options.output.clone(),
+            contents: lock.contents(),
+            summary: lock.summary(),
+        }
+    }
+}
+
+impl Report for LockReport {}
+
+/// The result of `torchup bundle`.
+#[derive(Serialize, JsonSchema)]
+pub struct BundleReport {
+    #[serde(flatten)]
+    pub lock: LockReport,
+    /// The size of all its files.
+    pub bytes: u64,
+    /// What the target machine must have itself.
+    pub needs: Vec<String>,
+}
+
+impl Report for BundleReport {}
+
+pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
+    let output = context.settings.expand_home(&options.output);
+    refuse_to_overwrite_other_file(&output)?;
+    let lock = export(context, options, "lock", |request, on_event| {
+        torchup_provision::lock(request, context.log, on_event)
+    })?;
+    files::write_atomically(&files::absolute(&output), lock.to_toml().as_bytes())?;
+    Ok(LockReport::new(options, &lock))
+}
+
+pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport> {
+    let output = files::absolute(&context.settings.expand_home(&options.output));
+    let (lock, manifest) = export(context, options, "bundle", |request, on_event| {
+        torchup_provision::bundle(request, &output, context.log, on_event)
+    })?;
+    Ok(BundleReport {
+        lock: LockReport::new(options, &lock),
+        bytes: manifest.bytes(),
+        needs: manifest.needs,
+    })
+}
+
+/// A lock may replace an older lock or an empty file, but nothing else of the user's.
+fn refuse_to_overwrite_other_file(output: &Path) -> Result<()> {
+    let is_something_else = match fs::read_to_string(output) {
+        Ok(text) => !text.trim().is_empty() && !text.contains("lock-version"),
+        Err(_) => output.is_dir(),
+    };
+    if is_something_else {
+        return Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            format!(
+                "{} is there, and is not a lock; nothing was touched",
+                output.display()
+            ),
+            "give -o another name, such as pylock.toml",
+        ));
+    }
+    Ok(())
+}
+
+/// Resolves the environment, and does `work` on it as an activity named `label`.
+fn export<T>(
+    context: &Context,
+    options: &ExportOptions,
+    label: &str,
+    work: impl FnOnce(Request, &dyn Fn(Event)) -> Result<T>,
+) -> Result<T> {
+    let install = &options.install;
+    let resolver = Resolver::new(context, &options.env, Purpose::Export(install))?;
+    let environment = resolver.resolve()?;
+    let container = environment.container.as_ref();
+    let request = Request {
+        // What an image holds cannot be seen from outside it, so it counts as another machine.
+        host_is_remote: install.is_for_another_machine() || container.is_some(),
+        torch_build: environment.resolved.torch_build.clone(),
+        skip: environment.resolved.skipped.clone(),
+        offline: install.is_offline(context.settings),
+        wheelhouse: install.find_wheelhouse(context.settings)?,
+        container: container.map(|request| request.to_record(context.settings)),
+        ..Request::new(environment.profile(), &environment.host, environment.venv)
+    };
+
+    let reporter = context.reporter;
+    reporter.headline(&environment.headline());
+    reporter.begin_activity(label, "resolving");
+    let result = work(request, &|event| reporter.provision_event(&event));
+    reporter.end_activity();
+    result.map_err(|error| error.with_log(context.log.path()))
+}

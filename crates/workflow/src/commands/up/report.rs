@@ -1,0 +1,88 @@
+//! The result of `up`.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::Error;
+use torchup_host::Image;
+use torchup_verify::{Check, Summary, Verdict};
+
+use crate::output::Report;
+
+/// The result of `torchup up`. After an error, it holds what had been done until then.
+#[derive(Serialize, JsonSchema)]
+pub struct UpReport {
+    /// The track that the profile is or extends, or else the name of its file.
+    pub track: String,
+    pub venv: PathBuf,
+    pub dry_run: bool,
+    /// The image that the venv is built in.
+    pub container: Option<Image>,
+    #[serde(flatten)]
+    pub provision: torchup_provision::Report,
+    pub checks: Vec<Check>,
+    /// The file with the output of every tool, if any was run.
+    pub log: Option<PathBuf>,
+    pub verdict: Verdict,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    #[serde(skip)]
+    pub ending: UpEnding,
+}
+
+impl Report for UpReport {
+    fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
+    }
+
+    fn is_negative(&self) -> bool {
+        self.verdict == Verdict::Failed
+    }
+}
+
+/// How far `up` got, with what the user is to be told about it.
+pub enum UpEnding {
+    /// An error stopped the work.
+    Stopped,
+    /// It was a dry run, which found this many steps to do.
+    Planned {
+        steps: usize,
+    },
+    /// The venv was built, and `--no-verify` left the checks out.
+    Unverified {
+        verify_command: String,
+        next: NextSteps,
+    },
+    ChecksFailed {
+        summary: Summary,
+    },
+    ChecksPassed {
+        summary: Summary,
+        next: NextSteps,
+    },
+}
+
+impl UpEnding {
+    pub(super) fn verdict(&self) -> Verdict {
+        match self {
+            Self::Stopped => Verdict::Failed,
+            Self::Planned { .. } | Self::Unverified { .. } => Verdict::NotProven,
+            Self::ChecksFailed { summary } | Self::ChecksPassed { summary, .. } => summary.verdict,
+        }
+    }
+}
+
+/// How to go on with a finished venv.
+pub struct NextSteps {
+    /// On a login node, this is the command that writes a job, since only a job can check a GPU.
+    pub job_command: Option<String>,
+    pub activation: Activation,
+}
+
+pub enum Activation {
+    /// The venv works only in its container, which this command enters.
+    Command(String),
+    /// The user's shell has to source this script.
+    Script(PathBuf),
+}

@@ -1,0 +1,308 @@
+//! `torchup verify`: runs the checks on a venv or on any interpreter, and changes nothing.
+
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::{Error, ErrorKind, Result};
+use torchup_host::{Image, Rank};
+use torchup_launch::container::CommandKind;
+use torchup_profile::{Device, Verification};
+use torchup_verify::{
+    Check, CheckId, Notebook, Options, Summary, TrainOptions, Verdict, VerifyTarget,
+    builtin_check_ids,
+};
+
+use crate::checks::{run_checks, venv_target};
+use crate::container;
+use crate::context::Context;
+use crate::environment::options::EnvOptions;
+use crate::environment::purpose::Purpose;
+use crate::environment::resolver::{Environment, Location, Resolver};
+use crate::interpreter::find_interpreter;
+use crate::output::Report;
+
+pub struct VerifyOptions {
+    pub env: EnvOptions,
+    /// An interpreter to check in place of the venv's.
+    pub python: Option<PathBuf>,
+    /// The checks to run. If it is empty, the profile chooses them.
+    pub only: Vec<CheckId>,
+    /// Whether the native check is added to whatever else is chosen.
+    pub native: bool,
+    /// Whether the distributed check is added to `only`.
+    pub distributed: bool,
+    /// How many ranks to start if no launcher has started any.
+    pub ranks: Option<u16>,
+    pub burn_seconds: Option<u32>,
+    /// A Markdown file to which an entry is appended.
+    pub notebook: Option<PathBuf>,
+    pub train: TrainOptions,
+}
+
+pub enum VerifyOutcome {
+    Reported(Box<VerifyReport>),
+    /// This process is a job's rank other than the first, which reports for all of them.
+    WorkerPassed,
+    WorkerFailed,
+}
+
+/// The result of `torchup verify`.
+#[derive(Serialize, JsonSchema)]
+pub struct VerifyReport {
+    pub python: PathBuf,
+    /// This is null for an interpreter that is checked without a profile.
+    pub track: Option<String>,
+    /// The image that the checks ran in.
+    pub container: Option<Image>,
+    pub checks: Vec<Check>,
+    /// The file with the output of every probe.
+    pub log: Option<PathBuf>,
+    pub verdict: Verdict,
+    /// The checks ran, but the notebook could not be written.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub error: Option<Error>,
+    /// What the checks alone prove.
+    #[serde(skip)]
+    pub summary: Summary,
+}
+
+impl Report for VerifyReport {
+    fn error(&self) -> Option<&Error> {
+        self.error.as_ref()
+    }
+
+    fn is_negative(&self) -> bool {
+        self.verdict == Verdict::Failed
+    }
+}
+
+pub fn verify(context: &Context, options: &VerifyOptions) -> Result<VerifyOutcome> {
+    let rank = if options.distributed {
+        Rank::from_settings(context.settings)
+    } else {
+        None
+    };
+    if rank.is_some() {
+        require_distributed_alone(options)?;
+    }
+    context.reporter.set_quiet(is_worker(rank.as_ref()));
+    let outcome = verify_as_rank(context, options, rank);
+    // Only this rank can say what has kept it from joining the others.
+    if outcome.is_err() {
+        context.reporter.set_quiet(false);
+    }
+    outcome
+}
+
+/// Under a launcher, the other checks would have every rank time all of its node's GPUs at once.
+fn require_distributed_alone(options: &VerifyOptions) -> Result<()> {
+    let names_another = options.only.iter().any(|id| *id != CheckId::Distributed);
+    if names_another || options.native || options.burn_seconds.is_some() {
+        return Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            "under a launcher, --distributed runs alone",
+            "leave out --only, --native and --burn",
+        ));
+    }
+    Ok(())
+}
+
+fn is_worker(rank: Option<&Rank>) -> bool {
+    rank.is_some_and(|rank| rank.rank > 0)
+}
+
+fn verify_as_rank(
+    context: &Context,
+    options: &VerifyOptions,
+    rank: Option<Rank>,
+) -> Result<VerifyOutcome> {
+    let is_worker = is_worker(rank.as_ref());
+    let purpose = match options.python {
+        Some(_) => Purpose::UseInterpreter,
+        None => Purpose::Use,
+    };
+    let resolver = Resolver::new(context, &options.env, purpose)?;
+    let check_options = check_options(context, options, rank)?;
+    // This is said before detection, which can take seconds, and not again inside a container.
+    if Image::current(context.settings).is_none() {
+        let path = options.python.as_deref().unwrap_or(resolver.venv().path());
+        let text = format!("Verifying {}", path.display());
+        context.reporter.status(&text);
+    }
+
+    let environment = resolve_and_enter(context, options, &resolver)?;
+    let environment = environment.as_ref();
+    let target = choose_target(context, options, &resolver, environment, check_options)?;
+    let notebook = match &options.notebook {
+        Some(path) if !is_worker => Some(Notebook::open(path)?),
+        _ => None,
+    };
+    context.reporter.headline(&headline(environment, &target));
+
+    if !is_worker {
+        let report = check_and_record(context, &target, notebook)?;
+        Ok(VerifyOutcome::Reported(Box::new(report)))
+    } else if torchup_verify::run_as_worker_rank(&target)? {
+        Ok(VerifyOutcome::WorkerPassed)
+    } else {
+        Ok(VerifyOutcome::WorkerFailed)
+    }
+}
+
+fn check_options(
+    context: &Context,
+    options: &VerifyOptions,
+    rank: Option<Rank>,
+) -> Result<Options> {
+    let mut only = options.only.clone();
+    if options.distributed {
+        only.push(CheckId::Distributed);
+    }
+    Ok(Options {
+        only,
+        rank,
+        ranks: options.ranks,
+        native: options.native,
+        burn_seconds: options.burn_seconds,
+        train: options.train.clone(),
+        ..Options::from_settings(context.settings)?
+    })
+}
+
+/// Enters the container if there is one, and then does not return. Otherwise it returns the
+/// environment, or `None` for an interpreter that is checked without a profile.
+fn resolve_and_enter<'a>(
+    context: &Context,
+    options: &VerifyOptions,
+    resolver: &'a Resolver,
+) -> Result<Option<Environment<'a>>> {
+    let has_profile = options.python.is_none() || resolver.named_profile().is_some();
+    if !has_profile && !options.env.container.is_requested() {
+        return Ok(None);
+    }
+    let environment = resolver.resolve()?;
+    if let Location::Container(request) = &environment.location {
+        // Opening the notebook creates it, and only a file that exists can be mounted.
+        if let Some(path) = &options.notebook {
+            Notebook::open(path)?;
+        }
+        let files = options.notebook.as_slice();
+        container::enter(context, &environment, request, files, CommandKind::Torchup)?;
+    }
+    resolver.warn_if_image_changed();
+    if has_profile {
+        Ok(Some(environment))
+    } else {
+        // The detected track has only served to choose the container.
+        Ok(None)
+    }
+}
+
+/// Describes what is to be checked, and fails if it is not there or the checks do not exist.
+fn choose_target<'a>(
+    context: &'a Context,
+    options: &VerifyOptions,
+    resolver: &Resolver,
+    environment: Option<&'a Environment>,
+    mut check_options: Options,
+) -> Result<VerifyTarget<'a>> {
+    let interpreter = match &options.python {
+        Some(given) => Some(find_interpreter(context.settings, given)?),
+        None => None,
+    };
+    let verification = match environment {
+        Some(environment) => &environment.profile().verify,
+        None => &Verification::default(),
+    };
+    validate_check_ids(&check_options.only, verification)?;
+    check_options.may_build = asks_for_native(&check_options, verification);
+
+    let venv = resolver.venv();
+    // The native check needs no Python, and is most useful when that is broken.
+    let is_native_alone = check_options.only == [CheckId::Native] && venv.path().is_dir();
+    if interpreter.is_none() && !is_native_alone {
+        venv.require_usable()?;
+    }
+
+    let mut target = match environment {
+        Some(environment) => venv_target(context, environment, resolver.receipt(), check_options),
+        None => VerifyTarget {
+            python: venv.python(),
+            profile: None,
+            skipped: &[],
+            device: Some(Device::for_host(context.host())),
+            torch_version: None,
+            inherited: Vec::new(),
+            host: context.host(),
+            settings: context.settings,
+            options: check_options,
+            repair_command: None,
+        },
+    };
+    if let Some(interpreter) = interpreter {
+        target.python = interpreter;
+        // `up` cannot repair an environment that someone else has made.
+        target.repair_command = None;
+    }
+    Ok(target)
+}
+
+fn validate_check_ids(ids: &[CheckId], verification: &Verification) -> Result<()> {
+    for id in ids {
+        if let Err(unknown) = verification.validate_check_id(id.as_str(), &builtin_check_ids()) {
+            return Err(Error::bad_input(
+                ErrorKind::BadArguments,
+                unknown.problem,
+                unknown.fix,
+            ));
+        }
+    }
+    Ok(())
+}
+
+/// Building the native probe takes minutes, so it is done only when that check is asked for by name.
+fn asks_for_native(options: &Options, verification: &Verification) -> bool {
+    let native = CheckId::Native.as_str();
+    let chosen = verification.checks.as_deref().unwrap_or(&[]);
+    options.native
+        || options.only.contains(&CheckId::Native)
+        || chosen.iter().any(|id| id == native)
+        || verification.require.iter().any(|id| id == native)
+}
+
+fn headline(environment: Option<&Environment>, target: &VerifyTarget) -> String {
+    match environment {
+        Some(environment) => environment.headline(),
+        None if target.device == Some(Device::Cpu) => {
+            "This machine has no GPU, so the checks run on the CPU".into()
+        }
+        None => "This machine has a GPU, so the checks must run on it".into(),
+    }
+}
+
+fn check_and_record(
+    context: &Context,
+    target: &VerifyTarget,
+    notebook: Option<Notebook>,
+) -> Result<VerifyReport> {
+    let checks = run_checks(context, target)?;
+    let summary = Summary::from_checks(&checks);
+    let error = match notebook {
+        Some(notebook) => notebook.append(target, &checks).err(),
+        None => None,
+    };
+    Ok(VerifyReport {
+        python: target.python.clone(),
+        track: target.profile.map(|profile| profile.name()),
+        container: Image::current(context.settings),
+        checks,
+        log: context.log.path(),
+        verdict: match error {
+            Some(_) => Verdict::Failed,
+            None => summary.verdict,
+        },
+        error,
+        summary,
+    })
+}

@@ -1,0 +1,194 @@
+//! The profile that a command works from, and how it was chosen.
+
+use std::path::Path;
+
+use torchup_base::text::some_of;
+use torchup_base::{Error, ErrorKind, Result, Settings, files, mask_variable};
+use torchup_host::Host;
+use torchup_profile::{BuildName, Device, Name, Origin, Profile, TorchVersion, tracks};
+use torchup_provision::Receipt;
+use tracing::info;
+
+use super::options::InstallOptions;
+use crate::context::Context;
+
+/// A profile, with the choices that are made beside it.
+pub(crate) struct ResolvedProfile {
+    pub(crate) profile: Profile,
+    pub(crate) source: ProfileSource,
+    /// The build that `--torch-build` asked for. It is remembered until a profile is named again.
+    pub(crate) torch_build: Option<BuildName>,
+    /// The extensions that are left out.
+    pub(crate) skipped: Vec<Name>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum ProfileSource {
+    /// The command line names it, or names a lock that holds it.
+    Named,
+    /// The venv was last built from it.
+    Receipt,
+    /// It is the track that fits the machine.
+    Detected,
+}
+
+impl ResolvedProfile {
+    pub(super) fn from_named(profile: Profile, receipt: Option<&Receipt>) -> Self {
+        info!(
+            "The profile is {}, because the command line names it.",
+            profile.origin
+        );
+        let skipped = match receipt {
+            Some(receipt) if receipt.origin == profile.origin => receipt.skipped.clone(),
+            _ => Vec::new(),
+        };
+        Self {
+            profile,
+            source: ProfileSource::Named,
+            torch_build: None,
+            skipped,
+        }
+    }
+
+    pub(super) fn from_receipt(context: &Context, receipt: &Receipt) -> Result<Self> {
+        info!(
+            "The profile is {}, because the venv was last built from it.",
+            receipt.origin
+        );
+        let profile = match &receipt.origin {
+            _ if receipt.lock.is_some() => load_stored_profile(receipt)?,
+            Origin::File(path) if !can_read_again(path) => {
+                context.reporter.warning(&format!(
+                    "{} is gone; using the copy of it in the venv",
+                    path.display()
+                ));
+                load_stored_profile(receipt)?
+            }
+            origin => load_profile(origin, context.settings)?,
+        };
+        Ok(Self {
+            profile,
+            source: ProfileSource::Receipt,
+            torch_build: receipt.torch_build.clone(),
+            skipped: receipt.skipped.clone(),
+        })
+    }
+
+    pub(super) fn from_host(host: &Host, settings: &Settings) -> Result<Self> {
+        let origin = Origin::Track(tracks::for_host(host)?.into());
+        info!(
+            "The profile is {origin}, because none is named or remembered and it fits the machine."
+        );
+        Ok(Self {
+            profile: load_profile(&origin, settings)?,
+            source: ProfileSource::Detected,
+            torch_build: None,
+            skipped: Vec::new(),
+        })
+    }
+
+    /// Applies `--torch-build` and `--skip`. A skip is not carried over from the last install.
+    pub(super) fn apply(&mut self, install: &InstallOptions) -> Result<()> {
+        if let Some(build) = &install.torch_build {
+            self.torch_build = Some(build.clone());
+        } else if let Some(build) = &self.torch_build {
+            info!("The torch build stays {build}, because the last `up` was given it.");
+        }
+        for name in &install.skip {
+            validate_skip(name, &self.profile)?;
+        }
+        self.skipped = install.skip.clone();
+        Ok(())
+    }
+
+    /// Returns what torch will train on, or `None` if the profile has no torch.
+    pub(crate) fn device(&self, host: &Host) -> Option<Device> {
+        let torch = self.profile.torch.as_ref()?;
+        Some(torch.device_on(host, self.torch_build.as_ref()))
+    }
+
+    /// Returns the version that torch should have, where the profile decides that.
+    pub(crate) fn torch_version(&self) -> Option<&TorchVersion> {
+        let torch = self.profile.torch.as_ref()?;
+        torch.pinned_version(self.torch_build.as_ref())
+    }
+
+    /// Returns the first line of a run. It says plainly when the GPU is not what will train.
+    pub(crate) fn headline(&self, host: &Host) -> String {
+        let name = match (&self.profile.origin, &self.profile.track) {
+            (Origin::Track(track), _) => format!("Track {track}"),
+            (Origin::File(path), None) => format!("Profile {}", files::name_of(path)),
+            (Origin::File(path), Some(track)) => {
+                format!("Profile {} on track {track}", files::name_of(path))
+            }
+        };
+        let reason = match self.source {
+            ProfileSource::Named => "",
+            ProfileSource::Receipt => " (as last time)",
+            ProfileSource::Detected => " (detected)",
+        };
+        format!("{name}{reason}: {}", self.describe_device(host))
+    }
+
+    fn describe_device(&self, host: &Host) -> String {
+        match self.device(host) {
+            None => "a plain venv, without torch".into(),
+            Some(Device::Cpu) if host.has_no_gpu_hardware() => {
+                "this machine has no GPU, so torch will run on the CPU".into()
+            }
+            Some(Device::Cpu) => {
+                "torch will run on the CPU, as asked, not on this machine's GPU".into()
+            }
+            Some(device) if !device.is_in(host) => format!("needs {}", device.hardware()),
+            Some(device) if host.gpus.is_empty() => device.hardware().into(),
+            Some(_) => host.describe_gpus(),
+        }
+    }
+}
+
+pub(super) fn load_profile(origin: &Origin, settings: &Settings) -> Result<Profile> {
+    let profile = Profile::load(origin, settings, &torchup_verify::builtin_check_ids())?;
+    mask_secrets_of(&profile);
+    Ok(profile)
+}
+
+/// Loads the receipt's copy of the profile, which lacks the variables that hold credentials.
+pub(super) fn load_stored_profile(receipt: &Receipt) -> Result<Profile> {
+    let profile = receipt.stored_profile()?;
+    mask_secrets_of(&profile);
+    Ok(profile)
+}
+
+/// Keeps the credentials among a profile's variables out of all that is printed or stored.
+pub(super) fn mask_secrets_of(profile: &Profile) {
+    for (name, value) in profile.variables() {
+        mask_variable(name, value);
+    }
+}
+
+/// Says whether a profile's file is still there. A pipe, such as /dev/stdin, can be read only once.
+pub(crate) fn can_read_again(file: &Path) -> bool {
+    let is_device = file.starts_with("/dev") && !file.starts_with("/dev/shm");
+    file.is_file() && !is_device && !file.starts_with("/proc")
+}
+
+fn validate_skip(name: &Name, profile: &Profile) -> Result<()> {
+    let known: Vec<&Name> = profile
+        .extensions
+        .iter()
+        .map(|extension| &extension.name)
+        .collect();
+    if known.contains(&name) {
+        return Ok(());
+    }
+    let fix = if known.is_empty() {
+        "leave out --skip".into()
+    } else {
+        format!("it has {}", some_of(known, 10, ", "))
+    };
+    Err(Error::bad_input(
+        ErrorKind::BadArguments,
+        format!("{} has no extension `{name}` to skip", profile.origin),
+        fix,
+    ))
+}

@@ -1,0 +1,321 @@
+//! The one place that decides a command's venv, profile, host and location.
+
+use std::cell::OnceCell;
+
+use torchup_base::Result;
+use torchup_host::{Host, Image};
+use torchup_profile::{Device, Origin, Profile};
+use torchup_provision::{ContainerRecord, Receipt, Venv};
+use tracing::info;
+
+use super::container_request::ContainerRequest;
+use super::options::EnvOptions;
+use super::profile::{
+    ResolvedProfile, can_read_again, load_profile, load_stored_profile, mask_secrets_of,
+};
+use super::purpose::Purpose;
+use crate::context::Context;
+
+/// Everything that has been decided about a command's environment.
+pub(crate) struct Environment<'a> {
+    pub(crate) venv: &'a Venv,
+    pub(crate) resolved: ResolvedProfile,
+    /// The machine that the environment is for. On a login node, it has a compute node's GPU.
+    pub(crate) host: Host,
+    pub(crate) is_login_node: bool,
+    /// The container that the environment belongs in, whether or not it has yet to be entered.
+    pub(crate) container: Option<ContainerRequest>,
+    pub(crate) location: Location,
+}
+
+/// Where a command does its work.
+#[derive(Debug)]
+pub(crate) enum Location {
+    /// This process does the work. It may be running inside a container already.
+    Here,
+    /// The same command line has to run again inside this container.
+    Container(ContainerRequest),
+}
+
+impl Environment<'_> {
+    pub(crate) fn profile(&self) -> &Profile {
+        &self.resolved.profile
+    }
+
+    /// Returns what torch will train on, or `None` if the profile has no torch.
+    pub(crate) fn device(&self) -> Option<Device> {
+        self.resolved.device(&self.host)
+    }
+
+    pub(crate) fn headline(&self) -> String {
+        self.resolved.headline(&self.host)
+    }
+}
+
+/// Resolves an environment in two stages.
+///
+/// [`Resolver::new`] reads what the command line names, which is quick. [`Resolver::resolve`] needs
+/// the host, whose detection can take seconds. In between, a command checks its own arguments, or
+/// finds that the first stage is all that it needs.
+pub(crate) struct Resolver<'a> {
+    context: &'a Context<'a>,
+    options: &'a EnvOptions,
+    purpose: Purpose<'a>,
+    venv: Venv,
+    named_profile: Option<Profile>,
+    receipt: Option<Receipt>,
+    /// A host file may be a pipe, so it is read only once.
+    host_from_file: OnceCell<Host>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(
+        context: &'a Context<'a>,
+        options: &'a EnvOptions,
+        purpose: Purpose<'a>,
+    ) -> Result<Self> {
+        let settings = context.settings;
+        let venv = Venv::at(options.venv.as_deref())?;
+        trace_venv(&venv, options, purpose);
+        let named_profile = match &options.profile {
+            Some(Origin::File(path)) => {
+                let origin = Origin::File(settings.expand_home(path));
+                Some(load_profile(&origin, settings)?)
+            }
+            Some(track) => Some(load_profile(track, settings)?),
+            None => None,
+        };
+        let receipt = if purpose.reads_receipt(options) {
+            Receipt::read(&venv)
+        } else {
+            None
+        };
+        Ok(Self {
+            context,
+            options,
+            purpose,
+            venv,
+            named_profile,
+            receipt,
+            host_from_file: OnceCell::new(),
+        })
+    }
+
+    pub(crate) fn venv(&self) -> &Venv {
+        &self.venv
+    }
+
+    /// Returns the venv's receipt as it was when the command began, if it counts for this purpose.
+    pub(crate) fn receipt(&self) -> Option<&Receipt> {
+        self.receipt.as_ref()
+    }
+
+    pub(crate) fn named_profile(&self) -> Option<&Profile> {
+        self.named_profile.as_ref()
+    }
+
+    /// Returns the machine in the host file if one is named, and otherwise this machine.
+    pub(crate) fn host(&self) -> Result<&Host> {
+        let install = self.purpose.install_options();
+        let Some(file) = install.and_then(|install| install.host_file.as_deref()) else {
+            return Ok(self.context.host());
+        };
+        if let Some(host) = self.host_from_file.get() {
+            return Ok(host);
+        }
+        let host = Host::from_file(file)?;
+        info!("The machine is the one in {}.", file.display());
+        Ok(self.host_from_file.get_or_init(|| host))
+    }
+
+    /// Puts the profile of a lock on the command line in place of any other.
+    pub(crate) fn use_lock_profile(&mut self, profile: Profile) {
+        if let Some(named) = &self.named_profile {
+            self.context.reporter.warning(&format!(
+                "a lock holds its own profile, so {} is not used",
+                named.origin
+            ));
+        }
+        mask_secrets_of(&profile);
+        self.named_profile = Some(profile);
+    }
+
+    /// Says whether the venv stays with the lock that it was built from. It does so until a profile
+    /// or a torch build is named.
+    pub(crate) fn keeps_venv_lock(&self) -> bool {
+        let install = self.purpose.install_options();
+        let names_build = install.is_some_and(|install| install.torch_build.is_some());
+        let has_lock = self.receipt().is_some_and(|receipt| receipt.lock.is_some());
+        has_lock && self.named_profile.is_none() && !names_build
+    }
+
+    /// Says, without detecting the host, whether using the venv could mean entering a container.
+    pub(crate) fn may_need_container(&self) -> bool {
+        let has_container =
+            self.options.container.is_requested() || self.last_container().is_some();
+        has_container && !self.is_in_own_container()
+    }
+
+    /// Returns the profile whose variables a user's command gets. A missing or broken profile must
+    /// not keep that command from running, so this never fails.
+    pub(crate) fn profile_for_variables(&self) -> Option<Profile> {
+        if let Some(named) = &self.named_profile {
+            return Some(named.clone());
+        }
+        let settings = self.context.settings;
+        let receipt = self.receipt()?;
+        let has_original = match &receipt.origin {
+            Origin::File(path) => receipt.lock.is_none() && can_read_again(path),
+            Origin::Track(_) => true,
+        };
+        // The original comes first, because the venv's copy lacks the variables with credentials.
+        if has_original && let Ok(profile) = load_profile(&receipt.origin, settings) {
+            return Some(profile);
+        }
+        load_stored_profile(receipt).ok()
+    }
+
+    pub(crate) fn resolve(&self) -> Result<Environment<'_>> {
+        let this_host = self.host()?;
+        let resolved = self.choose_profile(this_host)?;
+        let compute_node = self.compute_node(&resolved, this_host);
+        let is_login_node = compute_node.is_some();
+        let host = compute_node.unwrap_or_else(|| this_host.clone());
+        let container = self.choose_container(&resolved.profile)?;
+        let location = self.locate(container.as_ref(), &resolved.profile, &host);
+        Ok(Environment {
+            venv: &self.venv,
+            resolved,
+            host,
+            is_login_node,
+            container,
+            location,
+        })
+    }
+
+    fn choose_profile(&self, host: &Host) -> Result<ResolvedProfile> {
+        let mut resolved = match (&self.named_profile, self.receipt()) {
+            (Some(named), receipt) => ResolvedProfile::from_named(named.clone(), receipt),
+            (None, Some(receipt)) => ResolvedProfile::from_receipt(self.context, receipt)?,
+            (None, None) => ResolvedProfile::from_host(host, self.context.settings)?,
+        };
+        if let Some(install) = self.purpose.install_options() {
+            resolved.apply(install)?;
+        }
+        Ok(resolved)
+    }
+
+    /// An install on a cluster's login node is for the compute nodes, which this returns one of.
+    fn compute_node(&self, resolved: &ResolvedProfile, host: &Host) -> Option<Host> {
+        let installs = self.purpose.install_options().is_some();
+        if !installs || resolved.device(host) == Some(Device::Cpu) {
+            return None;
+        }
+        let node = resolved.profile.cluster.compute_node(host)?;
+        info!("This machine has no GPU, so the install is for the cluster's compute nodes.");
+        Some(node)
+    }
+
+    fn choose_container(&self, profile: &Profile) -> Result<Option<ContainerRequest>> {
+        let last = match self.purpose {
+            Purpose::Submit => return Ok(None),
+            Purpose::Export(_) => self.last_container().cloned(),
+            // Another profile starts afresh, unless this is the container already.
+            Purpose::Build(_) if self.was_built_from(profile) || self.is_in_own_container() => {
+                self.last_container().cloned()
+            }
+            Purpose::Build(_) => None,
+            Purpose::Use | Purpose::UseInterpreter | Purpose::Diagnose => {
+                if !self.may_need_container() {
+                    return Ok(None);
+                }
+                // A venv works only in the image that it was built in, whoever chose that image.
+                self.last_container().map(|last| ContainerRecord {
+                    by_flag: true,
+                    is_named: true,
+                    ..last.clone()
+                })
+            }
+        };
+        ContainerRequest::new(self.options, profile, last.as_ref(), self.context.settings)
+    }
+
+    fn locate(
+        &self,
+        container: Option<&ContainerRequest>,
+        profile: &Profile,
+        host: &Host,
+    ) -> Location {
+        let Some(request) = container else {
+            info!("The work is done here, because there is no container to enter.");
+            return Location::Here;
+        };
+        let reason_to_stay = match self.purpose {
+            Purpose::Export(_) => Some("it installs nothing"),
+            // A plan for another machine is for its container, whatever this process runs in.
+            Purpose::Build(install) if install.is_for_another_machine() => None,
+            _ if self.is_in_own_container() => Some("this is that container"),
+            _ if self.is_in_users_container(profile) => Some("this is a container with a torch"),
+            Purpose::Diagnose if !host.findings.is_empty() => Some("the GPU does not work"),
+            _ => None,
+        };
+        match reason_to_stay {
+            Some(reason) => {
+                info!("The work is done here, because {reason}.");
+                Location::Here
+            }
+            None => {
+                info!("The work is done inside {}.", request.image);
+                Location::Container(request.clone())
+            }
+        }
+    }
+
+    /// Warns if this is torchup's container, but not the image that the venv was built in.
+    pub(crate) fn warn_if_image_changed(&self) {
+        let Some(current) = Image::current(self.context.settings) else {
+            return;
+        };
+        let Some(last) = self.last_container() else {
+            return;
+        };
+        if last.image.digest.is_some() && last.image.digest != current.digest {
+            self.context.reporter.warning(&format!(
+                "this venv was built in {}, and this is {current}: run `{}`",
+                last.image,
+                self.context.command_for("up", &self.venv)
+            ));
+        }
+    }
+
+    fn last_container(&self) -> Option<&ContainerRecord> {
+        self.receipt()?.container.as_ref()
+    }
+
+    fn was_built_from(&self, profile: &Profile) -> bool {
+        self.receipt()
+            .is_some_and(|receipt| receipt.origin == profile.origin)
+    }
+
+    /// Says whether torchup has started this process inside a container.
+    fn is_in_own_container(&self) -> bool {
+        Image::current(self.context.settings).is_some()
+    }
+
+    /// Says whether the user has started a container that will do, because it has a torch.
+    fn is_in_users_container(&self, profile: &Profile) -> bool {
+        !self.options.container.is_requested()
+            && torchup_host::is_container(self.context.settings)
+            && torchup_provision::can_inherit(profile, &self.venv)
+    }
+}
+
+fn trace_venv(venv: &Venv, options: &EnvOptions, purpose: Purpose) {
+    let path = venv.path().display();
+    match purpose {
+        // These commands are about an interpreter, and not about a venv that the user has chosen.
+        Purpose::UseInterpreter | Purpose::Diagnose => {}
+        _ if options.venv.is_some() => info!("The venv is {path}, because --venv names it."),
+        _ => info!("The venv is {path}, because that is the default."),
+    }
+}

@@ -1,0 +1,29 @@
+//! How a command tells its caller what it is doing.
+
+/// Hears of a command's progress. The command's result is its return value instead.
+pub trait Reporter: Sync {
+    /// Gives the first line of the result, which says what will be worked on.
+    fn headline(&self, text: &str);
+
+    /// Gives a line of progress, which is no part of the result.
+    fn status(&self, text: &str);
+
+    fn warning(&self, text: &str);
+
+    /// Says that slow work has begun. It lasts until it is ended, or until the next one begins.
+    fn begin_activity(&self, label: &str, text: &str);
+
+    fn end_activity(&self);
+
+    /// Turns all output off or on again. Only one rank of a job reports.
+    fn set_quiet(&self, is_quiet: bool);
+
+    fn provision_event(&self, event: &torchup_provision::Event);
+
+    fn verify_event(&self, event: &torchup_verify::Event);
+
+    /// Says that the events of a benchmark will follow.
+    fn begin_bench(&self);
+
+    fn bench_event(&self, event: &torchup_bench::BenchEvent);
+}

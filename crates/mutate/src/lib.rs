@@ -1,4 +1,4 @@
-//! Seeded mutations of valid input, for the parsers' property tests. Only tests depend on this crate.
+//! Seeded mutations of valid input, for the parsers' property tests. Only tests use this crate.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::time::{Duration, Instant};

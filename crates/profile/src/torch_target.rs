@@ -148,7 +148,8 @@ impl TorchTarget {
             info!("torch comes from the default index, whose build will do.");
         } else {
             info!(
-                "torch comes from PyTorch's {name} index, as the default index lacks that build."
+                "torch comes from PyTorch's {name} index, \
+                 as the default index is not known to have that build."
             );
         }
     }

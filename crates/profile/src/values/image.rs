@@ -35,7 +35,7 @@ impl ImageName {
         &self.text
     }
 
-    /// Returns the file or folder of an Apptainer image on disk, or `None` for a name in a registry.
+    /// Returns the path of an Apptainer image on disk, or `None` for a name in a registry.
     pub fn path(&self) -> Option<&Path> {
         let starts_like_path = self.text.starts_with(['/', '.', '~']);
         let is_local_sif = self.text.ends_with(".sif") && !self.text.contains("://");

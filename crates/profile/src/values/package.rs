@@ -59,7 +59,8 @@ fn validate_as_requirements_line(text: &str) -> Result<(), String> {
     Ok(())
 }
 
-/// Refuses a name or an extra that ends in punctuation, such as `numpy-`, on which the parser panics.
+/// Refuses a name or an extra that ends in punctuation, such as `numpy-`, because the parser panics
+/// on one.
 fn validate_name_endings(text: &str) -> Result<(), String> {
     const PUNCTUATION: [char; 3] = ['-', '_', '.'];
     const AFTER_NAMES: [char; 8] = ['@', ';', '<', '>', '=', '!', '~', '('];

@@ -1,4 +1,4 @@
-"""One module for each check, with a function `measure(request)`. This file must not import torch."""
+"""Each check has a module here, with a function `measure(request)`. This file must not import torch."""
 
 from __future__ import annotations
 
@@ -9,20 +9,22 @@ Measurements = dict[str, Any]
 
 
 class NotApplicableError(Exception):
-    """This device or this torch has no such feature. Never raised for something that is broken."""
+    """This device or this torch has no such feature. It is never raised for something that is broken."""
 
 
 @dataclass(frozen=True)
 class Request:
-    # As torch names it: "cuda" (AMD's too), "mps" or "cpu". None for a probe that needs no torch.
+    """What torchup tells a probe. `Request` in probe.rs writes it."""
+
+    # The device as torch names it: "cuda" (AMD's too), "mps" or "cpu". It is None if no device is to be claimed.
     device: str | None
     # The distributions to import.
     libraries: list[str]
     # The folders of the environment whose torch the venv inherits.
     inherited: list[str]
-    # Locked until the timed probes are done; None for a probe that need not wait for them.
+    # This file is locked until the timed probes are done. It is None for a probe that need not wait for them.
     gate_file: str | None
-    # The probes take turns by this one until then.
+    # Until then, the probes that do not wait take turns on the GPU by locking this file.
     timing_file: str
     host_memory_bytes: int | None
     # What the user has set, by the names of `Options` in options.rs.
@@ -39,4 +41,5 @@ class Request:
         return self.device == "cuda"
 
     def scaled(self, size: int) -> int:
+        """Returns the size, halved once for each time that the probe has run out of memory."""
         return size >> self.halvings

@@ -1,4 +1,4 @@
-"""Copies within each device's memory, and from the host into it."""
+"""Times copies within each device's memory, and from the host into it."""
 
 import torch
 
@@ -7,7 +7,7 @@ from .common import devices, identify, seconds_per_call
 from .resources import cap_memory, require_room, timing
 
 HOST_BYTES = 64 << 20
-# Far larger than any GPU's cache, which a small buffer would measure instead.
+# These are far larger than any GPU's cache, which a small buffer would measure instead.
 BYTES_ON = {"cuda": 1 << 30, "mps": 256 << 20, "cpu": HOST_BYTES}
 
 

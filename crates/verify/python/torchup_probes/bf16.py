@@ -10,7 +10,7 @@ def measure(request: Request) -> Measurements:
     if not request.on_cuda:
         where = "on Apple's GPU the checks use fp16 and fp32" if request.on_gpu else "on the CPU the checks use fp32"
         raise NotApplicableError(where)
-    # Far beyond the range of fp16, so that fp16 in disguise overflows.
+    # The values are far beyond the range of fp16, so that fp16 in disguise overflows.
     a, b = (torch.randn(256, 256).mul(1e6).bfloat16() for _ in range(2))
     comparisons = []
     if has_native_bf16(request):

@@ -7,7 +7,7 @@ import torch
 
 from . import Measurements, NotApplicableError, Request
 
-# Vega and RDNA 1 and 2.
+# These are the architectures of Vega, RDNA 1 and RDNA 2.
 AMD_WITHOUT_BF16 = ("gfx900", "gfx902", "gfx906", "gfx909", "gfx90c", "gfx101", "gfx103")
 
 
@@ -26,7 +26,7 @@ def identify(device: torch.device) -> Measurements:
 
 
 def architecture(device: torch.device) -> str:
-    """Such as sm_90 or gfx1151."""
+    """Returns the name of a GPU's architecture, such as sm_90 or gfx1151."""
     properties = torch.cuda.get_device_properties(device)
     if torch.version.hip:
         return str(properties.gcnArchName).split(":")[0]
@@ -34,7 +34,7 @@ def architecture(device: torch.device) -> str:
 
 
 def has_native_bf16(request: Request) -> bool:
-    """On every visible GPU. torch's own answer would count emulation, and covers only the current one."""
+    """Says whether every visible GPU has bf16. torch's own answer counts emulation, and covers only one GPU."""
     if request.on_cuda and torch.version.hip:
         return not any(architecture(gpu).startswith(AMD_WITHOUT_BF16) for gpu in devices(request))
     return request.on_cuda and all(torch.cuda.get_device_capability(gpu) >= (8, 0) for gpu in devices(request))
@@ -64,7 +64,7 @@ def synchronize(device: torch.device) -> None:
 
 
 def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: int) -> float:
-    """After warm-up, and the best of three rounds, so that one hiccup cannot make a GPU look slow."""
+    """Times `work` after a warm-up. The best of three rounds counts, so one hiccup cannot make a GPU look slow."""
     for _ in range(3):
         work()
     rounds = []
@@ -79,12 +79,15 @@ def seconds_per_call(device: torch.device, work: Callable[[], object], repeats: 
 
 
 def exact(tensor: torch.Tensor) -> torch.Tensor:
-    """The same values in float64, as a new leaf for a reference computation. Metal has no float64."""
-    return (tensor.cpu() if tensor.is_mps else tensor).detach().double().requires_grad_()
+    """Returns the same values in float64, as a new leaf for a reference computation."""
+    if tensor.is_mps:
+        # Metal has no float64.
+        tensor = tensor.cpu()
+    return tensor.detach().double().requires_grad_()
 
 
 def compare(name: str, result: "torch.Tensor | None", reference: "torch.Tensor | None") -> Measurements:
-    """Two relative errors: `rms` catches what is a little wrong everywhere, and `max` what is very wrong once."""
+    """Returns two relative errors: `rms` catches a small error everywhere, and `max` a large error in one place."""
     if result is None or reference is None or result.shape != reference.shape:
         return {"name": name, "rms": None, "max": None}
     reference = reference.detach().double()

@@ -5,7 +5,7 @@ import time
 import torch
 import torch.nn.functional as F
 
-# compile_fx takes seconds to import, which this way pass while the timed probes have the GPU.
+# compile_fx takes seconds to import. Importing it here spends them while the timed probes have the GPU.
 from torch._inductor import compile_fx, config, metrics  # noqa: F401
 
 from . import Measurements, NotApplicableError, Request
@@ -22,7 +22,7 @@ def measure(request: Request) -> Measurements:
     if request.on_cuda and torch.cuda.get_device_capability() < (7, 0):
         raise NotApplicableError("Triton needs sm_70 or later")
     if hasattr(config, "cpp_cache_precompile_headers"):
-        # They would go to a cache that outlives this probe, and take longer to make than its two kernels.
+        # Precompiled headers would go to a cache that outlives this probe, and take longer than its two kernels.
         config.cpp_cache_precompile_headers = False
     size = request.scaled(4096 if request.on_gpu else 256)
     x = torch.randn(size, size, device=request.device, requires_grad=True)

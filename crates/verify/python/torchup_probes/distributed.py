@@ -1,4 +1,7 @@
-"""One rank of a job: its device, an all-reduce, and DDP steps. It announces each step, so that a hang has a place."""
+"""Runs one rank of a job: a matmul, an all-reduce and DDP steps.
+
+It announces each step, so that torchup can say where a rank has hung.
+"""
 
 import dataclasses
 import datetime
@@ -23,13 +26,14 @@ ALL_REDUCE_BYTES = {"cuda": 256 << 20, "cpu": 4 << 20}
 ROUNDS = 5
 STEPS = 8
 WIDTH = 64
-# Whole numbers, whose sums over thousands of ranks are still exact in fp32.
+# The all-reduce adds whole numbers that repeat with this period. Over thousands of ranks they stay exact in fp32.
 PERIOD = 251
-# torchup's own deadlines are shorter, and know which rank is at fault.
-PATIENCE = datetime.timedelta(hours=1)
+# torchup's own deadlines are shorter than this, and can name the rank that is at fault.
+TORCH_TIMEOUT = datetime.timedelta(hours=1)
 
 
 def begin(step: str, facts: "Measurements | None" = None) -> None:
+    """Tells torchup that a step begins, with what has been measured since the last one."""
     print(f"\ntorchup-step {json.dumps([step, facts or {}])}", flush=True)
 
 
@@ -72,10 +76,13 @@ def compute(request: Request, device: torch.device) -> Measurements:
 
 
 def all_reduce(device: torch.device) -> tuple[Measurements, float]:
-    """Also gives the time that this rank takes to join in, during which the others wait."""
-    size, size_in_bytes = dist.get_world_size(), ALL_REDUCE_BYTES[device.type]
+    """Returns the measurements, and the time that this rank takes to join in while the others wait."""
+    size = dist.get_world_size()
+    size_in_bytes = ALL_REDUCE_BYTES[device.type]
     pattern = torch.arange(size_in_bytes // 4, device=device, dtype=torch.int32).remainder_(PERIOD).float()
-    wrong, seconds, joining = 0, [], []
+    wrong = 0
+    seconds = []
+    joining = []
     for _ in range(ROUNDS + 1):
         values = pattern + dist.get_rank()
         begin("a barrier")
@@ -101,7 +108,8 @@ def all_reduce(device: torch.device) -> tuple[Measurements, float]:
 
 
 def train(device: torch.device) -> tuple[Measurements, float]:
-    """Each rank starts from other weights and has other data. Also gives a step's time without the others."""
+    """Returns the measurements, and the time that a step takes this rank without the others."""
+    # Each rank starts from other weights and has other data.
     torch.manual_seed(dist.get_rank())
     network = nn.Sequential(nn.Linear(WIDTH, WIDTH), nn.GELU(), nn.Linear(WIDTH, 1)).to(device)
     model = nn.parallel.DistributedDataParallel(network)
@@ -114,7 +122,8 @@ def train(device: torch.device) -> tuple[Measurements, float]:
         loss.backward()
         return loss.detach()
 
-    losses, own_seconds = [], []
+    losses = []
+    own_seconds = []
     for _ in range(STEPS):
         begin("a DDP step")
         losses.append(backward().item())
@@ -129,12 +138,19 @@ def train(device: torch.device) -> tuple[Measurements, float]:
     return facts, statistics.median(own_seconds)
 
 
+def backend_name(device: torch.device) -> str:
+    if device.type == "cpu":
+        return "gloo"
+    return "rccl" if torch.version.hip else "nccl"
+
+
 def measure(request: Request) -> Measurements:
     request = dataclasses.replace(request, device=os.environ["TORCHUP_DEVICE"])
     device, identity = take_device(request.device or "cpu")
-    backend = "gloo" if device.type == "cpu" else "rccl" if torch.version.hip else "nccl"
+    backend = backend_name(device)
     begin("the rendezvous", identity | environment(device) | {"device": device.type, "backend": backend})
-    dist.init_process_group(backend.replace("rccl", "nccl"), timeout=PATIENCE)
+    # torch knows AMD's RCCL by the name of NCCL.
+    dist.init_process_group(backend.replace("rccl", "nccl"), timeout=TORCH_TIMEOUT)
     dist.all_reduce(torch.zeros(1, device=device))
     synchronize(device)
     begin("a matmul")

@@ -1,4 +1,4 @@
-"""A mixture-of-experts product and its gradients, against a float64 matmul for each expert."""
+"""Compares a mixture-of-experts product and its gradients with a float64 matmul for each expert."""
 
 from collections.abc import Callable
 
@@ -13,14 +13,16 @@ WIDTH = 576
 HIDDEN = 1536
 CPU_DIVISOR = 12
 
-# Takes tokens, weights as (expert, hidden, width), and each expert's number of tokens.
+# Such a function takes the tokens, the weights as (expert, hidden, width), and each expert's number of tokens.
 GroupedProduct = Callable[[torch.Tensor, torch.Tensor, torch.Tensor], torch.Tensor]
 
 
 def measure_product(request: Request, product: GroupedProduct) -> Measurements:
-    divisor, dtype = (1 if request.on_gpu else CPU_DIVISOR), fastest_dtype(request)
+    divisor = 1 if request.on_gpu else CPU_DIVISOR
+    dtype = fastest_dtype(request)
     sizes = [request.scaled(size // divisor) for size in TOKENS_PER_EXPERT]
-    width, hidden = WIDTH // divisor, HIDDEN // divisor
+    width = WIDTH // divisor
+    hidden = HIDDEN // divisor
     tokens = torch.randn(sum(sizes), width, device=request.device, dtype=dtype, requires_grad=True)
     weights = torch.randn(len(sizes), hidden, width, device=request.device, dtype=dtype, requires_grad=True)
     upstream = torch.randn(sum(sizes), hidden, device=request.device, dtype=dtype)
@@ -29,7 +31,8 @@ def measure_product(request: Request, product: GroupedProduct) -> Measurements:
     torch.full_like(weights, torch.nan)
     output.backward(upstream)
 
-    exact_tokens, exact_weights = exact(tokens), exact(weights)
+    exact_tokens = exact(tokens)
+    exact_weights = exact(weights)
     reference = torch.cat([part @ weight.T for part, weight in zip(exact_tokens.split(sizes), exact_weights)])
     reference.backward(upstream.double())
     return {

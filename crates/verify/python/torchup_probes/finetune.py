@@ -1,4 +1,4 @@
-"""LoRA steps with TRL and PEFT on a tiny Llama with random weights. Nothing is downloaded."""
+"""Takes LoRA steps with TRL and PEFT on a tiny Llama with random weights. Nothing is downloaded."""
 
 import importlib.util
 import os
@@ -15,9 +15,11 @@ WORDS = ["<pad>", "<unk>", "<end>", "one", "two", "three", "four", "five", "six"
 
 def trainer_for(request: Request) -> Any:
     os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": os.path.abspath("hf")}
-    datasets, peft, tokenizers, transformers, trl = map(
-        importlib.import_module, ["datasets", "peft", "tokenizers", "transformers", "trl"]
-    )
+    datasets = importlib.import_module("datasets")
+    peft = importlib.import_module("peft")
+    tokenizers = importlib.import_module("tokenizers")
+    transformers = importlib.import_module("transformers")
+    trl = importlib.import_module("trl")
     words = tokenizers.Tokenizer(tokenizers.models.WordLevel({w: i for i, w in enumerate(WORDS)}, unk_token="<unk>"))
     words.pre_tokenizer = tokenizers.pre_tokenizers.WhitespaceSplit()
     tokenizer = transformers.PreTrainedTokenizerFast(

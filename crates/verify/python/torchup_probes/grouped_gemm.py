@@ -1,4 +1,4 @@
-"""The grouped_gemm extension, with the experts' sizes on the GPU."""
+"""Runs the grouped_gemm extension, with the experts' sizes on the GPU."""
 
 import importlib
 import importlib.util

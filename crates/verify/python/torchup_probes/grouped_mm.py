@@ -1,4 +1,4 @@
-"""torch's own grouped matrix product."""
+"""Runs torch's own grouped matrix product."""
 
 import torch
 import torch.nn.functional as F

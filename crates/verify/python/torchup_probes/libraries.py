@@ -10,32 +10,44 @@ from pathlib import Path
 
 from . import Measurements, Request
 
-# Folders that careless wheels ship at the top level.
+# Careless wheels ship these folders at the top level.
 NOT_THE_LIBRARY = {"test", "tests", "docs", "examples", "benchmarks", "scripts", "setup"}
 
 
-def modules_of(name: str, distribution: metadata.Distribution) -> list[str]:
-    """The module named like the distribution; else its outermost public modules. Data-only packages have none."""
-    rows = [line.split(",")[0].split("/") for line in (distribution.read_text("RECORD") or "").splitlines()]
-    packages = [parts[:-1] for parts in rows if parts[-1] == "__init__.py"]
-    files = [[parts[0].split(".")[0]] for parts in rows if len(parts) == 1 and parts[0].endswith((".py", ".so"))]
-    public = [
-        parts
-        for parts in packages + files
-        if parts and parts[0] not in NOT_THE_LIBRARY and all(p.isidentifier() and p[0] != "_" for p in parts)
-    ]
+def recorded_modules(distribution: metadata.Distribution) -> list[list[str]]:
+    """Returns the packages and top-level modules in a distribution's RECORD, each as the parts of its dotted name."""
+    modules = []
+    for line in (distribution.read_text("RECORD") or "").splitlines():
+        *folders, file_name = line.split(",")[0].split("/")
+        if folders and file_name == "__init__.py":
+            modules.append(folders)
+        elif not folders and file_name.endswith((".py", ".so")):
+            modules.append([file_name.split(".")[0]])
+    return modules
+
+
+def is_public(parts: list[str]) -> bool:
+    if parts[0] in NOT_THE_LIBRARY:
+        return False
+    return all(part.isidentifier() and not part.startswith("_") for part in parts)
+
+
+def modules_to_import(name: str, distribution: metadata.Distribution) -> list[str]:
+    """Returns the module named like the distribution, or else its outermost public modules, if it has any."""
+    public = [parts for parts in recorded_modules(distribution) if is_public(parts)]
     namesake = name.replace("-", "_")
     if not public:
         # An editable install lists none of its modules, and a system's package may have no RECORD.
         return [namesake] if namesake.isidentifier() and importlib.util.find_spec(namesake) else []
-    # Deeper than one only under a namespace, as in google.protobuf.
+    # The depth is more than one only under a namespace, as in google.protobuf.
     depth = min(map(len, public))
     modules = sorted({".".join(parts) for parts in public if len(parts) == depth})
     return [module for module in modules if module.lower() == namesake] or modules
 
 
 def is_editable(distribution: metadata.Distribution) -> bool:
-    return bool(json.loads(distribution.read_text("direct_url.json") or "{}").get("dir_info", {}).get("editable"))
+    origin = json.loads(distribution.read_text("direct_url.json") or "{}")
+    return bool(origin.get("dir_info", {}).get("editable"))
 
 
 def is_inside(file: str, folder: str) -> bool:
@@ -43,12 +55,13 @@ def is_inside(file: str, folder: str) -> bool:
 
 
 def examine(name: str, homes: list[str]) -> Measurements:
+    """Imports one distribution. `homes` are the folders from which it may come."""
     try:
         distribution = metadata.distribution(name)
     except metadata.PackageNotFoundError:
         return {"name": name}
     found: Measurements = {"name": name, "version": distribution.version}
-    for module in modules_of(name, distribution):
+    for module in modules_to_import(name, distribution):
         try:
             file = importlib.import_module(module).__file__
         except (Exception, SystemExit) as error:

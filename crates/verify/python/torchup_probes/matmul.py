@@ -1,4 +1,4 @@
-"""A large matrix product on each device: its error against float64 on the CPU, and its speed after warm-up."""
+"""Measures a large matrix product on each device: its error against float64 on the CPU, and its speed."""
 
 import math
 import time
@@ -11,7 +11,7 @@ from .resources import cap_memory, require_room, timing
 
 REPEATS = 20
 SAMPLED_LINES = 128
-# Two factors and a product. The safety factor covers workspace and the product that is being replaced.
+# These are two factors and a product. The safety factor covers workspace and the product that is being replaced.
 MATRICES = 3
 DEFAULT_SAFETY = 2.5
 LARGEST_ON = {"cuda": 8192, "mps": 4096, "cpu": 1024}
@@ -49,7 +49,8 @@ def burn(products: list[Product], seconds: int) -> list[Measurements]:
     """Loads all devices at once. The same kernel on the same inputs must give the same bits every time."""
     wrong = [torch.zeros((), device=product.device) for product in products]
     busy_seconds = [0.0] * len(products)
-    rounds, end = 0, time.monotonic() + seconds
+    rounds = 0
+    end = time.monotonic() + seconds
     while rounds == 0 or time.monotonic() < end:
         clocks = [Stopwatch(product.device) for product in products]
         for _ in range(REPEATS):
@@ -58,6 +59,7 @@ def burn(products: list[Product], seconds: int) -> list[Measurements]:
                 result = product.compute()
                 clock.mark()
                 count += (result != product.first).any()
+        # Every other lap is a product, and those in between are the comparisons.
         busy_seconds = [total + sum(clock.laps()[::2]) for total, clock in zip(busy_seconds, clocks)]
         rounds += 1
     done = rounds * REPEATS
@@ -84,7 +86,7 @@ class Stopwatch:
             self.times.append(time.perf_counter())
 
     def laps(self) -> list[float]:
-        """The seconds from each mark to the next."""
+        """Returns the seconds from each mark to the next."""
         if not self.events:
             return [end - start for start, end in zip(self.times, self.times[1:])]
         self.events[-1].synchronize()

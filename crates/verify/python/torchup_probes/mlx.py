@@ -1,4 +1,4 @@
-"""LoRA steps with mlx-lm's own trainer on a tiny Llama with random weights. Nothing is downloaded."""
+"""Takes LoRA steps with mlx-lm's own trainer on a tiny Llama with random weights. Nothing is downloaded."""
 
 import importlib
 import importlib.util
@@ -23,10 +23,12 @@ def measure(request: Request) -> Measurements:
     # Where the profile has it, a failure to import is a failure.
     if "mlx-lm" not in request.libraries and importlib.util.find_spec("mlx_lm") is None:
         raise NotApplicableError("mlx-lm is not installed")
-    mx, optimisers, trees = (importlib.import_module(f"mlx.{name}") for name in ("core", "optimizers", "utils"))
-    llama, trainer, tuning = (
-        importlib.import_module(f"mlx_lm.{name}") for name in ("models.llama", "tuner.trainer", "tuner.utils")
-    )
+    mx = importlib.import_module("mlx.core")
+    optimisers = importlib.import_module("mlx.optimizers")
+    trees = importlib.import_module("mlx.utils")
+    llama = importlib.import_module("mlx_lm.models.llama")
+    trainer = importlib.import_module("mlx_lm.tuner.trainer")
+    tuning = importlib.import_module("mlx_lm.tuner.utils")
     mx.random.seed(0)
     model = llama.Model(llama.ModelArgs(model_type="llama", rms_norm_eps=1e-5, vocab_size=TOKENS[-1] + 1, **SHAPE))
     model.freeze()
@@ -35,14 +37,17 @@ def measure(request: Request) -> Measurements:
     def weights() -> dict[str, Any]:
         return {name: weight.tolist() for name, weight in trees.tree_flatten(model.parameters())}
 
-    before, losses = weights(), Losses()
+    before = weights()
+    losses = Losses()
     arguments = trainer.TrainingArgs(batch_size=4, iters=STEPS, steps_per_report=1)
     trainer.train(model, optimisers.Adam(1e-2), [(TOKENS, 0)] * 4, args=arguments, training_callback=losses)
     changed = {name for name, weight in weights().items() if weight != before[name]}
     adapters = {name for name in before if "lora_" in name}
-    on_gpu = mx.default_device().type == mx.gpu
+    device = "cpu"
+    if mx.default_device().type == mx.gpu:
+        device = "mps" if mx.metal.is_available() else "cuda"
     return {
-        "device": ("mps" if mx.metal.is_available() else "cuda") if on_gpu else "cpu",
+        "device": device,
         "mlx": mx.__version__,
         "adapters": len(adapters),
         "adapters_changed": len(changed & adapters),

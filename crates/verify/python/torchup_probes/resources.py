@@ -1,4 +1,4 @@
-"""Sharing the machine: turns on the device, and a cap on memory."""
+"""Lets the probes share one machine: they take turns on the device, and each has a cap on its memory."""
 
 import contextlib
 import dataclasses
@@ -12,7 +12,7 @@ import torch
 
 from . import Measurements, Request
 
-# Enough for every probe at its full size. On unified memory, a large allocation can freeze the host.
+# This is enough for every probe at its full size. On unified memory, a large allocation can freeze the host.
 USUAL_CAP_BYTES = 3 << 30
 # The rest is left to CUDA's own libraries, and to whoever else is on the card.
 SHARE_OF_FREE = 0.8
@@ -21,32 +21,33 @@ OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
 
 
 @functools.cache
-def turns(timing_file: str) -> int:
-    """Locked shared by whoever touches the GPU before the gate opens, and exclusively while a kernel is timed."""
+def timing_lock(timing_file: str) -> int:
+    """Opens the file that a probe locks to use the GPU before the gate opens, and exclusively to time a kernel."""
     return os.open(timing_file, os.O_RDWR | os.O_CREAT)
 
 
 def claim_device(request: Request) -> None:
     """Fails if the device is not there, and waits for this probe's turn. Nothing falls back to the CPU."""
     # Even making a CUDA context can slow the kernels of another process.
-    fcntl.flock(turns(request.timing_file), fcntl.LOCK_SH)
+    fcntl.flock(timing_lock(request.timing_file), fcntl.LOCK_SH)
     if request.device == "mps" and not torch.backends.mps.is_available():
         raise RuntimeError(f"torch {torch.__version__} cannot reach Metal: that takes macOS 14 and an arm64 Python")
     if request.on_cuda:
         if not torch.backends.cuda.is_built():
             raise RuntimeError(f"torch {torch.__version__} is a CPU-only build")
-        # Unlike is_available(), this says why.
+        # Unlike is_available(), this says why there is no GPU.
         torch.cuda.init()
         cap_memory(request, torch.device("cuda", 0))
     if request.gate_file is not None:
-        fcntl.flock(turns(request.timing_file), fcntl.LOCK_UN)
+        fcntl.flock(timing_lock(request.timing_file), fcntl.LOCK_UN)
         with open(request.gate_file) as gate:
             fcntl.flock(gate, fcntl.LOCK_SH)
 
 
 @contextlib.contextmanager
 def timing(request: Request) -> Iterator[None]:
-    lock = turns(request.timing_file)
+    """Keeps every other probe off the GPU for the length of the block."""
+    lock = timing_lock(request.timing_file)
     # Let go first, or two probes that each hold it shared could wait for one another.
     fcntl.flock(lock, fcntl.LOCK_UN)
     fcntl.flock(lock, fcntl.LOCK_EX)
@@ -57,7 +58,7 @@ def timing(request: Request) -> Iterator[None]:
 
 
 def cap_memory(request: Request, device: torch.device, *, lift: bool = False) -> int:
-    """Limits torch's allocator, and gives the limit. `lift` is for a size that the user has asked for."""
+    """Limits torch's allocator, and returns the limit. `lift` is for a size that the user has asked for."""
     on_host = (request.host_memory_bytes or USUAL_CAP_BYTES * 2) // 2
     if device.type != "cuda":
         return on_host if lift else min(on_host, USUAL_CAP_BYTES)
@@ -65,13 +66,14 @@ def cap_memory(request: Request, device: torch.device, *, lift: bool = False) ->
     cap = int((free + torch.cuda.memory_reserved(device)) * SHARE_OF_FREE)
     if torch.cuda.get_device_properties(device).is_integrated:
         cap = min(cap, on_host)
-    cap = cap if lift else min(cap, USUAL_CAP_BYTES)
+    if not lift:
+        cap = min(cap, USUAL_CAP_BYTES)
     torch.cuda.set_per_process_memory_fraction(min(cap / total, 1.0), device)
     return cap
 
 
 def require_room(needed: int, cap: int) -> None:
-    """Before allocating: the CPU's and Metal's allocators have no cap, and the system kills rather than refuses."""
+    """Call this before allocating: on the CPU and on Metal there is no cap, and the system kills a greedy process."""
     if needed > cap:
         raise MemoryError(f"out of memory: it needs {needed >> 20} MiB, and {cap >> 20} MiB can be spared")
 

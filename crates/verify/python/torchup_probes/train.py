@@ -1,4 +1,4 @@
-"""Real optimiser steps on a stack of linear layers that memorises one batch."""
+"""Takes real optimiser steps on a stack of linear layers that memorises one batch."""
 
 import contextlib
 import time
@@ -13,7 +13,7 @@ from .resources import cap_memory, require_room
 # Divided by the width, this gives 1e-4 at 2048. Ten times that makes the loss spike on a healthy machine.
 LEARNING_RATE_TIMES_WIDTH = 0.2
 MAX_LEARNING_RATE = 2e-3
-# Weights, gradients and Adam's two states, in fp32.
+# The weights, the gradients and Adam's two states are all in fp32.
 BYTES_PER_PARAMETER = {"weights_bytes": 4, "gradients_bytes": 4, "optimiser_bytes": 8}
 DTYPES = {"bf16": torch.bfloat16, "fp16": torch.float16, "fp32": torch.float32}
 # The default of 65536 would skip the first steps of a short run.
@@ -21,21 +21,25 @@ LOSS_SCALE = 256.0
 
 
 def measure(request: Request) -> Measurements:
-    options, device = request.options["train"], devices(request)[0]
-    layers, batch_size = options["layers"], options["batch_size"]
+    options = request.options["train"]
+    device = devices(request)[0]
+    layers = options["layers"]
+    batch_size = options["batch_size"]
     # A width that was asked for is tried as it is.
     width = options["size"] or request.scaled(2048 if request.on_gpu else 512)
     precision = options["precision"] or ("bf16" if has_native_bf16(request) else "fp32")
     parameters = layers * (width + 1) * width + width + 1
     memory = {name: size * parameters for name, size in BYTES_PER_PARAMETER.items()}
-    require_room(sum(memory.values()) + 8 * (layers + 1) * batch_size * width, cap_memory(request, device, lift=True))
+    activation_bytes = 8 * (layers + 1) * batch_size * width
+    require_room(sum(memory.values()) + activation_bytes, cap_memory(request, device, lift=True))
 
     torch.manual_seed(options["seed"])
     with device:
         hidden = [module for _ in range(layers) for module in (nn.Linear(width, width), nn.GELU())]
         model = nn.Sequential(*hidden, nn.Linear(width, 1))
         inputs = torch.randn(batch_size, width)
-        # Their mean gives every seed a first step downhill; halving the loss takes telling the inputs apart.
+        # The targets' mean gives every seed a first step downhill; to halve the loss, the model must
+        # tell the inputs apart.
         targets = torch.tensor([1.5, -0.5]).repeat(batch_size)[:batch_size, None]
     optimiser = torch.optim.AdamW(model.parameters(), lr=min(LEARNING_RATE_TIMES_WIDTH / width, MAX_LEARNING_RATE))
     scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")

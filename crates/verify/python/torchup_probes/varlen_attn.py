@@ -1,4 +1,4 @@
-"""Attention over packed documents, against plain float64 attention on each document alone."""
+"""Compares attention over packed documents with plain float64 attention on each document alone."""
 
 import importlib
 import importlib.util
@@ -18,7 +18,7 @@ MODULE = "torch.nn.attention.varlen"
 
 
 def causal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
-    """One head of one document, with no fused kernel."""
+    """Computes one head of one document, with no fused kernel."""
     scores = q @ k.T / math.sqrt(HEAD_SIZE)
     future = torch.ones_like(scores, dtype=torch.bool).triu(1)
     return scores.masked_fill(future, -math.inf).softmax(-1) @ v
@@ -52,7 +52,7 @@ def measure(request: Request) -> Measurements:
     exact_inputs = [exact(tensor) for tensor in inputs]
     reference = torch.empty(shape, device="cuda", dtype=torch.float64)
     for start, end in zip(boundaries, boundaries[1:]):
-        # Head by head, which keeps the score matrices small.
+        # Going head by head keeps the score matrices small.
         for head in range(HEADS):
             part = causal_attention(*(tensor[start:end, head] for tensor in exact_inputs))
             part.backward(upstream[start:end, head].double())

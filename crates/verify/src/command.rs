@@ -1,45 +1,59 @@
-//! A profile's own check: a command that passes by exiting with status 0.
+//! Runs a profile's own check, which is a command.
 
 use std::process::Command;
 use std::time::Duration;
 
-use torchup_base::process;
+use torchup_base::{Error, ErrorKind, process};
 use torchup_profile::CheckCommand;
 
-use crate::VerifyTarget;
-use crate::judgement::Judgement;
-use crate::transcript::Transcript;
+use crate::answer::Answer;
+use crate::definition::FunctionContext;
+use crate::judge::command::CommandRun;
 
-pub(crate) fn run(check: &CheckCommand, subject: &VerifyTarget, log: &Transcript) -> Judgement {
+const MAX_QUOTED_CHARS: usize = 200;
+
+pub(crate) fn run(context: &FunctionContext) -> Answer {
+    let environment = &context.environment;
+    let Some(check) = find_command(context) else {
+        return not_started("the profile has no such command", "correct `id`");
+    };
     let Some((program, args)) = check.run.split_first() else {
-        return Judgement::fail("it names no program", "correct `run`");
+        return not_started("it names no program", "correct `run`");
     };
     let mut command = Command::new(program);
-    subject.activate(command.args(args).current_dir(&check.folder));
-    let deadline = check.timeout.map_or(subject.deadline(), |seconds| {
-        Duration::from_secs(seconds.into())
-    });
-    match process::run(&mut command, Some(deadline), &mut |_| {}) {
-        Ok(finished) => {
-            log.add(&format!(
-                "--- check {}: {}\n{}",
-                check.id,
-                finished.ending,
-                finished.lines.join("\n")
-            ));
-            let last_words: String = finished.tail(1).concat().chars().take(200).collect();
-            match (finished.succeeded(), last_words.is_empty()) {
-                (true, true) => Judgement::pass(format!("{program} {}", finished.ending)),
-                (true, false) => Judgement::pass(last_words),
-                (false, _) => Judgement::fail(
-                    format!("{program} {}: {last_words}", finished.ending),
-                    "its whole output is in the log",
-                ),
-            }
+    command.args(args).current_dir(&check.folder);
+    environment.activate(&mut command);
+    let deadline = match check.timeout {
+        Some(seconds) => Duration::from_secs(seconds.into()),
+        None => environment.deadline,
+    };
+    let finished = match process::run(&mut command, Some(deadline), &mut |_| {}) {
+        Ok(finished) => finished,
+        Err(error) => {
+            let fix = format!("correct `run`; it starts in {}", check.folder.display());
+            return not_started(&error.message, &fix);
         }
-        Err(error) => Judgement::fail(
-            &error.message,
-            format!("correct `run`; it starts in {}", check.folder.display()),
-        ),
-    }
+    };
+    context.transcript.add(&format!(
+        "--- check {}: {}\n{}",
+        check.id,
+        finished.ending,
+        finished.lines.join("\n")
+    ));
+    let last_line = finished.tail(1).concat();
+    Answer::from_measurements(&CommandRun {
+        program: program.clone(),
+        succeeded: finished.succeeded(),
+        ending: finished.ending.to_string(),
+        last_line: last_line.chars().take(MAX_QUOTED_CHARS).collect(),
+    })
+}
+
+fn find_command<'a>(context: &FunctionContext<'a>) -> Option<&'a CheckCommand> {
+    let commands = &context.environment.profile?.verify.commands;
+    commands.iter().find(|command| command.id == context.id)
+}
+
+fn not_started(message: &str, fix: &str) -> Answer {
+    Answer::NotStarted(Error::new(ErrorKind::CommandNotRunnable, message, fix))
 }

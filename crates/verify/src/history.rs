@@ -10,7 +10,7 @@ use torchup_base::{Settings, digest, files};
 
 use crate::check::Check;
 use crate::clock::current_date;
-use crate::judge::format_speed;
+use crate::judge::rating::format_speed;
 use crate::registry::CheckId;
 use crate::status::Status;
 

@@ -1,19 +1,28 @@
-//! The outcome of a check.
+//! What a judge decides about one check.
 
 use serde_json::{Map, Value};
 use torchup_base::Layer;
 
 use crate::status::Status;
 
+/// What a judge decides about one check.
 #[derive(Debug)]
 pub(crate) struct Judgement {
     pub(crate) status: Status,
     pub(crate) detail: String,
-    pub(crate) fix: Option<String>,
+    pub(crate) fix: Option<Fix>,
     /// Where the fault lies, if that is not the check's own layer.
     pub(crate) layer: Option<Layer>,
-    /// What the judge knows beyond the probe's measurements.
+    /// Figures that the judge adds to the probe's measurements.
     pub(crate) metrics: Map<String, Value>,
+}
+
+/// The next step after a failure.
+#[derive(Debug)]
+pub(crate) enum Fix {
+    /// Repair or reinstall the environment. The wording depends on who made the environment.
+    Repair,
+    Specific(String),
 }
 
 impl Judgement {
@@ -24,18 +33,6 @@ impl Judgement {
             fix: None,
             layer: None,
             metrics: Map::new(),
-        }
-    }
-
-    pub(crate) fn note(&mut self, text: &str) {
-        self.detail += &format!("; {text}");
-    }
-
-    /// A note that turns a pass into a warning.
-    pub(crate) fn caution(&mut self, text: &str) {
-        self.note(text);
-        if self.status == Status::Pass {
-            self.status = Status::Warn;
         }
     }
 
@@ -53,8 +50,39 @@ impl Judgement {
 
     pub(crate) fn fail(detail: impl Into<String>, fix: impl Into<String>) -> Self {
         Self {
-            fix: Some(fix.into()),
+            fix: Some(Fix::Specific(fix.into())),
             ..Self::new(Status::Fail, detail)
         }
+    }
+
+    /// Makes a failure for which a damaged installation is the likeliest cause.
+    pub(crate) fn needs_repair(detail: impl Into<String>) -> Self {
+        Self {
+            fix: Some(Fix::Repair),
+            ..Self::new(Status::Fail, detail)
+        }
+    }
+
+    pub(crate) fn in_layer(mut self, layer: Layer) -> Self {
+        self.layer = Some(layer);
+        self
+    }
+
+    /// Appends a remark to the detail.
+    pub(crate) fn add_note(&mut self, text: &str) {
+        self.detail.push_str("; ");
+        self.detail.push_str(text);
+    }
+
+    /// Appends a remark to the detail, and turns a pass into a warning.
+    pub(crate) fn add_warning(&mut self, text: &str) {
+        self.add_note(text);
+        if self.status == Status::Pass {
+            self.status = Status::Warn;
+        }
+    }
+
+    pub(crate) fn add_metric(&mut self, name: &str, value: impl Into<Value>) {
+        self.metrics.insert(name.to_owned(), value.into());
     }
 }

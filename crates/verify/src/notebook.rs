@@ -1,196 +1,212 @@
-//! `--record`: an entry for a lab notebook in Markdown.
+//! `--record`: an entry for a lab notebook, in Markdown.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use torchup_base::text::human_bytes;
-use torchup_base::{Error, ErrorKind, IoContext, Result, dirs, redact};
+use torchup_base::{Error, ErrorKind, IoContext, Result, Settings, redact};
 use torchup_host::Image;
-use torchup_profile::tracks;
+use torchup_profile::{Profile, tracks};
 
-use crate::{Check, Status, VerifyTarget};
+use crate::check::Check;
+use crate::clock::current_date;
+use crate::registry::CheckId;
+use crate::status::Status;
+use crate::target::VerifyTarget;
 
+/// The versions that the `device` check reports: each one's label and its key in the metrics.
+const STACK_VERSIONS: [(&str, &str); 4] = [
+    ("torch", "torch"),
+    ("CUDA", "cuda"),
+    ("ROCm", "rocm"),
+    ("driver", "driver"),
+];
+
+/// A Markdown file that is open for appending.
 pub struct Notebook {
     path: PathBuf,
     file: File,
 }
 
 impl Notebook {
-    /// Opened before the checks, so that a wrong path costs no time.
+    /// Opens the file. Do this before the checks run, so that a wrong path costs no time.
     pub fn open(path: &Path) -> Result<Self> {
-        let file = File::options()
-            .append(true)
-            .create(true)
-            .open(path)
-            .map_err(|cause| {
-                Error::bad_input(
-                    ErrorKind::BadArguments,
-                    format!("cannot append to {}: {cause}", path.display()),
-                    "give --record another file",
-                )
-            })?;
-        Ok(Self {
-            path: path.into(),
-            file,
-        })
+        match File::options().append(true).create(true).open(path) {
+            Ok(file) => Ok(Self {
+                path: path.into(),
+                file,
+            }),
+            Err(cause) => Err(Error::bad_input(
+                ErrorKind::BadArguments,
+                format!("cannot append to {}: {cause}", path.display()),
+                "give --record another file",
+            )),
+        }
     }
 
-    pub fn append(mut self, subject: &VerifyTarget, checks: &[Check]) -> Result<()> {
-        let is_new = self.file.metadata().is_ok_and(|file| file.len() == 0);
-        let text = format!(
-            "{}{}",
-            if is_new { "" } else { "\n" },
-            entry(subject, checks)
-        );
+    /// Appends the entry for one run.
+    pub fn append(mut self, target: &VerifyTarget, checks: &[Check]) -> Result<()> {
+        let mut text = format_entry(target, checks);
+        let is_empty = self.file.metadata().is_ok_and(|file| file.len() == 0);
+        if !is_empty {
+            text.insert(0, '\n');
+        }
         self.file
             .write_all(redact(&text).as_bytes())
             .or_could_not("append to", &self.path)
     }
 }
 
-fn entry(subject: &VerifyTarget, checks: &[Check]) -> String {
-    let metrics = |id| {
-        checks
-            .iter()
-            .find(|check| check.id.as_str() == id)
-            .map(|check| Value::Object(check.metrics.clone()))
-            .unwrap_or_default()
-    };
-    let (device, train, libraries) = (metrics("device"), metrics("train"), metrics("libraries"));
-    let text = |value: &Value| value.as_str().map(str::to_owned);
-    let list = |items: Vec<String>| (!items.is_empty()).then(|| items.join(", "));
-    let rows = |value: &Value| value.as_array().cloned().unwrap_or_default();
-    let stack = [
-        ("torch", "torch"),
-        ("CUDA", "cuda"),
-        ("ROCm", "rocm"),
-        ("driver", "driver"),
-    ]
-    .map(|(name, key)| Some(format!("{name} {}", text(&device[key])?)));
-    let of_libraries = rows(&libraries["libraries"])
-        .into_iter()
-        .filter(|row| row["name"] != "torch" || device.is_null());
-    let of_libraries = of_libraries.filter_map(|row| {
-        Some(format!(
-            "{} {}",
-            text(&row["name"])?,
-            text(&row["version"])?
-        ))
-    });
-    let support = subject
-        .profile
-        .and_then(|profile| tracks::status(profile.track.as_ref()?));
-    let facts = [
-        (
-            "Track",
-            Some(
-                subject
-                    .profile
-                    .map_or("none".into(), |profile| profile.name()),
-            ),
-        ),
-        (
-            "Support",
-            Some(support.map_or("unknown".into(), |status| status.to_string())),
-        ),
-        ("Python", Some(subject.python.display().to_string())),
-        (
-            "Device",
-            list(
-                rows(&device["devices"])
-                    .iter()
-                    .filter_map(|row| text(&row["name"]))
-                    .collect(),
-            ),
-        ),
-        ("Precision", text(&train["dtype"])),
-        (
-            "Versions",
-            list(stack.into_iter().flatten().chain(of_libraries).collect()),
-        ),
-        ("Container image", Some(container_image())),
-        (
-            "Peak memory",
-            train["peak_memory_bytes"].as_u64().map(human_bytes),
-        ),
-        (
-            "Training time",
-            train["train_seconds"]
-                .as_f64()
-                .map(|seconds| format!("{seconds:.1} s")),
-        ),
-    ];
-    let verdict = [Status::Fail, Status::Warn, Status::Pass]
-        .into_iter()
-        .find(|&status| checks.iter().any(|check| check.status == status))
-        .unwrap_or(Status::Skip);
-    let mut entry = format!(
-        "## {}: torchup verify, {verdict}\n\n",
-        crate::clock::current_date()
-    );
-    entry.extend(facts.map(|(name, value)| {
-        format!(
-            "- {name}: {}\n",
-            plain(value.as_deref().unwrap_or("not measured"))
-        )
-    }));
+fn format_entry(target: &VerifyTarget, checks: &[Check]) -> String {
+    let status = worst_status(checks);
+    let mut entry = format!("## {}: torchup verify, {status}\n\n", current_date());
+    for (name, value) in collect_facts(target, checks) {
+        let value = escape_markdown(value.as_deref().unwrap_or("not measured"));
+        entry += &format!("- {name}: {value}\n");
+    }
     entry += "\n| check | status | detail |\n|---|---|---|\n";
-    entry.extend(checks.iter().map(|check| {
-        format!(
-            "| {} | {} | {} |\n",
-            check.id,
-            check.status,
-            plain(&check.detail)
-        )
-    }));
+    for check in checks {
+        let detail = escape_markdown(&check.detail);
+        entry += &format!("| {} | {} | {detail} |\n", check.id, check.status);
+    }
     entry
 }
 
-/// In a container that torchup did not start, only some engines and images leave the name behind.
-fn container_image() -> String {
-    let of_podman = || {
-        let facts = std::fs::read_to_string("/run/.containerenv").ok()?;
-        facts
-            .lines()
-            .find_map(|line| line.strip_prefix("image="))
-            .map(|name| name.trim_matches('"').to_owned())
-    };
-    let of_ngc = || {
-        dirs::env_text("NVIDIA_PYTORCH_VERSION")
-            .map(|version| format!("NGC PyTorch {version}, by NVIDIA_PYTORCH_VERSION"))
-    };
-    let ours = Image::current(torchup_base::Settings::of_process()).map(|image| {
-        [Some(image.name), image.digest]
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(", ")
-    });
-    let named = ours
-        .or_else(|| dirs::env_text("APPTAINER_CONTAINER"))
-        .or_else(of_podman)
-        .or_else(of_ngc);
-    named.unwrap_or_else(|| {
-        if torchup_host::is_container(torchup_base::Settings::of_process()) {
-            "unknown, in a container"
-        } else {
-            "none"
+fn worst_status(checks: &[Check]) -> Status {
+    for status in [Status::Fail, Status::Warn, Status::Pass] {
+        if checks.iter().any(|check| check.status == status) {
+            return status;
         }
-        .into()
-    })
+    }
+    Status::Skip
 }
 
-/// A path or an error's text must not become markup.
-fn plain(text: &str) -> String {
-    text.chars()
-        .flat_map(|c| {
-            [
-                "\\`*<[|".contains(c).then_some('\\'),
-                Some(if c.is_control() { ' ' } else { c }),
-            ]
-        })
-        .flatten()
+/// Returns the label and the value of each fact. A fact that no check has measured is `None`.
+fn collect_facts(target: &VerifyTarget, checks: &[Check]) -> Vec<(&'static str, Option<String>)> {
+    let device = find_metrics(checks, &CheckId::Device);
+    let train = find_metrics(checks, &CheckId::Train);
+    let libraries = find_metrics(checks, &CheckId::Libraries);
+    let track = match target.profile {
+        Some(profile) => profile.name(),
+        None => "none".into(),
+    };
+    let support = track_support(target.profile).unwrap_or_else(|| "unknown".into());
+    let peak_memory = train["peak_memory_bytes"].as_u64().map(human_bytes);
+    let seconds = train["train_seconds"].as_f64();
+    vec![
+        ("Track", Some(track)),
+        ("Support", Some(support)),
+        ("Python", Some(target.python.display().to_string())),
+        ("Device", join_if_any(&device_names(&device))),
+        ("Precision", train["dtype"].as_str().map(str::to_owned)),
+        ("Versions", join_if_any(&versions(&device, &libraries))),
+        ("Container image", Some(container_image(target.settings))),
+        ("Peak memory", peak_memory),
+        ("Training time", seconds.map(|time| format!("{time:.1} s"))),
+    ]
+}
+
+/// Returns a check's metrics, or null if it did not run. A failed check may have only some of its
+/// keys, so they are looked up one by one.
+fn find_metrics(checks: &[Check], id: &CheckId) -> Value {
+    match checks.iter().find(|check| check.id == *id) {
+        Some(check) => Value::Object(check.metrics.clone()),
+        None => Value::Null,
+    }
+}
+
+fn track_support(profile: Option<&Profile>) -> Option<String> {
+    let track = profile?.track.as_ref()?;
+    Some(tracks::status(track)?.to_string())
+}
+
+fn device_names(device: &Value) -> Vec<String> {
+    as_rows(&device["devices"])
+        .iter()
+        .filter_map(|row| row["name"].as_str())
+        .map(str::to_owned)
         .collect()
+}
+
+fn versions(device: &Value, libraries: &Value) -> Vec<String> {
+    let mut versions = Vec::new();
+    for (label, key) in STACK_VERSIONS {
+        if let Some(version) = device[key].as_str() {
+            versions.push(format!("{label} {version}"));
+        }
+    }
+    for row in as_rows(&libraries["libraries"]) {
+        let is_listed_above = row["name"] == "torch" && !device.is_null();
+        if !is_listed_above
+            && let Some(name) = row["name"].as_str()
+            && let Some(version) = row["version"].as_str()
+        {
+            versions.push(format!("{name} {version}"));
+        }
+    }
+    versions
+}
+
+fn as_rows(value: &Value) -> &[Value] {
+    match value {
+        Value::Array(rows) => rows,
+        _ => &[],
+    }
+}
+
+fn join_if_any(items: &[String]) -> Option<String> {
+    if items.is_empty() {
+        None
+    } else {
+        Some(items.join(", "))
+    }
+}
+
+/// Names the image that torchup runs in. In a container that torchup did not start, only some
+/// engines and images leave the name behind.
+fn container_image(settings: &Settings) -> String {
+    if let Some(image) = Image::current(settings) {
+        return match image.digest {
+            Some(digest) => format!("{}, {digest}", image.name),
+            None => image.name,
+        };
+    }
+    if let Some(name) = settings.text("APPTAINER_CONTAINER") {
+        return name.to_owned();
+    }
+    if let Some(name) = podman_image() {
+        return name;
+    }
+    if let Some(version) = settings.text("NVIDIA_PYTORCH_VERSION") {
+        return format!("NGC PyTorch {version}, by NVIDIA_PYTORCH_VERSION");
+    }
+    if torchup_host::is_container(settings) {
+        "unknown, in a container".into()
+    } else {
+        "none".into()
+    }
+}
+
+fn podman_image() -> Option<String> {
+    let facts = fs::read_to_string("/run/.containerenv").ok()?;
+    let name = facts.lines().find_map(|line| line.strip_prefix("image="))?;
+    Some(name.trim_matches('"').to_owned())
+}
+
+/// Keeps a path or an error's text from being read as markup.
+fn escape_markdown(text: &str) -> String {
+    let mut escaped = String::new();
+    for character in text.chars() {
+        if "\\`*<[|".contains(character) {
+            escaped.push('\\');
+        }
+        if character.is_control() {
+            escaped.push(' ');
+        } else {
+            escaped.push(character);
+        }
+    }
+    escaped
 }

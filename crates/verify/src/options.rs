@@ -1,103 +1,85 @@
 //! What the user has asked of a verification.
 
+use std::time::Duration;
+
 use serde::Serialize;
-use torchup_base::{Error, ErrorKind, Result, dirs};
+use torchup_base::{Error, ErrorKind, Result, Settings};
 use torchup_host::Rank;
 
-/// The probes get these as JSON.
+use crate::registry::CheckId;
+use crate::train_options::TrainOptions;
+
+const MAX_MATMUL_SIZE: u32 = 1 << 18;
+
+/// What the user has asked of a verification. The probes receive these fields as JSON.
 #[derive(Clone, Default, Serialize)]
 pub struct Options {
-    /// Empty for the profile's choice.
-    pub only: Vec<crate::CheckId>,
-    /// Add the native check, whatever else is chosen.
+    /// The checks to run. If this is empty, the profile chooses.
+    pub only: Vec<CheckId>,
+    /// Whether to add the native check, whatever else is chosen.
     pub native: bool,
     /// Whether the native probe may be built, which takes a minute or two.
     pub may_build: bool,
-    /// This process's place, where a launcher has started it for the distributed check.
+    /// This process's place in the job, if a launcher has started it for the distributed check.
     #[serde(skip)]
     pub rank: Option<Rank>,
-    /// How many ranks to start here where none has.
+    /// How many ranks the distributed check starts if there is no launcher.
     pub ranks: Option<u16>,
+    /// How long the matmul holds its load.
     pub burn_seconds: Option<u32>,
     pub train: TrainOptions,
+    /// The side of the matmul's matrices, in place of the largest that fits.
     pub matmul_size: Option<u32>,
+    /// How many times over the matmul's matrices must fit in memory.
     pub matmul_safety: Option<f64>,
 }
 
-#[derive(Clone, Serialize)]
-pub struct TrainOptions {
-    pub steps: u32,
-    /// The width of each layer; by default 2048 on a GPU and 512 on the CPU.
-    pub size: Option<u32>,
-    pub layers: u32,
-    pub batch_size: u32,
-    /// `bf16`, `fp16` or `fp32`; by default bf16 where it is native, else fp32.
-    pub precision: Option<String>,
-    pub seed: u64,
-}
-
-impl Default for TrainOptions {
-    fn default() -> Self {
-        Self {
-            steps: 50,
-            size: None,
-            layers: 8,
-            batch_size: 16,
-            precision: None,
-            seed: 0,
-        }
-    }
-}
-
 impl Options {
-    /// The defaults, with the matmul's size from `GPU_SANITY_N` and `GPU_SANITY_SAFETY`.
-    pub fn from_settings(settings: &torchup_base::Settings) -> Result<Self> {
-        fn read<T: std::str::FromStr>(
-            settings: &torchup_base::Settings,
-            name: &str,
-            what: &str,
-            is_valid: fn(&T) -> bool,
-        ) -> Result<Option<T>> {
-            let refuse = |text| {
-                Error::bad_input(
-                    ErrorKind::BadArguments,
-                    format!("{name} must be {what}, not {text:?}"),
-                    "correct it, or unset it",
-                )
-            };
-            settings
-                .text(name)
-                .map(|text| {
-                    text.trim()
-                        .parse()
-                        .ok()
-                        .filter(is_valid)
-                        .ok_or_else(|| refuse(text))
-                })
-                .transpose()
-        }
+    /// Returns the defaults, with the matmul's size from `GPU_SANITY_N` and `GPU_SANITY_SAFETY`.
+    pub fn from_settings(settings: &Settings) -> Result<Self> {
         Ok(Self {
-            matmul_size: read(
-                settings,
-                "GPU_SANITY_N",
-                "a whole number from 1 to 262144",
-                |size| (1..=1 << 18).contains(size),
-            )?,
-            matmul_safety: read(
-                settings,
-                "GPU_SANITY_SAFETY",
-                "a number above 0",
-                |factor: &f64| factor.is_normal() && *factor > 0.0,
-            )?,
+            matmul_size: read_matmul_size(settings)?,
+            matmul_safety: read_matmul_safety(settings)?,
             ..Self::default()
         })
     }
 }
 
-/// In place of any check's own deadline.
-pub(crate) fn timeout_seconds() -> Option<u64> {
-    dirs::env_text("TORCHUP_CHECK_TIMEOUT")?
-        .parse::<u32>()
-        .ok()
-        .map(u64::from)
+fn read_matmul_size(settings: &Settings) -> Result<Option<u32>> {
+    const NAME: &str = "GPU_SANITY_N";
+    let Some(text) = settings.text(NAME) else {
+        return Ok(None);
+    };
+    match text.trim().parse() {
+        Ok(size @ 1..=MAX_MATMUL_SIZE) => Ok(Some(size)),
+        _ => {
+            let expected = format!("a whole number from 1 to {MAX_MATMUL_SIZE}");
+            Err(bad_variable(NAME, &expected, text))
+        }
+    }
+}
+
+fn read_matmul_safety(settings: &Settings) -> Result<Option<f64>> {
+    const NAME: &str = "GPU_SANITY_SAFETY";
+    let Some(text) = settings.text(NAME) else {
+        return Ok(None);
+    };
+    match text.trim().parse::<f64>() {
+        Ok(factor) if factor.is_normal() && factor > 0.0 => Ok(Some(factor)),
+        _ => Err(bad_variable(NAME, "a number above 0", text)),
+    }
+}
+
+fn bad_variable(name: &str, expected: &str, found: &str) -> Error {
+    Error::bad_input(
+        ErrorKind::BadArguments,
+        format!("{name} must be {expected}, not {found:?}"),
+        "correct it, or unset it",
+    )
+}
+
+/// Returns `TORCHUP_CHECK_TIMEOUT`, which replaces the deadline of every check.
+pub(crate) fn timeout_override(settings: &Settings) -> Option<Duration> {
+    let seconds: u32 = settings.text("TORCHUP_CHECK_TIMEOUT")?.parse().ok()?;
+    Some(Duration::from_secs(seconds.into()))
 }

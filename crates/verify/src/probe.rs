@@ -1,183 +1,102 @@
 //! Runs one probe in a process of its own, so that a crash or a hang fails only its check.
 
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
-use serde::Deserialize;
-use serde_json::{Value, json};
-use torchup_base::Scratch;
-use torchup_base::{Error, Result, files, process};
+use serde::Serialize;
+use torchup_base::{Error, ErrorKind, Result, process};
 use torchup_host::resources;
 use torchup_profile::Device;
 
-use crate::VerifyTarget;
-use crate::checks::{CHECKS, Definition, Needs};
+use crate::answer::Answer;
+use crate::definition::{GpuAccess, Method};
+use crate::options::Options;
+use crate::probe_folder::ProbeFolder;
+use crate::registry::CheckId;
+use crate::target::VerifyTarget;
 use crate::transcript::Transcript;
 
-const SUPPORT: [(&str, &str); 5] = [
-    ("run_probe.py", include_str!("../python/run_probe.py")),
-    (
-        "torchup_probes/__init__.py",
-        include_str!("../python/torchup_probes/__init__.py"),
-    ),
-    (
-        "torchup_probes/common.py",
-        include_str!("../python/torchup_probes/common.py"),
-    ),
-    (
-        "torchup_probes/experts.py",
-        include_str!("../python/torchup_probes/experts.py"),
-    ),
-    (
-        "torchup_probes/resources.py",
-        include_str!("../python/torchup_probes/resources.py"),
-    ),
-];
-
-#[derive(Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Answer {
-    Measured(Value),
-    /// Measured through a link, after it had failed from the environment's own path.
-    #[serde(skip)]
-    OnlyWithoutSpaces(Value),
-    NotApplicable(String),
-    Error {
-        stage: Stage,
-        message: String,
-    },
-    /// The process ended without an answer.
-    #[serde(skip)]
-    Died(String),
-    #[serde(skip)]
-    TimedOut(String),
-    #[serde(skip)]
-    NotBuiltYet,
-    #[serde(skip)]
-    Refused(Error),
+/// What a probe is told. `Request` in `torchup_probes/__init__.py` describes the fields.
+#[derive(Serialize)]
+struct Request<'a> {
+    device: Option<Device>,
+    inherited: &'a [PathBuf],
+    libraries: Vec<String>,
+    gate_file: Option<String>,
+    timing_file: String,
+    host_memory_bytes: Option<u64>,
+    options: &'a Options,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Stage {
-    Import,
-    Device,
-    Measure,
+/// A Python module with a function `measure`, ready to run in the target environment.
+pub(crate) struct PythonProbe<'a> {
+    pub(crate) folder: &'a ProbeFolder,
+    pub(crate) target: &'a VerifyTarget<'a>,
+    /// The name of a module in `torchup_probes`, or the dotted name of any other module.
+    pub(crate) module: &'a str,
+    /// The device that `run_probe.py` claims before it calls `measure`, as torch names it.
+    pub(crate) device: Option<Device>,
+    pub(crate) gpu_access: GpuAccess,
 }
 
-/// The probes, written to a folder. It is also their working folder, so a `torch.py` in the user's changes nothing.
-pub(crate) struct Probes {
-    folder: Scratch,
-    /// Whoever is not timed takes a shared lock on this before using the GPU.
-    pub(crate) gate_file: PathBuf,
-}
-
-impl Probes {
-    pub(crate) fn unpack() -> Result<Self> {
-        let in_cache = Scratch::new(torchup_base::Settings::of_process())
-            .ok()
-            .filter(|folder| !has_space(folder.path()));
-        let folder = in_cache.map_or_else(|| Scratch::under(&std::env::temp_dir()), Ok)?;
-        files::create_dir(&folder.path().join("torchup_probes"))?;
-        let probes = CHECKS
-            .iter()
-            .filter_map(|check| Some((format!("torchup_probes/{}.py", check.id), check.source?)));
-        for (name, source) in SUPPORT
-            .map(|(name, source)| (name.to_owned(), source))
-            .into_iter()
-            .chain(probes)
-        {
-            folder.write(&name, source)?;
-        }
-        Ok(Self {
-            gate_file: folder.write("gate", "")?,
+impl<'a> PythonProbe<'a> {
+    pub(crate) fn for_check(
+        folder: &'a ProbeFolder,
+        target: &'a VerifyTarget<'a>,
+        id: &'a CheckId,
+    ) -> Self {
+        let definition = id.definition();
+        // A rank picks one of the GPUs by itself, so nothing may claim the first one for it.
+        let device = match definition.method {
+            Method::Python(_) if definition.requires.includes_torch() => {
+                target.device.map(Device::in_torch)
+            }
+            _ => None,
+        };
+        Self {
             folder,
-        })
-    }
-
-    pub(crate) fn add(&self, name: &str, source: &str) -> Result<()> {
-        files::write_atomically(&self.folder().join(name), source.as_bytes())
-    }
-
-    pub(crate) fn folder(&self) -> &Path {
-        self.folder.path()
-    }
-
-    pub(crate) fn run(
-        &self,
-        check: &Definition,
-        subject: &VerifyTarget,
-        log: &Transcript,
-    ) -> Answer {
-        let answer = self.run_with(&subject.python, check, subject, log);
-        let failed_in_compiler =
-            matches!(&answer, Answer::Error { message, .. } if message.contains("CppCompileError"));
-        let second_try = failed_in_compiler
-            .then(|| self.link_without_spaces(&subject.python))
-            .flatten();
-        match second_try.map(|python| self.run_with(&python, check, subject, log)) {
-            Some(Answer::Measured(measurements)) => Answer::OnlyWithoutSpaces(measurements),
-            _ => answer,
+            target,
+            module: id.as_str(),
+            device,
+            gpu_access: definition.gpu_access,
         }
     }
 
-    /// The same interpreter by a path that has no spaces, where its own has some.
-    fn link_without_spaces(&self, python: &Path) -> Option<PathBuf> {
-        let link = self.folder().join("venv");
-        std::os::unix::fs::symlink(
-            python
-                .parent()?
-                .parent()
-                .filter(|prefix| has_space(prefix))?,
-            &link,
-        )
-        .ok()?;
-        Some(link.join("bin").join(python.file_name()?))
+    pub(crate) fn run(&self, transcript: &Transcript) -> Answer {
+        let answer = self.run_with(&self.target.python, transcript);
+        // torch cannot compile for the CPU from a path with spaces, but a link gets around that.
+        if let Answer::Error { message, .. } = &answer
+            && message.contains("CppCompileError")
+            && let Some(python) = self.folder.link_without_spaces(&self.target.python)
+            && let Answer::Measured(measurements) = self.run_with(&python, transcript)
+        {
+            return Answer::MeasuredThroughLink(measurements);
+        }
+        answer
     }
 
-    fn run_with(
-        &self,
-        python: &Path,
-        check: &Definition,
-        subject: &VerifyTarget,
-        log: &Transcript,
-    ) -> Answer {
-        let answer_file = self.folder().join(format!("{}.json", check.id));
-        collect(
-            &mut self.command(python, check, subject, &answer_file),
-            "Python",
-            &answer_file,
-            subject,
-            log,
-        )
+    fn run_with(&self, python: &Path, transcript: &Transcript) -> Answer {
+        let answer_file = self.folder.answer_file(self.module);
+        match self.command(python, &answer_file) {
+            Ok(mut command) => {
+                let deadline = self.target.environment().deadline;
+                run_to_answer(&mut command, "Python", &answer_file, deadline, transcript)
+            }
+            Err(error) => Answer::NotStarted(error),
+        }
     }
 
-    pub(crate) fn command(
-        &self,
-        python: &Path,
-        check: &Definition,
-        subject: &VerifyTarget,
-        answer_file: &Path,
-    ) -> Command {
-        let folder = self.folder();
-        // `device` starts before the timed probes, and would keep them from ever starting where one runs at a time.
-        let waits = check.needs != Needs::TorchAlone && check.id != "device";
-        let request = json!({
-            "device": subject.device.filter(|_| !matches!(check.needs, Needs::AnyLibrary | Needs::Mlx | Needs::Ranks)).map(Device::in_torch),
-            "inherited": subject.inherited,
-            "libraries": subject.libraries(),
-            "gate_file": waits.then(|| self.gate_file.to_string_lossy()),
-            "timing_file": folder.join("timing").to_string_lossy(),
-            "host_memory_bytes": resources::available_memory(torchup_base::Settings::of_process()),
-            "options": subject.options,
-        });
+    /// Returns the command that runs this probe and has it write to `answer_file`.
+    pub(crate) fn command(&self, python: &Path, answer_file: &Path) -> Result<Command> {
+        let folder = self.folder.path();
         let mut command = Command::new(python);
-        subject.activate(
-            command
-                .current_dir(folder)
-                .args(["run_probe.py", check.id, &request.to_string()])
-                .arg(answer_file),
-        );
+        command
+            .current_dir(folder)
+            .args(["run_probe.py", self.module, &self.request_json()?])
+            .arg(answer_file);
+        self.target.environment().activate(&mut command);
         // A kernel from a warm cache would pass on a machine that can no longer compile.
         command
             .env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor"))
@@ -185,63 +104,62 @@ impl Probes {
         command.env("TORCHINDUCTOR_COMPILE_THREADS", "1");
         // Threads that spin while they wait starve the probes beside them.
         command.env("OMP_WAIT_POLICY", "PASSIVE");
-        // Images turn TF32 on, under which an fp32 product is not one.
+        // Container images turn TF32 on, which makes an fp32 product less exact than fp32.
         command.env_remove("TORCH_ALLOW_TF32_CUBLAS_OVERRIDE");
-        command
+        Ok(command)
+    }
+
+    fn request_json(&self) -> Result<String> {
+        // The check that goes first must not wait for the timed ones: where only one check runs
+        // at a time, they would never start.
+        let gate_file = match self.gpu_access {
+            GpuAccess::Shared => Some(self.folder.gate_file().display().to_string()),
+            GpuAccess::First | GpuAccess::Exclusive => None,
+        };
+        let request = Request {
+            device: self.device,
+            inherited: &self.target.inherited,
+            libraries: self.target.environment().libraries(),
+            gate_file,
+            timing_file: self.folder.timing_file().display().to_string(),
+            host_memory_bytes: resources::available_memory(self.target.settings),
+            options: &self.target.options,
+        };
+        serde_json::to_string(&request).map_err(|cause| {
+            Error::new(
+                ErrorKind::Io,
+                format!("could not write the probe's request: {cause}"),
+                "use a base environment whose path is valid UTF-8",
+            )
+        })
     }
 }
 
-/// Runs a probe, and reads the answer that it leaves in a file. `who` begins the sentence about its death.
-pub(crate) fn collect(
+/// Runs a probe's process, and reads the answer that it leaves in a file. `program` is the subject
+/// of the sentence that describes its death.
+pub(crate) fn run_to_answer(
     command: &mut Command,
-    who: &str,
+    program: &str,
     answer_file: &Path,
-    subject: &VerifyTarget,
-    log: &Transcript,
+    deadline: Duration,
+    transcript: &Transcript,
 ) -> Answer {
-    let finished = match process::run(command, Some(subject.deadline()), &mut |_| {}) {
+    let finished = match process::run(command, Some(deadline), &mut |_| {}) {
         Ok(finished) => finished,
         Err(error) => return Answer::Died(error.message.clone()),
     };
-    let id = answer_file.file_stem().unwrap_or_default().display();
-    let written = std::fs::read_to_string(answer_file).unwrap_or_default();
-    log.add(&format!(
-        "--- check {id}: {}\n{}\n{written}",
+    let written = read_answer_file(answer_file);
+    let name = answer_file.file_stem().unwrap_or_default().display();
+    transcript.add(&format!(
+        "--- check {name}: {}\n{}\n{written}",
         finished.ending,
         finished.lines.join("\n")
     ));
-    answer_of(&finished, who, &written)
+    Answer::from_process(&finished, program, &written)
 }
 
-/// `written` is the text of its answer file.
-pub(crate) fn answer_of(finished: &process::Finished, who: &str, written: &str) -> Answer {
-    serde_json::from_str(written)
-        .ok()
-        .filter(|_| finished.succeeded())
-        .unwrap_or_else(|| {
-            let mut lines = finished.lines.iter().map(|line| line.trim());
-            let said = match finished.ending {
-                // After a signal, Python's last words are a stack, of which the top frame says where.
-                process::Ending::Signal(_) => {
-                    lines.find(|line| line.starts_with("File \"") && !line.contains("<frozen"))
-                }
-                // tch panics with libtorch's message on the next line.
-                _ => lines
-                    .skip_while(|line| !line.contains("panicked at"))
-                    .nth(1)
-                    .or(finished.tail(1).pop()),
-            };
-            let said = said.map(|line| format!(": {}", line.chars().take(300).collect::<String>()));
-            let how = format!("{who} {}{}", finished.ending, said.unwrap_or_default());
-            if matches!(finished.ending, process::Ending::TimedOut(_)) {
-                Answer::TimedOut(how)
-            } else {
-                Answer::Died(how)
-            }
-        })
-}
-
-/// torch.compile for the CPU does not quote the paths on its compiler's command line.
-fn has_space(path: &Path) -> bool {
-    path.to_string_lossy().contains([' ', '\'', '"'])
+/// Returns the text of an answer file. A probe that died has left none, and the empty text that
+/// stands in for it is reported as that death.
+pub(crate) fn read_answer_file(path: &Path) -> String {
+    fs::read_to_string(path).unwrap_or_default()
 }

@@ -1,13 +1,20 @@
-//! The ids of the checks.
+//! The one list of checks. `docs/checks.md` says how to add one.
 
 use std::borrow::Cow;
 use std::fmt;
 
 use schemars::{JsonSchema, Schema, SchemaGenerator};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
+use torchup_base::Layer;
 
+use crate::definition::{DefaultRule, Definition, Flag, GpuAccess, Method, Prerequisite};
+use crate::{command, judge};
+
+/// Turns rows of the form `Variant("id") => definition` into the enum [`CheckId`], the list of
+/// its built-in variants, and the lookups from a variant to its id and its definition. It is a
+/// macro so that these four cannot disagree.
 macro_rules! registry {
-    ($($variant:ident($name:literal),)*) => {
+    ($($variant:ident($name:literal) => $definition:expr,)*) => {
         /// Names a check. Ids sort in the order of a report, and are strings in JSON.
         #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
         pub enum CheckId {
@@ -26,16 +33,152 @@ macro_rules! registry {
                     Self::Command(name) => name,
                 }
             }
+
+            pub(crate) fn definition(&self) -> Definition {
+                match self {
+                    $(Self::$variant => $definition,)*
+                    Self::Command(_) => PROFILE_COMMAND,
+                }
+            }
         }
     };
 }
 
+// The order of the rows is the order of a report.
 registry! {
-    Device("device"), Bf16("bf16"), Matmul("matmul"), Bandwidth("bandwidth"), Compile("compile"),
-    VarlenAttn("varlen_attn"), GroupedMm("grouped_mm"), GroupedGemm("grouped_gemm"),
-    Train("train"), Libraries("libraries"), Finetune("finetune"), Mlx("mlx"), Native("native"),
-    Distributed("distributed"),
+    Device("device") => Definition {
+        layer: Layer::Driver,
+        method: Method::Python(include_str!("../python/torchup_probes/device.py")),
+        judge: judge::device::device,
+        start_order: 10,
+        gpu_access: GpuAccess::First,
+        ..USUAL
+    },
+    Bf16("bf16") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Python(include_str!("../python/torchup_probes/bf16.py")),
+        judge: judge::kernels::bf16,
+        start_order: 120,
+        ..USUAL
+    },
+    Matmul("matmul") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Python(include_str!("../python/torchup_probes/matmul.py")),
+        judge: judge::speed::matmul,
+        start_order: 20,
+        gpu_access: GpuAccess::Exclusive,
+        added_by: Some(Flag::Burn),
+        ..USUAL
+    },
+    Bandwidth("bandwidth") => Definition {
+        layer: Layer::Driver,
+        method: Method::Python(include_str!("../python/torchup_probes/bandwidth.py")),
+        judge: judge::speed::bandwidth,
+        start_order: 30,
+        gpu_access: GpuAccess::Exclusive,
+        ..USUAL
+    },
+    Compile("compile") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Python(include_str!("../python/torchup_probes/compile.py")),
+        judge: judge::kernels::compile,
+        start_order: 40,
+        ..USUAL
+    },
+    VarlenAttn("varlen_attn") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Python(include_str!("../python/torchup_probes/varlen_attn.py")),
+        judge: judge::kernels::varlen_attn,
+        start_order: 90,
+        ..USUAL
+    },
+    GroupedMm("grouped_mm") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Python(include_str!("../python/torchup_probes/grouped_mm.py")),
+        judge: judge::kernels::experts,
+        start_order: 100,
+        ..USUAL
+    },
+    GroupedGemm("grouped_gemm") => Definition {
+        layer: Layer::Libraries,
+        method: Method::Python(include_str!("../python/torchup_probes/grouped_gemm.py")),
+        judge: judge::kernels::experts,
+        start_order: 110,
+        requires: Prerequisite::TorchAnd(&["grouped-gemm"]),
+        ..USUAL
+    },
+    Train("train") => Definition {
+        layer: Layer::TrainingStep,
+        method: Method::Python(include_str!("../python/torchup_probes/train.py")),
+        judge: judge::training::train,
+        start_order: 70,
+        ..USUAL
+    },
+    Libraries("libraries") => Definition {
+        layer: Layer::Libraries,
+        method: Method::Python(include_str!("../python/torchup_probes/libraries.py")),
+        judge: judge::libraries::libraries,
+        start_order: 80,
+        requires: Prerequisite::AnyLibrary,
+        ..USUAL
+    },
+    Finetune("finetune") => Definition {
+        layer: Layer::Libraries,
+        method: Method::Python(include_str!("../python/torchup_probes/finetune.py")),
+        judge: judge::training::finetune,
+        start_order: 50,
+        requires: Prerequisite::TorchAnd(&["trl", "peft"]),
+        ..USUAL
+    },
+    Mlx("mlx") => Definition {
+        layer: Layer::Libraries,
+        method: Method::Python(include_str!("../python/torchup_probes/mlx.py")),
+        judge: judge::training::mlx,
+        start_order: 60,
+        requires: Prerequisite::Library("mlx-lm"),
+        by_default: DefaultRule::InProfileOrOnMac,
+        ..USUAL
+    },
+    Native("native") => Definition {
+        layer: Layer::TorchBuild,
+        method: Method::Native,
+        judge: judge::training::native,
+        start_order: 140,
+        added_by: Some(Flag::Native),
+        ..USUAL
+    },
+    Distributed("distributed") => Definition {
+        layer: Layer::TrainingStep,
+        method: Method::Ranks(include_str!("../python/torchup_probes/distributed.py")),
+        judge: judge::distributed::distributed,
+        start_order: 130,
+        by_default: DefaultRule::Never,
+        ..USUAL
+    },
 }
+
+/// The row that all of a profile's own commands share.
+const PROFILE_COMMAND: Definition = Definition {
+    layer: Layer::TrainingStep,
+    method: Method::Function(command::run),
+    judge: judge::command::command,
+    start_order: u32::MAX,
+    requires: Prerequisite::Nothing,
+    gpu_access: GpuAccess::Shared,
+    by_default: DefaultRule::EvenIfUnlisted,
+    added_by: None,
+    reports_measurements: false,
+};
+
+/// The columns that most rows have in common. Each row sets the other four itself.
+const USUAL: Definition = Definition {
+    requires: Prerequisite::Torch,
+    gpu_access: GpuAccess::Shared,
+    by_default: DefaultRule::Always,
+    added_by: None,
+    reports_measurements: true,
+    ..PROFILE_COMMAND
+};
 
 /// Returns the ids of the built-in checks, in the order of a report.
 pub fn builtin_check_ids() -> Vec<&'static str> {
@@ -82,5 +225,28 @@ impl JsonSchema for CheckId {
             "description": "The id of a built-in check, or of a profile's own command.",
             "type": "string",
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_id_names_one_check() {
+        for id in BUILTIN_CHECKS {
+            let json = serde_json::to_string(id).unwrap();
+            assert_eq!(serde_json::from_str::<CheckId>(&json).unwrap(), *id);
+        }
+        assert_eq!(CheckId::from("smoke"), CheckId::Command("smoke".into()));
+    }
+
+    /// With one worker, a check that waits for the timed ones would wait for ever if it came first.
+    #[test]
+    fn no_check_that_waits_starts_before_a_timed_one() {
+        let mut definitions: Vec<Definition> =
+            BUILTIN_CHECKS.iter().map(CheckId::definition).collect();
+        definitions.sort_by_key(|definition| definition.start_order);
+        assert!(definitions.is_sorted_by_key(|row| row.gpu_access == GpuAccess::Shared));
     }
 }

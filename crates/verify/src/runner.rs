@@ -1,174 +1,224 @@
 //! Runs the checks side by side, with the timed ones alone on the device.
 
+use std::collections::VecDeque;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, PoisonError, RwLock};
+use std::thread;
 use std::time::Instant;
 
 use torchup_base::{Log, Result};
 use torchup_host::{GpuState, resources};
 use torchup_profile::Device;
 
-use crate::checks::{Needs, Task};
-use crate::gate::Gate;
-use crate::ledger::{Ended, Ledger, Outcome};
-use crate::probe::Probes;
+use crate::answer::Answer;
+use crate::check::Check;
+use crate::collector::{CheckRun, ResultCollector};
+use crate::definition::{FunctionContext, GpuAccess, Method};
+use crate::distributed::roles::run_as_leader;
+use crate::gate::{self, Gate};
+use crate::native;
+use crate::probe::PythonProbe;
+use crate::probe_folder::ProbeFolder;
+use crate::registry::CheckId;
+use crate::selection::select_checks;
+use crate::target::VerifyTarget;
 use crate::telemetry::Telemetry;
 use crate::transcript::Transcript;
-use crate::{Check, VerifyTarget, command, distributed, judge, native};
 
-/// A CUDA context and the cap on a probe's tensors.
+/// This covers a CUDA context and the cap on a probe's tensors.
 const GPU_MIB_PER_PROBE: u64 = 4096;
 const HOST_BYTES_PER_PROBE: u64 = 2 << 30;
 
+/// What the caller of [`run`] hears while the checks run.
 pub enum Event<'a> {
+    /// Something slow has begun, which this text describes.
     Progress(&'a str),
+    /// A check has its result.
     Judged(&'a Check),
 }
 
-enum Message<'a> {
+/// What a worker thread tells the thread that called [`run`].
+enum WorkerMessage {
     Progress(String),
-    Ended(Ended<'a>),
+    Ended(CheckRun),
 }
 
-struct Run<'a> {
-    subject: &'a VerifyTarget<'a>,
-    log: &'a Log,
-    probes: Probes,
-    telemetry: Telemetry,
-    /// On the CPU even another probe's imports would spoil a timing.
-    processor: RwLock<()>,
-}
-
-/// Gives the checks in the order of a report. `events` hears of each when it is judged.
-pub fn run(subject: &VerifyTarget, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
-    let tasks = Task::all_for(subject);
-    let run = Run {
-        subject,
+/// Runs the selected checks, and returns their results in the order of a report.
+pub fn run(target: &VerifyTarget, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
+    let selected = select_checks(target)?;
+    let pool = WorkerPool {
+        target,
         log,
-        probes: Probes::unpack()?,
-        telemetry: Telemetry::default(),
-        processor: RwLock::new(()),
+        folder: ProbeFolder::unpack(target.settings)?,
+        queue: Mutex::new(selected.iter().cloned().collect()),
+        cpu_lock: RwLock::new(()),
     };
-    let on_gpu = subject.device.is_some_and(|device| device != Device::Cpu);
-    let is_timed_on_gpu = |task: &Task| on_gpu && task.is_timed();
-    let (stop_watching, stop) = mpsc::channel();
-    let timed = tasks.iter().copied().filter(is_timed_on_gpu).count();
-    let mut gate = Gate::close(&run.probes.gate_file, timed, stop_watching)?;
-    let mut ledger = Ledger::new(subject, &tasks, &run.telemetry, events);
-    let queue = Mutex::new(tasks.iter().copied());
-    let (sender, messages) = mpsc::channel();
-    std::thread::scope(|scope| {
-        let (run, queue) = (&run, &queue);
-        let wants_telemetry = subject.device == Some(Device::Cuda)
-            && tasks
-                .iter()
-                .any(|task| !matches!(task.id(), "native" | "distributed"));
-        scope.spawn(move || run.telemetry.watch(wants_telemetry, stop));
-        let start_worker =
-            |sender: Sender<_>| scope.spawn(move || run.work_through(queue, &sender));
-        // The first need not wait to learn how many may run beside it.
-        start_worker(sender.clone());
-        (1..probes_at_once(subject, run.telemetry.at_start()).min(tasks.len()))
-            .for_each(|_| drop(start_worker(sender.clone())));
+
+    let wants_telemetry = target.device == Some(Device::Cuda)
+        && selected
+            .iter()
+            .any(|id| id.definition().method.wants_telemetry());
+    let telemetry = if wants_telemetry {
+        Telemetry::default()
+    } else {
+        Telemetry::disabled()
+    };
+    let (stop_telemetry, telemetry_stopped) = mpsc::channel();
+    let timed_checks = selected.iter().filter(|id| times_gpu(id, target)).count();
+    let mut gate = Gate::new(&pool.folder.gate_file(), timed_checks, stop_telemetry)?;
+
+    thread::scope(|scope| {
+        if wants_telemetry {
+            scope.spawn(|| telemetry.sample(target.settings, telemetry_stopped));
+        }
+        let (sender, messages) = mpsc::channel();
+        // The first worker need not wait for the telemetry that says how many may run beside it.
+        let first_sender = sender.clone();
+        scope.spawn(|| pool.work(first_sender));
+        let workers = max_parallel_probes(target, telemetry.first_sample()).min(selected.len());
+        for _ in 1..workers {
+            let sender = sender.clone();
+            scope.spawn(|| pool.work(sender));
+        }
         drop(sender);
+
+        let mut collector = ResultCollector::new(target, &selected, &telemetry);
         for message in messages {
             match message {
-                Message::Progress(text) => events(Event::Progress(&text)),
-                Message::Ended(ended) => {
-                    if is_timed_on_gpu(&ended.task) {
-                        gate.timed_probe_ended();
+                WorkerMessage::Progress(text) => events(Event::Progress(&text)),
+                WorkerMessage::Ended(run) => {
+                    if times_gpu(&run.id, target) {
+                        gate.timed_check_ended();
                     }
-                    ledger.enter(ended);
+                    for check in collector.add(run) {
+                        events(Event::Judged(check));
+                    }
                 }
             }
         }
-    });
-    Ok(ledger.close())
+        Ok(collector.finish())
+    })
 }
 
-fn probes_at_once(subject: &VerifyTarget, gpus: &[GpuState]) -> usize {
-    let total = subject
+fn is_timed(id: &CheckId) -> bool {
+    id.definition().gpu_access == GpuAccess::Exclusive
+}
+
+fn times_gpu(id: &CheckId, target: &VerifyTarget) -> bool {
+    is_timed(id) && target.device.is_some_and(|device| device != Device::Cpu)
+}
+
+/// Returns how many probes the cores, the GPU's memory and the host's memory have room for.
+fn max_parallel_probes(target: &VerifyTarget, gpus: &[GpuState]) -> usize {
+    let mut limit = resources::cores() as u64;
+    if let Some(mib) = usable_gpu_mib(target, gpus) {
+        limit = limit.min(mib / GPU_MIB_PER_PROBE);
+    }
+    if let Some(bytes) = resources::available_memory(target.settings) {
+        limit = limit.min(bytes / HOST_BYTES_PER_PROBE);
+    }
+    let limit = limit.max(1) as usize;
+    tracing::info!("The cores and the free memory have room for {limit} checks at a time.");
+    limit
+}
+
+/// Returns the free memory of the fullest GPU, or failing that the size of the smallest.
+fn usable_gpu_mib(target: &VerifyTarget, gpus: &[GpuState]) -> Option<u64> {
+    if let Some(free) = gpus.iter().filter_map(|gpu| gpu.memory_free_mib).min() {
+        return Some(free);
+    }
+    if target.device == Some(Device::Cpu) {
+        return None;
+    }
+    target
         .host
         .gpus
         .iter()
         .filter_map(|gpu| gpu.memory_mib)
         .min()
-        .filter(|_| subject.device != Some(Device::Cpu));
-    let by_gpu = gpus
-        .iter()
-        .filter_map(|gpu| gpu.memory_free_mib)
-        .min()
-        .or(total)
-        .map(|mib| mib / GPU_MIB_PER_PROBE);
-    let by_memory = resources::available_memory(torchup_base::Settings::of_process())
-        .map(|bytes| bytes / HOST_BYTES_PER_PROBE);
-    let bounds = by_gpu
-        .into_iter()
-        .chain(by_memory)
-        .filter_map(|bound| usize::try_from(bound).ok());
-    bounds.fold(resources::cores(), usize::min).max(1)
 }
 
-impl<'a> Run<'a> {
-    fn work_through(
-        &self,
-        queue: &Mutex<impl Iterator<Item = Task<'a>>>,
-        sender: &Sender<Message<'a>>,
-    ) {
-        let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
-        while let Some(task) = next() {
-            let is_alone = task.is_timed() && self.subject.device == Some(Device::Cpu);
-            let _turn = (
-                is_alone.then(|| self.processor.write()),
-                (!is_alone).then(|| self.processor.read()),
-            );
-            let started = Instant::now();
-            let transcript = Transcript::new(self.log);
-            let outcome = self.perform(task, &transcript, &|text| {
-                drop(sender.send(Message::Progress(text.into())))
-            });
-            let (seconds, output) = (started.elapsed().as_secs_f64(), transcript.into_text());
-            let _ = sender.send(Message::Ended(Ended {
-                task,
-                outcome,
-                seconds,
-                output,
-            }));
+/// What the worker threads share.
+struct WorkerPool<'a> {
+    target: &'a VerifyTarget<'a>,
+    log: &'a Log,
+    folder: ProbeFolder,
+    /// The checks that have yet to start.
+    queue: Mutex<VecDeque<CheckId>>,
+    /// A check that times the CPU holds this exclusively, because even another probe's imports
+    /// would spoil its timing. Every other check holds it shared.
+    cpu_lock: RwLock<()>,
+}
+
+impl WorkerPool<'_> {
+    /// Runs checks until the queue is empty.
+    fn work(&self, sender: Sender<WorkerMessage>) {
+        while let Some(id) = self.next_check() {
+            if is_timed(&id) && self.target.device == Some(Device::Cpu) {
+                let _alone = self.cpu_lock.write();
+                self.run_check(id, &sender);
+            } else {
+                let _shared = self.cpu_lock.read();
+                self.run_check(id, &sender);
+            }
         }
     }
 
-    fn perform(&self, task: Task, transcript: &Transcript, progress: &dyn Fn(&str)) -> Outcome {
-        let Self {
-            subject,
-            log,
-            probes,
-            ..
-        } = self;
-        let wait_for_timed = || Gate::wait_until_open(&probes.gate_file);
-        let check = match task {
-            Task::BuiltIn(check) => check,
-            Task::Command(command) => {
-                wait_for_timed();
-                return Outcome::Decided(command::run(command, subject, transcript));
-            }
-        };
-        if let Some(reason) = check.reason_to_skip(subject) {
-            return Outcome::Decided(judge::inapplicable(check.id, reason, subject));
+    fn next_check(&self) -> Option<CheckId> {
+        let mut queue = self.queue.lock().unwrap_or_else(PoisonError::into_inner);
+        queue.pop_front()
+    }
+
+    fn run_check(&self, id: CheckId, sender: &Sender<WorkerMessage>) {
+        let started = Instant::now();
+        let transcript = Transcript::new(self.log);
+        // Sending cannot fail, since the receiver listens until every worker has ended.
+        let answer = self.measure(&id, &transcript, &|text| {
+            let _ = sender.send(WorkerMessage::Progress(text.into()));
+        });
+        let _ = sender.send(WorkerMessage::Ended(CheckRun {
+            id,
+            answer,
+            seconds: started.elapsed().as_secs_f64(),
+            output: transcript.into_text(),
+        }));
+    }
+
+    fn measure(&self, id: &CheckId, transcript: &Transcript, progress: &dyn Fn(&str)) -> Answer {
+        let definition = id.definition();
+        let environment = self.target.environment();
+        if let Some(reason) = definition.requires.reason_to_skip(&environment) {
+            return Answer::NotApplicable(reason.into());
         }
-        let answer = match check.source {
-            Some(_) if check.needs == Needs::Ranks => {
-                wait_for_timed();
-                distributed::lead(probes, check, subject, transcript)
+        match definition.method {
+            // A Python probe claims the GPU by itself, after it has imported torch.
+            Method::Python(_) => {
+                PythonProbe::for_check(&self.folder, self.target, id).run(transcript)
             }
-            Some(_) => probes.run(check, subject, transcript),
-            None => native::prepare(subject, log, progress).map_or_else(
-                |answer| answer,
-                |command| {
-                    wait_for_timed();
-                    native::run(command, probes.folder(), subject, transcript)
-                },
-            ),
-        };
-        Outcome::Measured(check, answer)
+            Method::Ranks(_) => {
+                let _claim = gate::claim_gpu(&self.folder, definition.gpu_access);
+                run_as_leader(&self.folder, self.target, id, transcript)
+            }
+            Method::Native => match native::prepare(self.target, self.log, progress) {
+                Ok(command) => {
+                    let _claim = gate::claim_gpu(&self.folder, definition.gpu_access);
+                    native::run(
+                        command,
+                        &self.folder.answer_file(id.as_str()),
+                        &environment,
+                        transcript,
+                    )
+                }
+                Err(answer) => answer,
+            },
+            Method::Function(function) => {
+                let _claim = gate::claim_gpu(&self.folder, definition.gpu_access);
+                function(&FunctionContext {
+                    id: id.as_str(),
+                    environment,
+                    transcript,
+                })
+            }
+        }
     }
 }

@@ -1,51 +1,49 @@
 //! The GPUs' state before any probe touches them, and any throttling while the timed ones run.
 
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
+use torchup_base::Settings;
 use torchup_host::GpuState;
 
 const INTERVAL: Duration = Duration::from_secs(2);
 
 #[derive(Default)]
 pub(crate) struct Telemetry {
-    at_start: OnceLock<Vec<GpuState>>,
-    later: Mutex<Vec<GpuState>>,
+    first_sample: OnceLock<Vec<GpuState>>,
+    later_samples: Mutex<Vec<GpuState>>,
 }
 
 impl Telemetry {
-    /// Samples until `stop` is dropped. Python takes longer to import torch than the first sample does.
-    pub(crate) fn watch(&self, is_wanted: bool, stop: Receiver<()>) {
-        self.at_start.get_or_init(|| {
-            if is_wanted {
-                GpuState::read_with_processes(torchup_base::Settings::of_process())
-            } else {
-                Vec::new()
-            }
-        });
-        while is_wanted && stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            let sample = GpuState::read(torchup_base::Settings::of_process());
-            self.later
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner)
-                .extend(sample);
+    /// Makes telemetry that knows of no GPU, for a run in which nothing calls [`Self::sample`].
+    pub(crate) fn disabled() -> Self {
+        Self {
+            first_sample: OnceLock::from(Vec::new()),
+            ..Self::default()
         }
     }
 
-    pub(crate) fn at_start(&self) -> &[GpuState] {
-        self.at_start.wait()
+    /// Samples the GPUs until the sender of `stop` is dropped. The first sample shows them
+    /// untouched, because Python takes longer to import torch than nvidia-smi takes to answer.
+    pub(crate) fn sample(&self, settings: &Settings, stop: Receiver<()>) {
+        self.first_sample
+            .get_or_init(|| GpuState::read_with_processes(settings));
+        while stop.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            let sample = GpuState::read(settings);
+            self.later_samples().extend(sample);
+        }
     }
 
-    /// The first sample, with all throttling and the highest counts of errors since.
-    pub(crate) fn so_far(&self) -> Vec<GpuState> {
-        let mut gpus = self.at_start().to_vec();
-        for sample in self
-            .later
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .iter()
-        {
+    /// Returns the first sample, and blocks until there is one.
+    pub(crate) fn first_sample(&self) -> &[GpuState] {
+        self.first_sample.wait()
+    }
+
+    /// Returns the first sample, with all throttling and the highest count of errors seen since.
+    pub(crate) fn accumulated(&self) -> Vec<GpuState> {
+        let mut gpus = self.first_sample().to_vec();
+        for sample in self.later_samples().iter() {
             let Some(gpu) = gpus.iter_mut().find(|gpu| gpu.uuid == sample.uuid) else {
                 continue;
             };
@@ -55,5 +53,11 @@ impl Telemetry {
             gpu.throttling.dedup();
         }
         gpus
+    }
+
+    fn later_samples(&self) -> MutexGuard<'_, Vec<GpuState>> {
+        self.later_samples
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
     }
 }

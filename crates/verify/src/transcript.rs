@@ -1,9 +1,10 @@
-//! What one check has printed: for the log, and for finding the cause if it fails.
+//! What one check has printed.
 
 use std::cell::RefCell;
 
 use torchup_base::Log;
 
+/// Writes a check's output to the log, and keeps a copy in which to look for a failure's cause.
 pub(crate) struct Transcript<'a> {
     log: &'a Log,
     text: RefCell<String>,
@@ -19,7 +20,9 @@ impl<'a> Transcript<'a> {
 
     pub(crate) fn add(&self, lines: &str) {
         self.log.line(lines);
-        self.text.borrow_mut().extend([lines, "\n"]);
+        let mut text = self.text.borrow_mut();
+        text.push_str(lines);
+        text.push('\n');
     }
 
     pub(crate) fn into_text(self) -> String {

@@ -1,140 +1,156 @@
 //! `device`: each visible device computed a known sum, and reports no errors of its memory.
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::Value;
 use torchup_base::text::{count, human_bytes};
+use torchup_host::GpuState;
+use torchup_profile::Device;
 
-use super::{Case, Judged, WRONG_NUMBERS_FIX, speed};
+use crate::judge::context::{JudgeContext, JudgeResult, WRONG_NUMBERS_FIX};
+use crate::judge::gpu_state::describe_other_users;
 use crate::judgement::Judgement;
 
 #[derive(Deserialize)]
 struct Measured {
-    devices: Vec<Device>,
-    count: i64,
+    devices: Vec<SeenDevice>,
+    /// Each device has added up the squares from 1 to this number.
+    count: u16,
     torch: String,
     cuda: Option<String>,
     rocm: Option<String>,
     cuda_visible_devices: Option<String>,
 }
 
+/// One device as torch sees it.
 #[derive(Deserialize)]
-struct Device {
+struct SeenDevice {
     #[serde(rename = "type")]
-    kind: torchup_profile::Device,
+    kind: Device,
     name: String,
     uuid: Option<String>,
+    /// The architecture, as in "sm_90". Only an NVIDIA or AMD GPU has one.
     arch: Option<String>,
     memory_mib: Option<u64>,
     free_mib: Option<u64>,
     sum_of_squares: i64,
 }
 
-pub(crate) fn device(measurements: &Value, case: &Case) -> Judged {
-    let Measured {
-        devices,
-        count: n,
-        torch,
-        cuda,
-        rocm,
-        cuda_visible_devices,
-    } = Measured::deserialize(measurements)?;
-    let Some(first) = devices
-        .first()
-        .filter(|_| devices.iter().all(|device| case.is_intended(device.kind)))
-    else {
-        return Ok(Judgement::fail(
-            "torch does not see the intended device",
-            "`torchup detect` shows the state of the driver",
-        ));
-    };
-    if let Some(index) = devices
-        .iter()
-        .position(|device| device.sum_of_squares != n * (n + 1) * (2 * n + 1) / 6)
-    {
-        return Ok(Judgement::fail(
-            format!(
-                "device {index}, {}, computes a wrong sum",
-                devices[index].name
-            ),
-            WRONG_NUMBERS_FIX,
-        ));
-    }
-    let states: Vec<_> = devices
-        .iter()
-        .map(|device| case.state_of(device.uuid.as_deref()))
-        .collect();
-    // The driver's figure is from before the probes took their share.
-    let free = states[0]
-        .and_then(|state| state.memory_free_mib)
-        .or(first.free_mib);
-    let driver = case
-        .subject
-        .host
-        .driver
-        .as_ref()
-        .filter(|_| first.arch.is_some());
-    let facts = [
-        Some(if devices.len() > 1 {
-            format!("{} and {} more", first.name, devices.len() - 1)
-        } else {
-            first.name.clone()
-        }),
-        first.arch.clone(),
-        free.zip(first.memory_mib).map(|(free, total)| {
-            format!(
-                "{} of {} free",
-                human_bytes(free.min(total) << 20),
-                human_bytes(total << 20)
-            )
-        }),
-        Some(format!("torch {torch}")),
-        cuda.filter(|_| first.arch.is_some())
-            .map(|version| format!("CUDA {version}")),
-        rocm.map(|version| format!("ROCm {version}")),
-        driver.map(|version| format!("driver {version}")),
-        cuda_visible_devices
-            .filter(|_| first.arch.is_some())
-            .map(|value| format!("CUDA_VISIBLE_DEVICES={value}")),
-    ];
-    let mut verdict = Judgement::pass(facts.into_iter().flatten().collect::<Vec<_>>().join(", "));
-    for (index, state) in states
-        .iter()
-        .enumerate()
-        .filter_map(|(index, state)| Some((index, (*state)?)))
-    {
-        let errors = |number: Option<u64>, sort| {
-            number
-                .filter(|&number| number > 0)
-                .map(|number| format!("GPU {index} has had {}", count(number as usize, sort)))
-        };
-        speed::other_users(state)
-            .into_iter()
-            .for_each(|users| verdict.note(&format!("GPU {index} is shared with {users}")));
-        errors(state.ecc_corrected, "corrected ECC error")
-            .iter()
-            .for_each(|text| verdict.note(text));
-        errors(state.ecc_uncorrected, "uncorrected ECC error")
-            .iter()
-            .for_each(|text| verdict.caution(text));
-    }
-    for (index, gpu) in case.subject.host.gpus.iter().enumerate() {
-        if let Some(mib) = gpu.display_mib.filter(|_| first.arch.is_some()) {
-            verdict.note(&format!(
-                "GPU {index} drives a display, with {} in use",
-                human_bytes(mib << 20)
+pub(crate) fn device(measurements: &Value, context: &JudgeContext) -> JudgeResult {
+    let measured = Measured::deserialize(measurements)?;
+    let devices = &measured.devices;
+    let intended = context.intended_device();
+    let are_intended = devices.iter().all(|device| Some(device.kind) == intended);
+    let first = match devices.first() {
+        Some(first) if are_intended => first,
+        _ => {
+            return Ok(Judgement::fail(
+                "torch does not see the intended device",
+                "`torchup detect` shows the state of the driver",
             ));
         }
+    };
+    for (index, device) in devices.iter().enumerate() {
+        if device.sum_of_squares != sum_of_squares(measured.count.into()) {
+            let detail = format!("device {index}, {}, computes a wrong sum", device.name);
+            return Ok(Judgement::fail(detail, WRONG_NUMBERS_FIX));
+        }
     }
-    if let Some(wanted) = case
-        .subject
-        .torch_version
-        .filter(|wanted| !torch.parse().is_ok_and(|found| wanted.matches(&found)))
+
+    let host = context.environment.host;
+    let uses_driver = first.arch.is_some();
+    let driver = if uses_driver {
+        host.driver.as_deref()
+    } else {
+        None
+    };
+    let mut facts = describe_hardware(first, devices.len(), context);
+    facts.extend(describe_software(&measured, first, driver));
+    let mut judgement = Judgement::pass(facts.join(", "));
+
+    let states: Vec<Option<&GpuState>> = devices
+        .iter()
+        .map(|device| context.gpu_state(device.uuid.as_deref()))
+        .collect();
+    for (index, state) in states.iter().enumerate() {
+        if let Some(state) = state {
+            remark_on_state(&mut judgement, index, state);
+        }
+    }
+    for (index, gpu) in host.gpus.iter().enumerate() {
+        if uses_driver && let Some(mib) = gpu.display_mib {
+            let used = human_bytes(mib << 20);
+            judgement.add_note(&format!("GPU {index} drives a display, with {used} in use"));
+        }
+    }
+    if let Some(wanted) = context.environment.torch_version
+        && !measured
+            .torch
+            .parse()
+            .is_ok_and(|found| wanted.matches(&found))
     {
-        verdict.caution(&format!("the profile has torch {wanted}"));
+        judgement.add_warning(&format!("the profile has torch {wanted}"));
     }
-    verdict.metrics.extend([
-        ("driver".into(), json!(driver)),
-        ("states".into(), json!(states)),
-    ]);
-    Ok(verdict)
+    judgement.add_metric("driver", driver);
+    judgement.add_metric("states", serde_json::to_value(states)?);
+    Ok(judgement)
+}
+
+fn sum_of_squares(n: i64) -> i64 {
+    n * (n + 1) * (2 * n + 1) / 6
+}
+
+fn describe_hardware(first: &SeenDevice, devices: usize, context: &JudgeContext) -> Vec<String> {
+    let mut facts = Vec::new();
+    if devices > 1 {
+        facts.push(format!("{} and {} more", first.name, devices - 1));
+    } else {
+        facts.push(first.name.clone());
+    }
+    if let Some(arch) = &first.arch {
+        facts.push(arch.clone());
+    }
+    // The driver's figure is the better one, because it is from before the probes took their share.
+    let state = context.gpu_state(first.uuid.as_deref());
+    let free_mib = state
+        .and_then(|state| state.memory_free_mib)
+        .or(first.free_mib);
+    if let Some(free_mib) = free_mib
+        && let Some(total_mib) = first.memory_mib
+    {
+        let free = human_bytes(free_mib.min(total_mib) << 20);
+        facts.push(format!("{free} of {} free", human_bytes(total_mib << 20)));
+    }
+    facts
+}
+
+fn describe_software(measured: &Measured, first: &SeenDevice, driver: Option<&str>) -> Vec<String> {
+    let uses_driver = first.arch.is_some();
+    let mut facts = vec![format!("torch {}", measured.torch)];
+    if uses_driver && let Some(version) = &measured.cuda {
+        facts.push(format!("CUDA {version}"));
+    }
+    if let Some(version) = &measured.rocm {
+        facts.push(format!("ROCm {version}"));
+    }
+    if let Some(version) = driver {
+        facts.push(format!("driver {version}"));
+    }
+    if uses_driver && let Some(value) = &measured.cuda_visible_devices {
+        facts.push(format!("CUDA_VISIBLE_DEVICES={value}"));
+    }
+    facts
+}
+
+fn remark_on_state(judgement: &mut Judgement, index: usize, state: &GpuState) {
+    if let Some(users) = describe_other_users(state) {
+        judgement.add_note(&format!("GPU {index} is shared with {users}"));
+    }
+    if let Some(number @ 1..) = state.ecc_corrected {
+        let errors = count(number as usize, "corrected ECC error");
+        judgement.add_note(&format!("GPU {index} has had {errors}"));
+    }
+    if let Some(number @ 1..) = state.ecc_uncorrected {
+        let errors = count(number as usize, "uncorrected ECC error");
+        judgement.add_warning(&format!("GPU {index} has had {errors}"));
+    }
 }

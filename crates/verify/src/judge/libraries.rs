@@ -1,74 +1,106 @@
-//! `libraries`: each of the profile's libraries imports, from this environment.
+//! `libraries`: each of the profile's libraries imports, and comes from this environment.
 
 use serde::Deserialize;
 use serde_json::Value;
 use torchup_base::text::some_of;
+use torchup_profile::Requirement;
 
-use super::{Case, Judged};
+use crate::environment::Environment;
+use crate::judge::context::{JudgeContext, JudgeResult};
 use crate::judgement::Judgement;
+
+const PROBLEMS_NAMED: usize = 3;
+const LIBRARIES_NAMED: usize = 12;
+
+#[derive(Deserialize)]
+struct Measured {
+    libraries: Vec<Library>,
+}
 
 #[derive(Deserialize)]
 struct Library {
     name: String,
+    /// This is `None` if the library is not installed.
     version: Option<String>,
+    /// The exception that importing it raised.
     error: Option<String>,
-    /// The file that was imported, where it is not the environment's own.
+    /// The file that was imported, if that is not the environment's own.
     outside: Option<String>,
 }
 
-pub(crate) fn libraries(measurements: &Value, Case { subject, .. }: &Case) -> Judged {
-    let libraries = Vec::<Library>::deserialize(&measurements["libraries"])?;
-    let (mut broken, mut shadowed, mut drifted, mut imported) =
-        (Vec::new(), Vec::new(), Vec::new(), Vec::new());
-    for Library {
-        name,
-        version,
-        error,
-        outside,
-    } in libraries
-    {
-        let requirements = subject.requirements_of(&name);
-        let Some(version) = version else {
-            // One with a marker may be meant for another platform.
-            let is_conditional =
-                !requirements.is_empty() && requirements.iter().all(|need| !need.marker.is_true());
-            broken.extend((!is_conditional).then(|| format!("{name} is not installed")));
+pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeResult {
+    let environment = &context.environment;
+    let mut broken = Vec::new();
+    let mut shadowed = Vec::new();
+    let mut drifted = Vec::new();
+    let mut installed = Vec::new();
+    for library in Measured::deserialize(measurements)?.libraries {
+        let name = &library.name;
+        let requirements = environment.requirements_on(name);
+        let Some(version) = &library.version else {
+            if !is_conditional(&requirements) {
+                broken.push(format!("{name} is not installed"));
+            }
             continue;
         };
-        broken.extend(error.map(|error| {
-            format!(
-                "{name} does not import: {}",
-                error.lines().next().unwrap_or_default()
-            )
-        }));
-        shadowed.extend(outside.map(|file| format!("{name} is imported from {file}")));
-        let is_allowed = requirements.is_empty()
-            || version
-                .parse()
-                .is_ok_and(|found| requirements.iter().any(|need| need.allows(&found)));
-        drifted.extend((!is_allowed).then(|| {
-            format!(
-                "{name} is {version}, but the profile has {}",
-                requirements[0]
-            )
-        }));
-        imported.push(format!("{name} {version}"));
+        if let Some(error) = &library.error {
+            let first_line = error.lines().next().unwrap_or("");
+            broken.push(format!("{name} does not import: {first_line}"));
+        }
+        if let Some(file) = &library.outside {
+            shadowed.push(format!("{name} is imported from {file}"));
+        }
+        if let Some(requirement) = requirements.first()
+            && !is_allowed(version, &requirements)
+        {
+            drifted.push(format!(
+                "{name} is {version}, but the profile has {requirement}"
+            ));
+        }
+        installed.push(format!("{name} {version}"));
     }
-    Ok(if !broken.is_empty() {
-        Judgement::fail(some_of(broken, 3, "; "), subject.repair_fix())
-    } else if !shadowed.is_empty() && subject.repair_command.is_some() {
-        let in_venv = (!subject.inherited.is_empty())
-            .then(|| format!("; if it is in the venv, {}", subject.repair_fix()));
-        Judgement::fail(
-            some_of(shadowed, 3, "; "),
-            format!(
-                "take that folder off PYTHONPATH{}",
-                in_venv.unwrap_or_default()
-            ),
-        )
-    } else if !drifted.is_empty() {
-        Judgement::warn(some_of(drifted, 3, "; "))
-    } else {
-        Judgement::pass(some_of(imported, 12, ", "))
-    })
+
+    if !broken.is_empty() {
+        return Ok(Judgement::needs_repair(some_of(
+            broken,
+            PROBLEMS_NAMED,
+            "; ",
+        )));
+    }
+    // An environment that someone else made may take its libraries from anywhere.
+    let is_made_by_torchup = environment.repair_command.is_some();
+    if !shadowed.is_empty() && is_made_by_torchup {
+        let detail = some_of(shadowed, PROBLEMS_NAMED, "; ");
+        return Ok(Judgement::fail(detail, fix_for_shadowing(environment)));
+    }
+    if !drifted.is_empty() {
+        return Ok(Judgement::warn(some_of(drifted, PROBLEMS_NAMED, "; ")));
+    }
+    Ok(Judgement::pass(some_of(installed, LIBRARIES_NAMED, ", ")))
+}
+
+/// A library whose requirements all have markers may be meant for another platform.
+fn is_conditional(requirements: &[&Requirement]) -> bool {
+    !requirements.is_empty()
+        && requirements
+            .iter()
+            .all(|requirement| !requirement.marker.is_true())
+}
+
+fn is_allowed(version: &str, requirements: &[&Requirement]) -> bool {
+    let Ok(version) = version.parse() else {
+        return false;
+    };
+    requirements
+        .iter()
+        .any(|requirement| requirement.allows(&version))
+}
+
+fn fix_for_shadowing(environment: &Environment) -> String {
+    let mut fix = String::from("take that folder off PYTHONPATH");
+    // An inherited torch can also be hidden by a second one in the venv itself.
+    if !environment.inherited.is_empty() {
+        fix += &format!("; if it is in the venv, {}", environment.repair_advice());
+    }
+    fix
 }

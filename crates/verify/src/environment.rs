@@ -1,0 +1,117 @@
+//! The environment under test, as a probe or a judge sees it.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::Duration;
+
+use torchup_base::Settings;
+use torchup_failures::{FailureContext, Finding};
+use torchup_host::Host;
+use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
+
+/// The part of a `VerifyTarget` that does not depend on which checks run; its fields are
+/// described there. The registry refers to the judges, so a judge cannot refer to check ids.
+#[derive(Clone, Copy)]
+pub(crate) struct Environment<'a> {
+    pub(crate) python: &'a Path,
+    pub(crate) profile: Option<&'a Profile>,
+    pub(crate) skipped: &'a [Name],
+    pub(crate) device: Option<Device>,
+    pub(crate) torch_version: Option<&'a TorchVersion>,
+    pub(crate) inherited: &'a [PathBuf],
+    pub(crate) host: &'a Host,
+    pub(crate) settings: &'a Settings,
+    pub(crate) repair_command: Option<&'a str>,
+    /// How long one probe may take.
+    pub(crate) deadline: Duration,
+}
+
+impl Environment<'_> {
+    /// Returns the folder that holds the interpreter's `bin` and `lib`.
+    pub(crate) fn prefix(&self) -> Option<&Path> {
+        self.python.parent()?.parent()
+    }
+
+    /// Puts the environment's programs first on the command's PATH, and sets its variables.
+    pub(crate) fn activate(&self, command: &mut Command) {
+        let bin = self.python.parent().unwrap_or(Path::new("/"));
+        command
+            .env_remove("PYTHONHOME")
+            .env("PATH", self.settings.path_with(bin))
+            .envs(torchup_host::gpu_variables(self.settings));
+        if let Some(profile) = self.profile {
+            command.envs(profile.default_env(self.settings));
+        }
+    }
+
+    /// Returns the normalised names of the profile's distributions, with torch first.
+    pub(crate) fn libraries(&self) -> Vec<String> {
+        let Some(profile) = self.profile else {
+            return Vec::new();
+        };
+        let mut has_torch = profile.torch.is_some();
+        let mut libraries = Vec::new();
+        for package in &profile.packages {
+            if package.name.as_ref() == "torch" {
+                has_torch = true;
+            } else {
+                libraries.push(package.name.to_string());
+            }
+        }
+        // A package is listed once for each of its markers.
+        libraries.dedup();
+        if has_torch {
+            libraries.insert(0, "torch".to_owned());
+        }
+        for extension in &profile.extensions {
+            if !self.skipped.contains(&extension.name) {
+                libraries.push(extension.name.normalized.to_string());
+            }
+        }
+        libraries
+    }
+
+    /// Says whether there is a profile and it does not install this distribution.
+    pub(crate) fn profile_lacks(&self, library: &str) -> bool {
+        self.profile.is_some() && !self.libraries().iter().any(|name| name == library)
+    }
+
+    /// Says whether `--skip` has left this distribution out.
+    pub(crate) fn has_skipped(&self, library: &str) -> bool {
+        self.skipped
+            .iter()
+            .any(|name| name.normalized.as_ref() == library)
+    }
+
+    /// Returns the profile's requirements on one distribution.
+    pub(crate) fn requirements_on(&self, library: &str) -> Vec<&Requirement> {
+        let Some(profile) = self.profile else {
+            return Vec::new();
+        };
+        profile
+            .packages
+            .iter()
+            .filter(|package| package.name.as_ref() == library)
+            .collect()
+    }
+
+    /// Returns the next step for a failure that a damaged installation may have caused.
+    pub(crate) fn repair_advice(&self) -> String {
+        match self.repair_command {
+            Some(command) => {
+                format!("`{command}` checks and repairs every file; the log has the traceback")
+            }
+            None => "reinstall it; the log has the traceback".into(),
+        }
+    }
+
+    /// Looks for a known failure in the output of a program that ran in this environment.
+    pub(crate) fn explain(&self, output: &str) -> Option<Finding> {
+        let context = FailureContext {
+            settings: self.settings,
+            host: Some(self.host),
+            venv: self.prefix(),
+        };
+        torchup_failures::explain_output(output, context)
+    }
+}

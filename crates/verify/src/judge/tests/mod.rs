@@ -1,0 +1,8 @@
+//! Tests of the judges, on measurements as the probes write them.
+
+mod device;
+mod distributed;
+mod helpers;
+mod kernels;
+mod speed;
+mod training;

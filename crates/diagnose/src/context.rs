@@ -5,7 +5,7 @@ use std::path::Path;
 use torchup_base::{ErrorKind, Settings};
 use torchup_failures::{FailureContext, SitePackages, known_fix};
 use torchup_host::Host;
-use torchup_host::environment::{Environment, Package};
+use torchup_venv::environment::{Environment, Package};
 
 #[derive(Clone, Copy)]
 pub(crate) struct RuleContext<'a> {

@@ -9,9 +9,9 @@ mod libraries;
 mod torch;
 
 use torchup_base::Settings;
-pub use torchup_failures::{Diagnosis, Explainer, Finding, Severity};
+use torchup_failures::Diagnosis;
 use torchup_host::Host;
-use torchup_host::environment::Environment;
+use torchup_venv::environment::Environment;
 
 use crate::context::RuleContext;
 

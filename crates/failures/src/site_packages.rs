@@ -2,30 +2,26 @@
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
 
 use pep440_rs::Version;
 use torchup_base::text::{python_constant, shell_word};
 use torchup_base::{Settings, files};
 use torchup_profile::builds::{self, Index, local_label};
+use torchup_venv::Venv;
+use torchup_venv::site::Site;
 
 /// torch 2.N goes with torchvision 0.(N+15).
 const TORCHVISION_MINOR_OFFSET: u64 = 15;
 
 /// A `site-packages` folder, for which this words the commands of a fix.
 ///
-/// It reads only what a command needs, which is mostly the names of the `.dist-info` folders. A
-/// file that cannot be read counts as absent, and the fix is then worded more generally.
-#[derive(Clone)]
+/// A file that cannot be read counts as absent, and the fix is then worded more generally.
 pub struct SitePackages {
     path: PathBuf,
     settings: Settings,
-}
-
-/// An installed package, as far as the name of its `.dist-info` folder tells.
-struct DistInfo {
-    name: String,
-    version: Version,
-    path: PathBuf,
+    /// Most commands name no package, so the packages are read only when one is asked about.
+    contents: OnceLock<Site>,
 }
 
 /// A file that a package's RECORD lists.
@@ -40,6 +36,7 @@ impl SitePackages {
         Self {
             path: path.to_owned(),
             settings: settings.clone(),
+            contents: OnceLock::new(),
         }
     }
 
@@ -56,11 +53,12 @@ impl SitePackages {
 
     /// Returns the `torchup up` command that builds this environment, if torchup built it.
     pub fn up_command(&self) -> Option<String> {
-        let prefix = self.prefix();
-        if !prefix.join(".torchup/receipt.json").is_file() {
+        // torchup cannot have built a venv at a path that it refuses.
+        let venv = Venv::at(Some(self.prefix()), &self.settings).ok()?;
+        if !venv.receipt_file().is_file() {
             return None;
         }
-        Some(self.settings.torchup_command("up", prefix))
+        Some(venv.command("up"))
     }
 
     /// Returns the start of a command that installs into this folder. The installer is pip or uv,
@@ -133,13 +131,13 @@ impl SitePackages {
     }
 
     pub(crate) fn installed_version(&self, package: &str) -> Option<Version> {
-        self.dist_infos()
-            .into_iter()
-            .find(|dist_info| dist_info.name == package)
-            .map(|dist_info| dist_info.version)
+        let dists = &self.contents().dists;
+        let dist = dists.iter().find(|dist| dist.name.as_ref() == package)?;
+        Some(dist.version.clone())
     }
 
     /// Returns the version of CUDA that the installed torch was built with, such as "13.0".
+    /// The file is read directly, because a torch from conda has no `.dist-info` folder.
     pub(crate) fn torch_cuda_version(&self) -> Option<String> {
         let source = fs::read_to_string(self.path.join("torch/version.py")).ok()?;
         match python_constant(&source, "cuda")? {
@@ -151,13 +149,13 @@ impl SitePackages {
     /// Finds a file in the packages' RECORDs. A log names a file by its whole path, or by only the
     /// end of it, so `file` can be either.
     pub(crate) fn find_recorded_file(&self, file: &str) -> Option<RecordedFile> {
-        for dist_info in self.dist_infos() {
-            let Ok(record) = fs::read_to_string(dist_info.path.join("RECORD")) else {
+        for dist in &self.contents().dists {
+            let Ok(record) = fs::read_to_string(dist.folder.join("RECORD")) else {
                 continue;
             };
             if let Some(recorded) = find_in_record(&record, Path::new(file)) {
                 return Some(RecordedFile {
-                    package: dist_info.name,
+                    package: dist.name.to_string(),
                     path: self.path.join(recorded),
                 });
             }
@@ -165,11 +163,8 @@ impl SitePackages {
         None
     }
 
-    fn dist_infos(&self) -> Vec<DistInfo> {
-        files::list(&self.path)
-            .into_iter()
-            .filter_map(DistInfo::from_path)
-            .collect()
+    fn contents(&self) -> &Site {
+        self.contents.get_or_init(|| Site::read(self.path.clone()))
     }
 
     /// Returns the top of the environment: the PREFIX of `PREFIX/lib/python3.N/site-packages`.
@@ -208,19 +203,9 @@ impl SitePackages {
     }
 }
 
-impl DistInfo {
-    fn from_path(path: PathBuf) -> Option<Self> {
-        let stem = files::name_of(&path).strip_suffix(".dist-info")?;
-        let (name, version) = stem.rsplit_once('-')?;
-        Some(Self {
-            name: name.to_lowercase().replace(['_', '.'], "-"),
-            version: version.parse().ok()?,
-            path,
-        })
-    }
-}
-
 /// Returns the first path in a RECORD that ends with `file`, or that `file` ends with.
+///
+/// Unlike the audit, this accepts a RECORD that is cut short, as it may be after a full disk.
 fn find_in_record<'a>(record: &'a str, file: &Path) -> Option<&'a Path> {
     // A search for the text skips nearly all rows, and is much faster than comparing paths.
     let end_of_path = format!("{},", files::name_of(file));

@@ -7,8 +7,8 @@ use std::path::PathBuf;
 
 use torchup_base::Settings;
 use torchup_failures::{Diagnosis, Severity};
-use torchup_host::environment::Environment;
 use torchup_host::{Host, Os};
+use torchup_venv::environment::Environment;
 
 pub(crate) fn examine(
     host: &Host,

@@ -6,10 +6,10 @@ use pep440_rs::Version;
 use torchup_base::text::python_constant;
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::Finding;
-use torchup_host::environment::{Environment, Package};
+use torchup_venv::environment::{Environment, Package};
 
 use crate::context::RuleContext;
-use crate::libraries::requirements::package_that_asks_for_torch;
+use crate::libraries::requirements::demand_for_torch;
 
 /// This is the first release of torch that works with NumPy 2.
 const FIRST_TORCH_FOR_NUMPY_2: [u64; 2] = [2, 3];
@@ -41,12 +41,12 @@ pub(super) fn torchvision_mismatch(context: RuleContext) -> Option<Finding> {
 
 /// Returns a package's requirement of torch, if the installed torch does not meet it.
 fn unsatisfied_torch_pin<'a>(environment: &'a Environment, package: &Package) -> Option<&'a str> {
-    let unsatisfied = environment
-        .unmet
+    let demand = environment
+        .unsatisfied
         .iter()
-        .find(|unsatisfied| package_that_asks_for_torch(unsatisfied) == Some(&package.name))?;
-    let (_, requirement) = unsatisfied.demand.as_ref()?;
-    Some(requirement)
+        .filter_map(demand_for_torch)
+        .find(|demand| demand.by.as_ref() == package.name)?;
+    Some(&demand.requirement)
 }
 
 /// Says whether torchvision is for another major version of CUDA than torch, or for the CPU beside

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 use torchup_base::text::{major_of, shell_word};
 use torchup_base::{ErrorKind, Layer, Settings};
 use torchup_failures::{Diagnosis, Finding, Severity};
-use torchup_host::environment::Package;
 use torchup_host::toolchain;
+use torchup_venv::environment::Package;
 
 use crate::context::RuleContext;
 

@@ -3,7 +3,8 @@
 use torchup_base::text::{count, shell_word, some_of};
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::{Diagnosis, Finding, Severity};
-use torchup_host::environment::{Environment, Package};
+use torchup_venv::environment::{Environment, Package};
+use torchup_venv::{Damage, Problem};
 
 use crate::context::RuleContext;
 
@@ -70,19 +71,12 @@ fn damaged_package(context: RuleContext, package: &Package) -> Finding {
     let library = package
         .damage
         .iter()
-        .find(|(path, _)| is_shared_library(path));
-    let (path, problem) = library.unwrap_or(&package.damage[0]);
-    let kind = match library {
-        Some(_) if problem.starts_with("has ") => ErrorKind::TruncatedLibrary,
-        Some(_) if problem == "is missing" && package.name.starts_with("nvidia-") => {
-            ErrorKind::CudaLibraryMissing
-        }
-        _ => ErrorKind::DamagedFiles,
-    };
+        .find(|damage| is_shared_library(&damage.path));
+    let damage = library.unwrap_or(&package.damage[0]);
 
     // RECORD names a script by a path that climbs out of site-packages.
-    let path = path.trim_start_matches("../");
-    let mut cause = format!("{}: {path} {problem}", package.name);
+    let path = damage.path.trim_start_matches("../");
+    let mut cause = format!("{}: {path} {}", package.name, damage.problem);
     let others = package.damage.len() - 1;
     if others > 0 {
         cause.push_str(&format!(
@@ -91,7 +85,18 @@ fn damaged_package(context: RuleContext, package: &Package) -> Finding {
         ));
     }
     let fix = repair_fix(context, package, &[&package.name]);
-    Finding::new(kind, Layer::Libraries, cause, fix)
+    Finding::new(kind_of(damage, &package.name), Layer::Libraries, cause, fix)
+}
+
+fn kind_of(damage: &Damage, package_name: &str) -> ErrorKind {
+    if !is_shared_library(&damage.path) {
+        return ErrorKind::DamagedFiles;
+    }
+    match damage.problem {
+        Problem::Resized { .. } => ErrorKind::TruncatedLibrary,
+        Problem::Missing if package_name.starts_with("nvidia-") => ErrorKind::CudaLibraryMissing,
+        _ => ErrorKind::DamagedFiles,
+    }
 }
 
 fn is_shared_library(path: &str) -> bool {
@@ -109,14 +114,60 @@ fn repair_fix(context: RuleContext, package: &Package, names: &[&str]) -> String
 }
 
 fn check_loose_files(environment: &Environment, diagnosis: &mut Diagnosis) {
-    for (path, problem) in &environment.strays {
-        let cause = format!("{} {problem}", path.display());
-        let fix = format!("`mv {} ~/`", shell_word(path));
+    for file in &environment.loose_files {
+        let cause = format!("{} {}", file.path.display(), file.problem);
+        let fix = format!("`mv {} ~/`", shell_word(&file.path));
         diagnosis.add_fault(Finding::new(
             ErrorKind::DamagedFiles,
             Layer::Libraries,
             cause,
             fix,
         ));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn kind(package_name: &str, path: &str, problem: Problem) -> ErrorKind {
+        let damage = Damage {
+            package: None,
+            path: path.to_owned(),
+            problem,
+        };
+        kind_of(&damage, package_name)
+    }
+
+    #[test]
+    fn only_a_library_that_changed_its_size_is_truncated() {
+        let resized = Problem::Resized {
+            found: 1,
+            recorded: 2,
+        };
+        assert_eq!(
+            kind("torch", "torch/lib/libc10.so", resized.clone()),
+            ErrorKind::TruncatedLibrary
+        );
+        assert_eq!(
+            kind("torch", "torch/lib/libc10.so", Problem::Changed),
+            ErrorKind::DamagedFiles
+        );
+        assert_eq!(
+            kind("torch", "torch/version.py", resized),
+            ErrorKind::DamagedFiles
+        );
+    }
+
+    #[test]
+    fn a_missing_library_is_cudas_only_in_a_wheel_of_nvidias() {
+        assert_eq!(
+            kind("nvidia-nccl-cu13", "nvidia/libnccl.so.2", Problem::Missing),
+            ErrorKind::CudaLibraryMissing
+        );
+        assert_eq!(
+            kind("torch", "torch/lib/libc10.so", Problem::Missing),
+            ErrorKind::DamagedFiles
+        );
     }
 }

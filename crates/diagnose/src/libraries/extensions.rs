@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use torchup_base::{ErrorKind, Layer, files};
 use torchup_failures::{Diagnosis, Finding};
-use torchup_host::environment::Package;
+use torchup_venv::environment::Package;
 
 use crate::context::RuleContext;
 use crate::libraries::shared_library::SharedLibrary;

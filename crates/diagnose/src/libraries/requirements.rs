@@ -3,7 +3,7 @@
 use torchup_base::text::shell_word;
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::{Diagnosis, Finding, Severity};
-use torchup_host::environment::Unmet;
+use torchup_venv::{Demand, Unsatisfied};
 
 use crate::context::RuleContext;
 
@@ -12,41 +12,44 @@ use crate::context::RuleContext;
 pub(super) fn check(context: RuleContext, already_reported: &[&str], diagnosis: &mut Diagnosis) {
     // Images and systems are full of unmet requirements, and work.
     let severity = Severity::fault_if(context.environment.is_venv);
-    for unsatisfied in &context.environment.unmet {
-        if let Some(package) = package_that_asks_for_torch(unsatisfied)
-            && already_reported.contains(&package)
+    for unsatisfied in &context.environment.unsatisfied {
+        if let Some(demand) = demand_for_torch(unsatisfied)
+            && already_reported.contains(&demand.by.as_ref())
         {
             continue;
         }
         let finding = Finding::new(
             ErrorKind::UnmetRequirement,
             Layer::Libraries,
-            &unsatisfied.text,
+            &unsatisfied.description,
             fix(context, unsatisfied),
         );
         diagnosis.add(severity, finding);
     }
 }
 
-/// Returns the name of the package whose requirement this is, if it is a requirement of torch.
-pub(super) fn package_that_asks_for_torch(unsatisfied: &Unmet) -> Option<&str> {
-    if unsatisfied.name != "torch" {
+/// Returns the demand, if what is not met is a package's requirement of torch.
+pub(super) fn demand_for_torch(unsatisfied: &Unsatisfied) -> Option<&Demand> {
+    if unsatisfied.name.as_ref() != "torch" {
         return None;
     }
-    let (package, _requirement) = unsatisfied.demand.as_ref()?;
-    Some(package)
+    unsatisfied.demand.as_ref()
 }
 
-fn fix(context: RuleContext, unsatisfied: &Unmet) -> String {
-    // The installed torch suits the GPU, so it is the other package that must give way.
-    if let Some(package) = package_that_asks_for_torch(unsatisfied)
+fn fix(context: RuleContext, unsatisfied: &Unsatisfied) -> String {
+    // The installed torch was chosen for the GPU, so it is the other package that must give way.
+    if let Some(demand) = demand_for_torch(unsatisfied)
         && context.environment.get("torch").is_some()
     {
-        return format!("install a version of {package} that is for this torch");
+        return format!("install a version of {} that is for this torch", demand.by);
     }
     let site = context.install_site();
     let command = match &unsatisfied.demand {
-        Some((_, requirement)) => format!("{} {}", site.install_command(), shell_word(requirement)),
+        Some(demand) => format!(
+            "{} {}",
+            site.install_command(),
+            shell_word(&demand.requirement)
+        ),
         // The venv's profile asks for the package, so torchup built the venv.
         None => site.up_command().unwrap_or_else(|| "torchup up".to_owned()),
     };

@@ -4,9 +4,9 @@ use pep440_rs::Version;
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::{Diagnosis, Finding};
 use torchup_host::Host;
-use torchup_host::environment::Package;
 use torchup_profile::builds::{self, Hardware, UnlistedIncompatibility};
 use torchup_profile::{Device, TorchTarget};
+use torchup_venv::environment::Package;
 
 use crate::context::RuleContext;
 

@@ -6,7 +6,7 @@
 use torchup_base::text::some_of;
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::{Diagnosis, Finding};
-use torchup_host::environment::Package;
+use torchup_venv::environment::Package;
 
 use crate::context::RuleContext;
 

@@ -6,7 +6,7 @@ use pep440_rs::Version;
 use torchup_base::text::{shell_word, some_of};
 use torchup_base::{ErrorKind, Layer, Settings, files};
 use torchup_failures::{Diagnosis, Finding, LibraryPath, Severity};
-use torchup_host::environment::{Environment, Package};
+use torchup_venv::environment::{Environment, Package};
 
 use crate::context::RuleContext;
 

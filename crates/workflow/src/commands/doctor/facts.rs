@@ -4,7 +4,7 @@ use std::path::Path;
 
 use torchup_base::text::count;
 use torchup_host::Image;
-use torchup_host::environment::Environment as PythonEnvironment;
+use torchup_venv::environment::Environment as PythonEnvironment;
 use torchup_verify::{Status, StoredResult};
 
 use crate::context::Context;

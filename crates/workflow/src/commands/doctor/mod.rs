@@ -11,9 +11,10 @@ use torchup_base::text::shell_word;
 use torchup_base::{Error, ErrorKind, Layer, Result, files};
 use torchup_failures::{Diagnosis, Finding};
 use torchup_host::Host;
-use torchup_host::environment::{Environment as PythonEnvironment, Package};
 use torchup_launch::container::CommandKind;
 use torchup_provision::Venv;
+use torchup_venv::audit::Depth;
+use torchup_venv::environment::{Environment as PythonEnvironment, Package};
 use torchup_verify::{Status, StoredResult};
 use tracing::info;
 
@@ -159,7 +160,12 @@ fn inspect(
             container::enter(context, &environment, request, &[], CommandKind::Torchup)?;
         }
     }
-    torchup_provision::survey(python, context.host(), options.deep)
+    let depth = if options.deep {
+        Depth::Full
+    } else {
+        Depth::Glance
+    };
+    torchup_venv::inspect_environment(python, context.host(), context.settings, depth)
 }
 
 /// Returns the finding for the last layer, the training step. A failed check counts until it passes.

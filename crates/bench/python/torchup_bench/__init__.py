@@ -10,13 +10,15 @@ import torch
 
 @dataclass(frozen=True)
 class Workload:
+    """A model, and everything else that the loop needs to train it and to count its work."""
+
     model: torch.nn.Module
-    # The keyword arguments of the model for a batch of this size, labels included. Its output has the `loss`.
+    # Returns the model's keyword arguments for a batch of this size. They include labels, so the output has a `loss`.
     batch: Callable[[int], dict[str, torch.Tensor]]
     optimiser: Callable[[], torch.optim.Optimizer]
-    # What a sample counts as in the throughput, such as its tokens.
+    # The throughput counts each sample as this many items, such as its number of tokens.
     items_per_sample: int
-    # Of the matrix products and convolutions of one sample, forward and backward.
+    # This counts the matrix products and convolutions for one sample, forward and backward.
     flops_per_sample: float
-    # What `--compile` compiles, where that is not the whole model.
+    # If this is set, `--compile` compiles it in place of the whole model.
     compiled_part: torch.nn.Module | None = None

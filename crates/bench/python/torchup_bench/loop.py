@@ -23,8 +23,8 @@ from torchup_probes.train import DTYPES, LOSS_SCALE
 from .models import build
 
 WARM_UP_STEPS = 3
-LEAST_STEPS = 10
-MOST_STEPS = 2000
+MIN_STEPS = 10
+MAX_STEPS = 2000
 
 
 def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.device) -> Measurements:
@@ -36,7 +36,8 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
         torch.compiler.reset()
         (workload.compiled_part or model).compile()
     torch.manual_seed(int(os.environ["RANK"]))
-    inputs, optimiser = workload.batch(batch_size), workload.optimiser()
+    inputs = workload.batch(batch_size)
+    optimiser = workload.optimiser()
     scaler = torch.amp.GradScaler(device.type, init_scale=LOSS_SCALE, enabled=precision == "fp16")
 
     def step() -> torch.Tensor:
@@ -53,24 +54,25 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
         started = time.perf_counter()
         losses.append(step())
         synchronize(device)
+    # The last warm-up step shows how many steps fit in the time. All ranks must take the same number.
     steps = torch.tensor(int(task["seconds"] / (time.perf_counter() - started)), device=device)
     if dist.is_initialized():
         dist.all_reduce(steps, dist.ReduceOp.MAX)
     if device.type == "cuda":
-        # cuDNN's search takes all the memory that it can get.
+        # cuDNN's search for algorithms during the warm-up takes all the memory that it can get, so it must not count.
         torch.cuda.reset_peak_memory_stats()
     clock = Stopwatch(device)
-    for _ in range(min(max(int(steps), LEAST_STEPS), MOST_STEPS)):
+    for _ in range(min(max(int(steps), MIN_STEPS), MAX_STEPS)):
         clock.mark()
         losses.append(step())
     clock.mark()
-    faults = torch.stack(losses).isfinite().logical_not().sum()
+    non_finite_losses = torch.stack(losses).isfinite().logical_not().sum()
     if dist.is_initialized():
-        dist.all_reduce(faults)
+        dist.all_reduce(non_finite_losses)
     return {
         "step_seconds": clock.laps(),
-        # A scaler that lowers its scale has skipped the optimiser.
-        "is_finite": int(faults) == 0 and (precision != "fp16" or scaler.get_scale() >= LOSS_SCALE / 8),
+        # The scaler halves its scale whenever it skips the optimiser for gradients that are not finite.
+        "is_finite": int(non_finite_losses) == 0 and (precision != "fp16" or scaler.get_scale() >= LOSS_SCALE / 8),
         "items_per_sample": workload.items_per_sample,
         "flops_per_sample": workload.flops_per_sample,
         "parameters": sum(weight.numel() for weight in workload.model.parameters()),
@@ -79,6 +81,7 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
 
 
 def environment(device: torch.device) -> Measurements:
+    # The order is reversed so that, of two copies of a package, the one that Python imports is listed.
     packages = {
         found.metadata["Name"].lower(): found.version
         for found in reversed(list(metadata.distributions()))
@@ -109,6 +112,7 @@ def measure(request: Request) -> Measurements:
         dist.init_process_group("nccl" if request.on_cuda else "gloo")
     facts: Measurements = {"environment": environment(device) | {"device": identity["name"]}}
     for precision, batch_size in task["runs"]:
+        # Beginning a step also reports the facts of the one before, so they survive a crash in this one.
         begin(precision, facts)
         if precision == "bf16" and request.on_cuda and not has_native_bf16(request):
             facts = {precision: {"skipped": "this GPU has no native bf16"}}

@@ -16,13 +16,14 @@ BERT_SHAPES = {
     "bert_large_squad": {"hidden_size": 1024, "num_hidden_layers": 24, "num_attention_heads": 16},
 }
 TINY_BERT = {"hidden_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
-# 4.09 billion multiply-adds for an image of 224 x 224, and twice that backward.
+# An image of 224 x 224 takes 4.09 billion multiply-adds forward, and twice as many backward.
 RESNET_FLOPS = 3 * 2 * 4.09e9
 
 
 def resnet(transformers: Any, device: torch.device, is_tiny: bool) -> Workload:
     shape = {"embedding_size": 8, "hidden_sizes": [8, 16], "depths": [1, 1]} if is_tiny else {}
-    side, layout = 32 if is_tiny else 224, torch.contiguous_format if device.type == "mps" else torch.channels_last
+    side = 32 if is_tiny else 224
+    layout = torch.contiguous_format if device.type == "mps" else torch.channels_last
     config = transformers.ResNetConfig(num_labels=1000, **shape)
     model = transformers.ResNetForImageClassification(config).to(memory_format=layout)
 
@@ -30,13 +31,12 @@ def resnet(transformers: Any, device: torch.device, is_tiny: bool) -> Workload:
         images = torch.randn(size, 3, side, side, device=device).contiguous(memory_format=layout)
         return {"pixel_values": images, "labels": torch.randint(1000, (size,), device=device)}
 
-    return Workload(
-        model, batch, lambda: torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, fused=True), 1, RESNET_FLOPS
-    )
+    return Workload(model, batch, functools.partial(sgd, model), items_per_sample=1, flops_per_sample=RESNET_FLOPS)
 
 
 def bert(transformers: Any, name: str, device: torch.device, is_tiny: bool) -> Workload:
-    shape, length = (TINY_BERT, 16) if is_tiny else (BERT_SHAPES[name], SQUAD_LENGTH)
+    shape = TINY_BERT if is_tiny else BERT_SHAPES[name]
+    length = 16 if is_tiny else SQUAD_LENGTH
     config = transformers.BertConfig(intermediate_size=4 * shape["hidden_size"], attn_implementation="sdpa", **shape)
     model = transformers.BertForQuestionAnswering(config)
 
@@ -47,8 +47,12 @@ def bert(transformers: Any, name: str, device: torch.device, is_tiny: bool) -> W
 
     weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, nn.Linear))
     flops = length * (6 * weights + 12 * config.num_hidden_layers * config.hidden_size * length)
-    # Around the encoder, transformers would make a mask whenever it is compiled, which rules out flash attention.
+    # Only the encoder is compiled. The code around it makes a mask when compiled, which rules out flash attention.
     return Workload(model, batch, functools.partial(adam, model), 1, flops, compiled_part=model.bert.encoder)
+
+
+def sgd(model: nn.Module) -> torch.optim.Optimizer:
+    return torch.optim.SGD(model.parameters(), 1e-3, momentum=0.9, fused=True)
 
 
 def adam(model: nn.Module) -> torch.optim.Optimizer:

@@ -2,6 +2,20 @@
 
 use serde_json::{Map, Value};
 
+use crate::support::ROOT;
+
+/// These keywords describe a value, and rule none out.
+const ANNOTATIONS: [&str; 8] = [
+    "$schema",
+    "$defs",
+    "$comment",
+    "title",
+    "description",
+    "default",
+    "examples",
+    "format",
+];
+
 /// The problem, with the path to the value that has it.
 type Outcome = Result<(), String>;
 
@@ -11,9 +25,9 @@ pub(super) struct OutputSchema {
 
 impl OutputSchema {
     pub(super) fn read() -> Self {
-        let text = include_str!("../../docs/output.schema.json");
+        let text = std::fs::read_to_string(format!("{ROOT}/docs/output.schema.json")).unwrap();
         Self {
-            root: serde_json::from_str(text).unwrap(),
+            root: serde_json::from_str(&text).unwrap(),
         }
     }
 
@@ -81,9 +95,7 @@ impl OutputSchema {
             "oneOf" => self.count_matches(argument, value, path) == 1,
             // `check` follows these itself, so that a problem names the value that has it.
             "$ref" | "items" | "properties" | "additionalProperties" => true,
-            "$schema" | "$defs" | "$comment" | "title" | "description" | "default" | "format" => {
-                true
-            }
+            _ if ANNOTATIONS.contains(&keyword) => true,
             _ => panic!("this validator does not know the keyword {keyword}"),
         }
     }

@@ -10,13 +10,13 @@ use super::screen::Ui;
 
 pub(crate) fn print_lock(ui: &Ui, report: &LockReport) {
     let file = shell_word(&report.output);
-    ui.result_line(&format!("Locked {}.", report.summary));
+    ui.result_line(&format!("Locked {}.", report.contents));
     ui.result_line(&format!("Install it with: torchup up --lock {file}"));
 }
 
 pub(crate) fn print_bundle(ui: &Ui, report: &BundleReport) {
     let size = human_bytes(report.bytes);
-    ui.result_line(&format!("Bundled {}: {size}.", report.lock.summary));
+    ui.result_line(&format!("Bundled {}: {size}.", report.lock.contents));
     ui.result_line("The target must have:");
     for need in &report.needs {
         ui.result_line(&format!("  {need}"));

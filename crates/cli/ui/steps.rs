@@ -2,7 +2,8 @@
 
 use console::{StyledObject, style};
 use torchup_base::text::{count, shell_word};
-use torchup_provision::{Damage, Event, Status, StepReport};
+use torchup_provision::{Event, StepReport, StepStatus};
+use torchup_venv::Damage;
 use torchup_workflow::{Activation, NextSteps, UpEnding, UpReport};
 
 use super::checks::print_summary;
@@ -20,8 +21,7 @@ pub(super) fn print_event(ui: &Ui, event: &Event) {
             ui.hanging(Stream::Stderr, "", &text);
         }
         Event::Started { id, reason } => {
-            let (kind, name) = split_id(id);
-            ui.begin_activity(name.unwrap_or(kind), reason);
+            ui.begin_activity(id.extension_name().unwrap_or(id.kind()), reason);
         }
         Event::Progress { text, done } => ui.show_progress(text, done),
         Event::Finished(step) => print_step(ui, step),
@@ -38,31 +38,24 @@ pub(super) fn print_event(ui: &Ui, event: &Event) {
     }
 }
 
-/// Splits an id such as `extension:apex` into the kind of step and the name of what it works on.
-fn split_id(id: &str) -> (&str, Option<&str>) {
-    match id.split_once(':') {
-        Some((kind, name)) => (kind, Some(name)),
-        None => (id, None),
-    }
-}
-
 fn print_step(ui: &Ui, step: &StepReport) {
     ui.end_activity();
     let word = match step.status {
-        Status::Unchanged => style("ok").green(),
-        Status::Changed => style("done").green().bold(),
-        Status::Planned => style("to do").cyan().bold(),
-        Status::Skipped => style("skip").dim(),
-        Status::Failed => style("FAIL").red().bold(),
+        StepStatus::Unchanged => style("ok").green(),
+        StepStatus::Changed => style("done").green().bold(),
+        StepStatus::Planned => style("to do").cyan().bold(),
+        StepStatus::Skipped => style("skip").dim(),
+        StepStatus::Failed => style("FAIL").red().bold(),
     };
     let time = match step.status {
-        Status::Planned => String::new(),
+        StepStatus::Planned => String::new(),
         _ => duration(step.seconds),
     };
-    let (kind, name) = split_id(&step.id);
+    let kind = step.id.kind();
+    let name = step.id.extension_name();
     let text = match name {
         // A failed step gets no description, because the error that follows says it all.
-        _ if step.status == Status::Failed => name.unwrap_or("").to_owned(),
+        _ if step.status == StepStatus::Failed => name.unwrap_or("").to_owned(),
         Some(name) => format!("{name}: {}", describe_step(step)),
         None => describe_step(step),
     };

@@ -3,7 +3,6 @@
 //! This crate depends only on `torchup-base`. It knows nothing of profiles or venvs.
 
 mod detect;
-pub mod environment;
 mod finding;
 mod gpu;
 mod gpu_state;

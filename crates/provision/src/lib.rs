@@ -1,36 +1,47 @@
-//! The idempotent steps that bring a venv to what a profile asks for, from nothing or from any damage.
+//! Brings a venv to what a profile asks for, from nothing or from any damage, and makes locks and
+//! bundles.
 //!
-//! The disk is the truth: each step inspects it, applies the difference, and inspects it again.
-//! It reports through [`Event`]s and never prints.
+//! Three plain values carry the work. A `Spec` is what is wanted, a `State` is what is there, and
+//! a `Plan` is the difference. Only `apply` changes the venv, one [`Action`] at a time, and after
+//! each the disk is read again. [`Provisioner`] runs that loop. Nothing here prints: progress goes
+//! to the caller as [`Event`]s.
 
+mod address;
+mod apply;
 mod archive;
-mod audit;
 mod bundle;
 mod download;
+mod events;
 mod extension;
-mod inherit;
-mod job;
+mod indexes;
 mod lock;
+mod package_set;
+mod plan;
+mod preflight;
 mod provisioner;
 mod python;
-mod receipt;
-mod repair;
-mod report;
-mod site;
-mod steps;
-mod survey;
+mod request;
+mod requirements;
+mod resolver;
+mod run;
+mod runner;
+mod saved;
+mod sources;
+mod spec;
+mod state;
+mod step;
+mod tools;
+mod torch_report;
 mod uv;
-mod venv;
-mod wanted;
+mod venv_lock;
+mod wheelhouse;
 
 pub use bundle::{Bundle, Manifest, bundle};
-pub use inherit::can_inherit;
-pub use job::Request;
-pub use lock::resolve::lock;
-pub use lock::{Lock, LockContents};
-pub use provisioner::Provisioner;
-pub use receipt::{ContainerRecord, Inherited, Receipt};
-pub use report::{Damage, Event, Report, Status, StepReport, TorchReport};
-pub use survey::survey;
-pub use uv::cache_dir as uv_cache_dir;
-pub use venv::Venv;
+pub use events::Event;
+pub use lock::{Lock, LockSummary};
+pub use plan::{Action, PlannedAction};
+pub use provisioner::{Provisioner, Report};
+pub use request::Request;
+pub use resolver::{ThisMachine, lock};
+pub use step::{StepId, StepReport, StepStatus};
+pub use torch_report::TorchReport;

@@ -1,228 +1,271 @@
-//! Plans the steps, then runs them in order. A dry run and a real one use the same plan.
+//! One `up`: look at the venv, plan, pass preflight, and carry the plan out.
 
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::PathBuf;
 use std::time::Instant;
 
-use torchup_base::{Layer, Log, Result, redact, text};
+use pep508_rs::PackageName;
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_base::{Log, Result, files};
+use torchup_venv::Damage;
+use torchup_venv::audit::{Stamps, Unpacked};
+use torchup_venv::site::Site;
 
-use crate::job::Job;
-use crate::steps::{self, Need, Step, preflight};
-use crate::venv::Turn;
-use crate::{Event, Report, Request, Status, StepReport};
+use crate::events::{Event, Reporter};
+use crate::plan::PlannedAction;
+use crate::preflight::{self, Summary};
+use crate::request::Request;
+use crate::run::{Position, Run, Timings};
+use crate::runner::ToolRunner;
+use crate::saved::SavedFiles;
+use crate::spec::Spec;
+use crate::state::{Groundwork, RunNotes, State, UvSearch};
+use crate::step::{StepId, StepReport, StepStatus};
+use crate::torch_report::TorchReport;
+use crate::uv::UvProgram;
+use crate::venv_lock::VenvLock;
 
-/// Holds the venv's lock from its first change until it is dropped.
-pub struct Provisioner<'a> {
-    job: Job<'a>,
-    lock: Option<Turn>,
-    /// A second look after failed checks reports only what it changes.
-    reports_changes_only: bool,
+/// What `up` has planned and done.
+#[derive(Clone, Debug, Default, Serialize, JsonSchema)]
+pub struct Report {
+    pub torch: Option<TorchReport>,
+    /// The actions that the first look at the venv called for. A real run plans again after each.
+    pub plan: Vec<PlannedAction>,
+    pub steps: Vec<StepReport>,
+    pub damage: Vec<Damage>,
+    /// The folder that holds the files which this run replaced or moved aside.
+    pub saved: Option<PathBuf>,
+    pub warnings: Vec<String>,
 }
 
-struct Planned<'a> {
-    step: Box<dyn Step + 'a>,
-    need: Need,
-    seconds: f64,
+/// It holds the venv's lock from its first change until it is dropped.
+pub struct Provisioner<'a> {
+    spec: Spec,
+    dry_run: bool,
+    log: &'a Log,
+    reporter: Reporter<'a>,
+    saved: SavedFiles,
+    venv_lock: Option<VenvLock>,
+    /// What the last pass has learned, for a second one after failed checks.
+    notes: RunNotes,
+    first_plan: Option<Vec<PlannedAction>>,
+    torch: Option<TorchReport>,
+}
+
+/// A look at the venv, with what preflight has said of its plan.
+struct Prepared {
+    position: Position,
+    timings: Timings,
+    preflight: Result<Summary>,
+    preflight_started: Instant,
 }
 
 impl<'a> Provisioner<'a> {
-    pub fn new(request: Request<'a>, log: &'a Log, events: &'a dyn Fn(Event)) -> Self {
-        Self {
-            job: Job::new(request, log, events),
-            lock: None,
-            reports_changes_only: false,
-        }
+    pub fn new(request: Request, log: &'a Log, events: &'a dyn Fn(Event)) -> Result<Self> {
+        let spec = Spec::new(&request)?;
+        Ok(Self {
+            dry_run: request.dry_run,
+            log,
+            reporter: Reporter::new(events),
+            saved: SavedFiles::new(request.venv),
+            venv_lock: None,
+            notes: RunNotes {
+                is_deep: request.deep,
+                ..RunNotes::default()
+            },
+            first_plan: None,
+            torch: spec.expected_torch(&Site::default()),
+            spec,
+        })
     }
 
-    /// What has been done so far, also after a failure.
+    /// Returns what has been done so far. It is also complete after a failure.
     pub fn report(&self) -> Report {
         Report {
-            torch: self.job.torch(),
-            ..self.job.report.borrow().clone()
+            torch: self.torch.clone(),
+            plan: self.first_plan.clone().unwrap_or_default(),
+            steps: self.reporter.steps.borrow().clone(),
+            damage: self.reporter.damage.borrow().clone(),
+            saved: self.saved.folder(),
+            warnings: self.reporter.warnings.borrow().clone(),
         }
     }
 
+    /// Brings the venv to the spec. A dry run only reports the plan.
     pub fn bring_up(&mut self) -> Result<()> {
         let started = Instant::now();
-        let outcome = self.prepare();
-        let (summary, plan) = outcome.inspect_err(|error| {
-            self.finish(
-                "preflight",
-                Status::Failed,
-                &error.message,
-                None,
-                started.elapsed().as_secs_f64(),
-            );
-        })?;
-        self.finish(
-            "preflight",
-            Status::Unchanged,
-            &summary.text,
-            None,
-            summary.seconds,
-        );
-        self.job
-            .target
-            .warnings
-            .iter()
-            .chain(&summary.warnings)
-            .for_each(|warning| self.job.warn(warning));
-        let outcome = self.carry_out(plan);
-        if !self.job.request.dry_run {
-            self.job.store_stamps();
-        }
+        let prepared = match self.prepare() {
+            Ok(prepared) => prepared,
+            Err(error) => {
+                let run = self.run(Timings::default(), false);
+                run.finish(
+                    &StepId::Preflight,
+                    StepStatus::Failed,
+                    &error.message,
+                    None,
+                    started,
+                );
+                return Err(error);
+            }
+        };
+        let mut position = prepared.position;
+        self.first_plan
+            .get_or_insert_with(|| position.plan.to_list());
+
+        let was_in_use = !position.state.snapshot.layout.site_minors.is_empty();
+        let run = self.run(prepared.timings, was_in_use);
+        let outcome = match prepared.preflight {
+            Ok(summary) => {
+                let started = prepared.preflight_started;
+                run.finish(
+                    &StepId::Preflight,
+                    StepStatus::Unchanged,
+                    &summary.text,
+                    None,
+                    started,
+                );
+                for warning in self.spec.warnings.iter().chain(&summary.warnings) {
+                    self.reporter.warn(warning);
+                }
+                let outcome = run.carry_out(&mut position);
+                if !self.dry_run {
+                    self.store_stamps(&position.state.snapshot.audit.stamps);
+                }
+                outcome
+            }
+            Err(error) => {
+                run.finish(
+                    &StepId::Preflight,
+                    StepStatus::Failed,
+                    &error.message,
+                    None,
+                    started,
+                );
+                Err(error)
+            }
+        };
+        self.torch = self.spec.expected_torch(&position.state.snapshot.site);
+        self.notes = position.state.notes;
         outcome
     }
 
-    /// After checks have failed with the words `failures`: hashes every file and mends what that finds.
-    /// True if anything changed, so that the checks are worth running again.
-    pub fn look_deeper(&mut self, failures: String) -> Result<bool> {
-        let changes = |job: &Job| {
-            job.report
-                .borrow()
-                .steps
-                .iter()
-                .filter(|step| step.status == Status::Changed)
-                .count()
-        };
-        let before = changes(&self.job);
-        self.job.request.deep = true;
-        self.job.failed_checks = Some(failures);
-        self.reports_changes_only = true;
+    /// Hashes every file after checks have failed, and mends what that finds. `suspects` are the
+    /// packages that those checks point at.
+    ///
+    /// Returns true if anything changed, so that the checks are worth running again.
+    pub fn look_deeper(&mut self, suspects: BTreeSet<PackageName>) -> Result<bool> {
+        let steps_before = self.reporter.steps.borrow().len();
+        self.notes.is_deep = true;
+        self.notes.suspects = Some(suspects);
         self.bring_up()?;
-        Ok(changes(&self.job) > before)
+        let steps = self.reporter.steps.borrow();
+        Ok(steps[steps_before..]
+            .iter()
+            .any(|step| step.status == StepStatus::Changed))
     }
 
-    /// Plans and passes preflight. A refusal leaves the venv's folder untouched.
-    fn prepare(&mut self) -> Result<(preflight::Summary, Vec<Planned<'a>>)> {
-        let (venv, dry_run) = (self.job.venv(), self.job.request.dry_run);
-        if !self.job.request.host_is_remote {
+    fn run(&self, timings: Timings, was_in_use: bool) -> Run<'_> {
+        Run {
+            spec: &self.spec,
+            runner: ToolRunner::new(&self.spec, self.log, &self.reporter),
+            saved: &self.saved,
+            dry_run: self.dry_run,
+            reports_changes_only: self.notes.suspects.is_some(),
+            was_in_use,
+            timings,
+        }
+    }
+
+    /// Plans, and takes the venv's lock if there is work. A refusal leaves the folder untouched,
+    /// so the lock's file is made only after preflight has passed.
+    fn prepare(&mut self) -> Result<Prepared> {
+        let venv = &self.spec.venv;
+        if !self.spec.is_remote {
             venv.refuse_foreign_folder()?;
         }
-        if !dry_run && self.lock.is_none() && Turn::exists(venv) {
-            self.lock = Some(Turn::acquire(venv, self.job.events)?);
+        if !self.dry_run && self.venv_lock.is_none() && venv.lock_file().is_file() {
+            self.venv_lock = Some(VenvLock::acquire(venv, &self.reporter)?);
         }
-        self.job.read_stamps();
-        loop {
-            let plan = self.plan();
-            let work: Vec<_> = plan
-                .iter()
-                .filter(|planned| planned.need.is_work())
-                .map(|planned| &*planned.step)
-                .collect();
-            let summary = preflight::check(&self.job, &work)?;
-            if dry_run || self.lock.is_some() || work.is_empty() {
-                return Ok((summary, plan));
-            }
-            // Another run may have begun since the plan was made, so it is made again under the lock.
-            self.lock = Some(Turn::acquire(venv, self.job.events)?);
+        // A deep run trusts nothing that was hashed before it.
+        let known = if self.notes.is_deep {
+            Stamps::default()
+        } else {
+            Stamps::read(venv, &self.spec.settings)
+        };
+        let first = self.look_and_check(&known, self.notes.clone());
+        let will_change =
+            !self.dry_run && first.preflight.is_ok() && first.position.plan.has_work();
+        if !will_change || self.venv_lock.is_some() {
+            return Ok(first);
         }
+
+        // Another run may have begun since the plan was made, so it is made again under the lock.
+        self.venv_lock = Some(VenvLock::acquire(venv, &self.reporter)?);
+        let State {
+            snapshot, notes, ..
+        } = first.position.state;
+        let mut second = self.look_and_check(&snapshot.audit.stamps, notes);
+        second.timings.audit += first.timings.audit;
+        Ok(second)
     }
 
-    fn plan(&mut self) -> Vec<Planned<'a>> {
-        self.job.read_records();
-        let inspect = |step: Box<dyn Step + 'a>, job: &mut Job| {
+    fn look_and_check(&self, known: &Stamps, notes: RunNotes) -> Prepared {
+        let spec = &self.spec;
+        let mut timings = Timings::default();
+        let mut state = if spec.is_remote {
+            State::remote(spec, notes)
+        } else {
             let started = Instant::now();
-            Planned {
-                need: step.inspect(job),
-                step,
-                seconds: started.elapsed().as_secs_f64(),
-            }
+            let groundwork = Groundwork::read(spec, &notes, None);
+            timings.python = started.elapsed();
+            let state = State::read(spec, groundwork, known, &Unpacked::default(), notes);
+            timings.audit = started.elapsed() - timings.python;
+            state
         };
-        let mut plan: Vec<_> = steps::after_uv(self.job.profile())
-            .into_iter()
-            .map(|step| inspect(step, &mut self.job))
-            .collect();
-        let is_needed = plan
-            .iter()
-            .any(|planned| planned.need.is_work() && planned.step.uses_uv());
-        plan.insert(
-            0,
-            inspect(Box::new(steps::GetUv { is_needed }), &mut self.job),
-        );
-        self.job.was_in_use = !self.job.venv().site_minors().is_empty();
-        self.job.found_at_start = self
-            .job
-            .site()
+        let snapshot = &state.snapshot;
+        state.notes.found_at_start = snapshot
+            .site
             .dists
             .iter()
             .map(|dist| dist.name.clone())
             .collect();
-        plan
-    }
-
-    fn carry_out(&mut self, plan: Vec<Planned>) -> Result<()> {
-        let mut is_stale = false;
-        for Planned {
-            step,
-            need,
-            seconds,
-        } in plan
-        {
-            let started = Instant::now();
-            let id = step.id();
-            let need = if is_stale {
-                step.inspect(&mut self.job)
-            } else {
-                need
-            };
-            let elapsed = || seconds + started.elapsed().as_secs_f64();
-            match need {
-                Need::Absent => {}
-                Need::Met(reason) => self.finish(&id, Status::Unchanged, &reason, None, elapsed()),
-                Need::Skipped(reason) => {
-                    self.finish(&id, Status::Skipped, &reason, None, elapsed())
-                }
-                Need::Work(reason) if self.job.request.dry_run => {
-                    self.finish(&id, Status::Planned, &reason, None, elapsed())
-                }
-                Need::Work(reason) => {
-                    (self.job.events)(Event::Started {
-                        id: &id,
-                        reason: &redact(&reason),
-                    });
-                    is_stale = true;
-                    match self.apply(&*step) {
-                        Ok(result) => {
-                            self.finish(&id, Status::Changed, &reason, Some(result), elapsed())
-                        }
-                        Err(error) => {
-                            self.finish(&id, Status::Failed, &error.message, None, elapsed());
-                            return Err(error
-                                .in_layer(Layer::Libraries)
-                                .with_log(self.job.log.path()));
-                        }
-                    }
-                }
-            }
-            step.report_findings(&self.job);
-        }
-        Ok(())
-    }
-
-    /// A tool's word that it succeeded is not taken: the disk must say so too.
-    fn apply(&mut self, step: &dyn Step) -> Result<String> {
-        step.report_findings(&self.job);
-        let result = step.apply(&mut self.job)?;
-        match step.inspect(&mut self.job) {
-            Need::Work(reason) => Err(steps::had_no_effect(&reason)),
-            _ => Ok(result),
-        }
-    }
-
-    fn finish(&self, id: &str, status: Status, reason: &str, result: Option<String>, seconds: f64) {
-        if self.reports_changes_only && matches!(status, Status::Unchanged | Status::Skipped) {
-            return;
-        }
-        let result = result.as_deref().map(redact);
-        let is_repair = self.job.was_in_use && !matches!(id, "files" | "freeze" | "receipt");
-        let step = StepReport {
-            id: id.into(),
-            status,
-            reason: redact(reason),
-            result,
-            seconds: text::rounded_seconds(seconds),
-            is_repair,
+        state.notes.overrides = match snapshot.receipt() {
+            Some(receipt) => receipt.overrides.clone(),
+            None => BTreeSet::new(),
         };
-        (self.job.events)(Event::Finished(&step));
-        self.job.report.borrow_mut().steps.push(step);
+
+        let mut position = Position::new(spec, state);
+        let has_uv = matches!(position.state.notes.uv, UvSearch::Found(_));
+        if position.plan.needs_uv() && !has_uv && !spec.is_remote {
+            let started = Instant::now();
+            let mut state = position.state;
+            state.notes.uv = match UvProgram::find(&spec.settings) {
+                Some(program) => UvSearch::Found(program),
+                None => UvSearch::Missing,
+            };
+            timings.uv = started.elapsed();
+            position = Position::new(spec, state);
+        }
+
+        let preflight_started = Instant::now();
+        Prepared {
+            preflight: preflight::check(spec, &position.state, &position.plan),
+            preflight_started,
+            position,
+            timings,
+        }
+    }
+
+    /// Keeps what the audit has learned, so that the next run need not hash those files again.
+    fn store_stamps(&self, stamps: &Stamps) {
+        let file = Stamps::file(&self.spec.venv, &self.spec.settings);
+        let bytes = stamps.to_bytes();
+        // A missing file stands for no stamps.
+        if fs::read(&file).unwrap_or_default() != bytes {
+            // Failing to write them costs the next run some time, and nothing else.
+            let _ = files::write_atomically(&file, &bytes);
+        }
     }
 }

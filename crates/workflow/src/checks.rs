@@ -1,7 +1,7 @@
 //! What `up`, `verify` and `bench` share in order to run probes in a venv.
 
 use torchup_base::Result;
-use torchup_provision::Receipt;
+use torchup_venv::Receipt;
 use torchup_verify::{Check, Options, VerifyTarget};
 
 use crate::context::Context;
@@ -24,7 +24,7 @@ pub(crate) fn venv_target<'a>(
         host: &environment.host,
         settings: context.settings,
         options,
-        repair_command: Some(context.command_for("up", environment.venv)),
+        repair_command: Some(environment.venv.command("up")),
     };
     if let Some(inherited) = receipt.and_then(|receipt| receipt.inherited.as_ref()) {
         // An inherited torch has whatever version its own environment has.

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use torchup_base::{Error, ErrorKind, Result, files};
 use torchup_launch::container::{CommandKind, Container, Engine, Invocation, require_linux};
 use torchup_profile::{Profile, Source};
-use torchup_provision::Venv;
+use torchup_venv::Venv;
 
 use crate::context::Context;
 use crate::environment::container_request::ContainerRequest;
@@ -29,7 +29,7 @@ pub(crate) fn enter(
         return Err(Error::new(
             ErrorKind::ImageNotFound,
             format!("{engine} has no image {}", request.image),
-            format!("`{}` pulls it", context.command_for("up", environment.venv)),
+            format!("`{}` pulls it", environment.venv.command("up")),
         ));
     };
     // A user's own command starts without the delay of a trial.
@@ -87,7 +87,7 @@ pub(crate) fn written_folders(context: &Context, venv: &Venv) -> Vec<PathBuf> {
         folders.push(parent.to_owned());
     }
     folders.push(context.settings.cache_dir());
-    folders.push(torchup_provision::uv_cache_dir());
+    folders.push(context.settings.uv_cache_dir());
     folders
 }
 

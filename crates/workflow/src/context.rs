@@ -6,7 +6,6 @@ use std::sync::OnceLock;
 use torchup_base::{Log, Settings};
 use torchup_host::Host;
 use torchup_profile::tracks;
-use torchup_provision::Venv;
 
 use crate::reporter::Reporter;
 
@@ -40,11 +39,6 @@ impl<'a> Context<'a> {
     /// command calls this only when it needs the answer.
     pub(crate) fn host(&self) -> &Host {
         self.host.get_or_init(|| tracks::detect(self.settings))
-    }
-
-    /// Returns the command line that does `verb` to `venv`, for use in advice.
-    pub(crate) fn command_for(&self, verb: &str, venv: &Venv) -> String {
-        self.settings.torchup_command(verb, venv.path())
     }
 
     #[cfg(test)]

@@ -1,8 +1,8 @@
 //! Makes a bundle. A run that is cut off is finished by the next.
 
 use std::collections::BTreeSet;
-use std::fs::File;
-use std::io;
+use std::fs::{self, File};
+use std::io::{self, BufWriter};
 use std::path::{Path, PathBuf};
 
 use flate2::Compression;
@@ -12,25 +12,30 @@ use torchup_base::text::human_bytes;
 use torchup_base::{Error, ErrorKind, IoContext, Log, Result, digest, files};
 use torchup_host::{Os, resources};
 use torchup_profile::{Device, Extension, builds};
+use torchup_venv::site::{Site, torch_name};
+use walkdir::WalkDir;
 
-use super::{Entry, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
-use crate::extension::{source, toolchain, tools};
-use crate::job::Job;
-use crate::lock::resolve::Resolver;
-use crate::lock::{self, Package};
-use crate::site::torch_name;
-use crate::uv::failure::is_unavailable;
-use crate::uv::install::Install;
-use crate::uv::{obtain, wheelhouse};
-use crate::{Event, Lock, Request, archive, download};
+use super::manifest::{BundledFile, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
+use crate::events::{Event, Reporter};
+use crate::lock::{Lock, LockedFile, LockedPackage};
+use crate::package_set::{Masked, PackageSet};
+use crate::request::Request;
+use crate::resolver::{Resolution, Resolver, ThisMachine};
+use crate::runner::ToolRunner;
+use crate::spec::Spec;
+use crate::step::had_no_effect;
+use crate::uv::{self, is_unavailable};
+use crate::wheelhouse::wheel_name;
+use crate::{archive, extension};
 
-/// Marks a folder as a bundle under way.
+/// This file marks a folder as a bundle that is under way.
 const UNFINISHED: &str = ".unfinished";
 
 /// `output` is a folder, or a file whose name ends in `.tar`.
 pub fn bundle(
     request: Request,
     output: &Path,
+    this_machine: ThisMachine,
     log: &Log,
     events: &dyn Fn(Event),
 ) -> Result<(Lock, Manifest)> {
@@ -42,36 +47,53 @@ pub fn bundle(
     } else {
         output.to_owned()
     };
-    refuse_foreign(&root, output, is_tar)?;
-    let resolver = Resolver::new(request, log, events)?;
-    let (job, (lock, trees)) = (&resolver.job, resolver.lock()?);
+    if !is_empty_or_a_bundle(&root) || (is_tar && output.is_dir()) {
+        return Err(Error::bad_input(
+            ErrorKind::BadArguments,
+            format!(
+                "{} is neither empty nor a bundle; nothing was touched",
+                output.display()
+            ),
+            "give -o a new folder, or a name that ends in .tar",
+        ));
+    }
+
+    let spec = Spec::new(&request)?;
+    let reporter = Reporter::new(events);
+    let resolver = Resolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
+    let Resolution { lock, sources } = resolver.resolve_profile()?;
     if let Some(package) = lock
         .packages()
         .iter()
-        .find(|package| package.is_a_source_tree())
+        .find(|package| package.is_source_tree())
     {
-        let message = format!(
-            "{} comes from a repository or a folder, and has no file to bundle",
-            package.name
-        );
         return Err(Error::new(
             ErrorKind::CannotBundle,
-            message,
+            format!(
+                "{} comes from a repository or a folder, and has no file to bundle",
+                package.name
+            ),
             "list it as an [[extension]], or build its wheel and use --wheelhouse",
         ));
     }
-    let extensions = lock.profile()?.extensions;
+
+    files::write_atomically(&root.join(UNFINISHED), b"")?;
+    files::remove(&root.join(MANIFEST))?;
     let mut gatherer = Gatherer {
+        spec: &spec,
         resolver: &resolver,
         lock: &lock,
         root: &root,
-        kept: BTreeSet::new(),
-        needs: needs_of(job, &lock, resolver.minor),
+        gathered: BTreeSet::new(),
+        needs: needs_of_target(&spec, &lock, resolver.minor),
     };
-    files::write_atomically(&root.join(UNFINISHED), b"")?;
-    files::remove(&root.join(MANIFEST))?;
-    gatherer.add(lock.packages())?;
-    for (extension, tree) in extensions.iter().zip(&trees) {
+    gatherer.add_packages(lock.packages())?;
+    for (extension, tree) in lock
+        .profile(&spec.settings)?
+        .extensions
+        .iter()
+        .zip(&sources)
+    {
         gatherer.add_extension(extension, tree)?;
     }
     for package in lock
@@ -79,102 +101,90 @@ pub fn bundle(
         .iter()
         .filter(|package| package.wheels.is_empty())
     {
-        gatherer.add_tools_of_sdist(package)?;
+        gatherer.add_tools_of_source_package(package)?;
     }
     gatherer.add_uv()?;
     gatherer.add_torchup()?;
     let manifest = gatherer.finish()?;
+
     if is_tar {
-        job.progress("packing", None);
-        pack(&root, &manifest, output)?;
+        reporter.progress("packing", None);
+        let draft = root.join("bundle.tar");
+        write_tar(&root, &manifest, &draft).or_could_not("write", &draft)?;
+        files::rename(&draft, output)?;
+        files::remove(&root)?;
     }
     Ok((lock, manifest))
 }
 
-fn refuse_foreign(root: &Path, output: &Path, is_tar: bool) -> Result<()> {
-    let is_ours = files::list(root).is_empty()
-        || [MANIFEST, UNFINISHED]
-            .iter()
-            .any(|mark| root.join(mark).is_file());
-    if is_ours && !root.is_file() && !(is_tar && output.is_dir()) {
-        return Ok(());
-    }
-    let message = format!(
-        "{} is neither empty nor a bundle; nothing was touched",
-        output.display()
-    );
-    Err(Error::bad_input(
-        ErrorKind::BadArguments,
-        message,
-        "give -o a new folder, or a name that ends in .tar",
-    ))
+fn is_empty_or_a_bundle(root: &Path) -> bool {
+    let is_empty = !root.is_file() && files::list(root).is_empty();
+    is_empty || root.join(MANIFEST).is_file() || root.join(UNFINISHED).is_file()
 }
 
-fn needs_of(job: &Job, lock: &Lock, minor: u64) -> Vec<String> {
-    let (host, torch) = (job.request.host, job.target.torch.as_ref());
-    let glibc = lock
-        .glibc()
-        .map(|version| format!(" with glibc {version} or later"))
-        .unwrap_or_default();
-    let headers = if torch.is_some() || !job.profile().extensions.is_empty() {
-        " with its headers"
-    } else {
-        ""
-    };
-    let image = job.request.container.as_ref().map(|record| {
-        format!(
+/// Lists what the target machine must have, because no bundle can bring it.
+fn needs_of_target(spec: &Spec, lock: &Lock, python_minor: u64) -> Vec<String> {
+    let mut system = format!("{} {}", spec.host.os, spec.host.arch);
+    if let Some(version) = lock.minimum_glibc() {
+        system += &format!(" with glibc {version} or later");
+    }
+    let mut needs = vec![system];
+
+    let compiles = spec.torch_target().is_some() || !spec.profile.extensions.is_empty();
+    needs.push(match &spec.container {
+        Some(record) => format!(
             "a container engine that has the image {}",
             record.image.name
-        )
+        ),
+        None if compiles => format!("Python 3.{python_minor} with its headers"),
+        None => format!("Python 3.{python_minor}"),
     });
-    let driver = torch
-        .filter(|torch| torch.device == Device::Cuda)
-        .and_then(|torch| torch.build.driver_for(&torch.hardware));
-    let needs = [
-        Some(format!("{} {}{glibc}", host.os, host.arch)),
-        Some(image.unwrap_or_else(|| format!("Python 3.{minor}{headers}"))),
-        driver.map(|driver| format!("NVIDIA driver {driver} or later")),
-        torch
-            .filter(|torch| torch.device == Device::Rocm)
-            .map(|_| "the amdgpu driver".into()),
-        (job.inherits() && job.request.container.is_none()).then(|| "a torch to inherit".into()),
-        (!headers.is_empty()).then(|| "a C and a C++ compiler".into()),
-    ];
-    needs.into_iter().flatten().collect()
+    if let Some(torch) = spec.torch_target() {
+        if torch.device == Device::Cuda
+            && let Some(driver) = torch.build.driver_for(&torch.hardware)
+        {
+            needs.push(format!("NVIDIA driver {driver} or later"));
+        }
+        if torch.device == Device::Rocm {
+            needs.push("the amdgpu driver".into());
+        }
+    }
+    if spec.inherits() && spec.container.is_none() {
+        needs.push("a torch to inherit".into());
+    }
+    if compiles {
+        needs.push("a C and a C++ compiler".into());
+    }
+    needs
 }
 
 struct Gatherer<'a> {
+    spec: &'a Spec,
     resolver: &'a Resolver<'a>,
     lock: &'a Lock,
     root: &'a Path,
-    /// Relative to the root.
-    kept: BTreeSet<PathBuf>,
+    /// The files that belong in the bundle, relative to its root.
+    gathered: BTreeSet<PathBuf>,
     needs: Vec<String>,
 }
 
 impl Gatherer<'_> {
-    fn job(&self) -> &Job<'_> {
-        &self.resolver.job
-    }
-
-    fn add(&mut self, packages: &[Package]) -> Result<()> {
-        let wanted: Vec<&lock::File> = packages.iter().flat_map(Package::files).collect();
-        let place = |file: &lock::File| Path::new(WHEELS).join(file.name());
-        let root = self.root;
-        let is_there = |file: &&lock::File| {
-            digest::hex_of_file(&root.join(place(file)))
-                .is_ok_and(|found| found.eq_ignore_ascii_case(file.sha256()))
-        };
-        let missing: Vec<_> = wanted
+    /// Downloads the packages' files, except those that an earlier run has gathered.
+    fn add_packages(&mut self, packages: &[LockedPackage]) -> Result<()> {
+        let folder = self.root.join(WHEELS);
+        let wanted: Vec<&LockedFile> = packages.iter().flat_map(LockedPackage::files).collect();
+        let missing: Vec<&LockedFile> = wanted
             .par_iter()
             .copied()
-            .filter(|file| !is_there(file))
+            .filter(|file| !is_in(&folder, file))
             .collect();
         let bytes: u64 = missing.iter().filter_map(|file| file.size).sum();
-        if let Some(disk) = resources::disk(root).filter(|disk| disk.free_bytes < bytes) {
+        if let Some(disk) = resources::disk(self.root)
+            && disk.free_bytes < bytes
+        {
             let message = format!(
                 "{} needs {} more, and {} is free",
-                root.display(),
+                self.root.display(),
                 human_bytes(bytes),
                 human_bytes(disk.free_bytes)
             );
@@ -184,102 +194,95 @@ impl Gatherer<'_> {
                 "free some space there, or choose another -o",
             ));
         }
-        files::create_dir(&root.join(WHEELS))?;
+
+        files::create_dir(&folder)?;
         for file in missing {
-            let url = self.lock.address_of(self.job(), file).ok_or_else(|| {
-                crate::steps::had_no_effect(&format!("{} has no address", file.name()))
-            })?;
-            download::resumably(self.job(), &url, file.sha256(), &root.join(place(file)))?;
+            let Some(url) = self.lock.address_of(file, self.spec.wheelhouse.as_ref()) else {
+                return Err(had_no_effect(&format!("{} has no address", file.name())));
+            };
+            let downloader = &self.resolver.tools.downloader;
+            downloader.fetch_resumably(&url, file.sha256(), &folder.join(file.name()))?;
         }
-        self.kept.extend(wanted.into_iter().map(place));
+        for file in wanted {
+            self.gathered.insert(Path::new(WHEELS).join(file.name()));
+        }
         Ok(())
     }
 
-    fn add_tools(&mut self, requirements: Vec<String>) -> Result<()> {
-        self.add(&self.resolver.resolve(Install {
+    fn add_tools(&mut self, requirements: Vec<Masked>) -> Result<()> {
+        let set = PackageSet {
             requirements,
             excludes: vec![torch_name()],
-            ..Install::default()
-        })?)
+            ..PackageSet::default()
+        };
+        let packages = self.resolver.resolve(set, Vec::new())?;
+        self.add_packages(&packages)
     }
 
-    /// As at build time: the versions that the source names, else any.
-    fn add_build_needs(&mut self, tree: &Path) -> Result<()> {
-        let needs: Vec<_> = tools::declared(tree)
-            .into_iter()
-            .filter(|need| need.name != torch_name())
-            .collect();
-        match self.add_tools(needs.iter().map(ToString::to_string).collect()) {
+    /// Adds a tool if the index has it. Otherwise the target must have `instead`.
+    fn add_tool_or_need(&mut self, requirement: Masked, instead: String) -> Result<()> {
+        match self.add_tools(vec![requirement]) {
             Err(error) if is_unavailable(&error) => {
-                self.add_tools(needs.iter().map(|need| need.name.to_string()).collect())
+                self.needs.push(instead);
+                Ok(())
             }
             outcome => outcome,
         }
     }
 
-    /// Where the index lacks it, the target must have it.
-    fn add_or_need(&mut self, requirement: String, need: String) -> Result<()> {
-        match self.add_tools(vec![requirement]) {
-            Err(error) if is_unavailable(&error) => self.needs.push(need),
-            outcome => outcome?,
+    /// Takes what a build would take: the versions that the source names, else any.
+    fn add_build_requirements(&mut self, tree: &Path) -> Result<()> {
+        let mut requirements = extension::build_requirements(tree);
+        requirements.retain(|requirement| requirement.name != torch_name());
+        match self.add_tools(requirements.iter().map(Masked::new).collect()) {
+            Err(error) if is_unavailable(&error) => self.add_tools(
+                requirements
+                    .iter()
+                    .map(|requirement| Masked::new(&requirement.name))
+                    .collect(),
+            ),
+            outcome => outcome,
         }
-        Ok(())
     }
 
     fn add_extension(&mut self, extension: &Extension, tree: &Path) -> Result<()> {
-        let path = Path::new(SOURCES).join(source::bundled_name(extension));
+        // A repository's settings can hold credentials.
+        let walk = WalkDir::new(tree).into_iter().flatten();
+        let repositories: Vec<_> = walk.filter(|entry| entry.file_name() == ".git").collect();
+        for repository in repositories {
+            files::remove(repository.path())?;
+        }
+        let path = Path::new(SOURCES).join(extension::bundled_name(extension));
         let file = self.root.join(&path);
         files::create_dir(&self.root.join(SOURCES))?;
-        // A repository's settings can hold credentials.
-        let repositories: Vec<_> = walkdir::WalkDir::new(tree)
-            .into_iter()
-            .flatten()
-            .filter(|entry| entry.file_name() == ".git")
-            .collect();
-        repositories
-            .iter()
-            .try_for_each(|entry| files::remove(entry.path()))?;
-        let write = || -> io::Result<()> {
-            let mut tar =
-                tar::Builder::new(GzEncoder::new(File::create(&file)?, Compression::fast()));
-            tar.append_dir_all("source", tree)?;
-            tar.into_inner()?.finish().map(drop)
-        };
-        write().or_could_not("write", &file)?;
-        self.kept.insert(path);
-        self.add_build_needs(tree)?;
-        let Some(torch) = &self.resolver.job.target.torch else {
+        write_source_archive(tree, &file).or_could_not("write", &file)?;
+        self.gathered.insert(path);
+        self.add_build_requirements(tree)?;
+
+        let Some(torch) = self.spec.expected_torch(&Site::default()) else {
             return Ok(());
         };
-        self.add_or_need(
-            "ninja".into(),
-            format!("ninja, or {} compiles one file at a time", extension.name),
+        let name = &extension.name;
+        self.add_tool_or_need(
+            Masked::new("ninja"),
+            format!("ninja, or {name} compiles one file at a time"),
         )?;
-        if !toolchain::needs_nvcc(self.job(), extension, Some(tree)) {
+        if !extension::needs_nvcc(self.spec, extension, Some(tree)) {
             return Ok(());
         }
-        let build = self
-            .job()
-            .torch()
-            .and_then(|torch| builds::table().find(&torch.build))
-            .unwrap_or(torch.build);
-        let toolkit = format!(
-            "the CUDA {}toolkit, for {}",
-            build
-                .cuda
-                .as_ref()
-                .map(|cuda| format!("{} ", cuda.version))
-                .unwrap_or_default(),
-            extension.name
-        );
-        match &build.nvcc {
-            Some(wheels) => self.add_or_need(wheels.requirement.to_string(), toolkit)?,
+        let build = builds::table().find(&torch.build);
+        let toolkit = match build.and_then(|build| build.cuda.as_ref()) {
+            Some(cuda) => format!("the CUDA {} toolkit, for {name}", cuda.version),
+            None => format!("the CUDA toolkit, for {name}"),
+        };
+        match build.and_then(|build| build.nvcc.as_ref()) {
+            Some(wheels) => self.add_tool_or_need(Masked::new(&wheels.requirement), toolkit)?,
             None => self.needs.push(toolkit),
         }
         Ok(())
     }
 
-    fn add_tools_of_sdist(&mut self, package: &Package) -> Result<()> {
+    fn add_tools_of_source_package(&mut self, package: &LockedPackage) -> Result<()> {
         let Some(file) = package.files().find(|file| !file.name().ends_with(".whl")) else {
             return Ok(());
         };
@@ -288,96 +291,105 @@ impl Gatherer<'_> {
             .scratch
             .path()
             .join(format!("sdist-{}", package.name));
-        self.add_build_needs(&archive::unpack(
-            &self.root.join(WHEELS).join(file.name()),
-            &folder,
-        )?)
+        let tree = archive::unpack(&self.root.join(WHEELS).join(file.name()), &folder)?;
+        self.add_build_requirements(&tree)
     }
 
     fn is_for_this_platform(&self) -> bool {
-        let host = self.job().request.host;
+        let host = &self.spec.host;
         host.arch == std::env::consts::ARCH && (host.os == Os::Macos) == cfg!(target_os = "macos")
     }
 
-    /// From the index; else, for a machine like this one, the uv that is at work here.
+    /// Takes uv from the index. Failing that, a machine like this one gets the uv at work here.
     fn add_uv(&mut self) -> Result<()> {
-        match self.add_tools(vec![format!("uv{}", obtain::CONFIG.from_index)]) {
-            Err(error) if is_unavailable(&error) && self.is_for_this_platform() => {
-                let uv = self.resolver.job.uv()?;
-                let path =
-                    Path::new(WHEELS).join(wheelhouse::name_for(self.job(), "uv", &uv.version));
-                archive::zip_one(&uv.path, "uv", &self.root.join(&path))?;
-                self.kept.insert(path);
-            }
-            Err(error) if is_unavailable(&error) => self
-                .needs
-                .push(format!("uv {} or later", obtain::CONFIG.minimum)),
-            outcome => outcome?,
+        match self.add_tools(vec![Masked::new(uv::requirement())]) {
+            Err(error) if is_unavailable(&error) => {}
+            outcome => return outcome,
         }
+        if !self.is_for_this_platform() {
+            self.needs
+                .push(format!("uv {} or later", uv::minimum_version()));
+            return Ok(());
+        }
+        let program = &self.resolver.tools.uv()?.program;
+        let path = Path::new(WHEELS).join(wheel_name("uv", &program.version, &self.spec.host));
+        let file = self.root.join(&path);
+        archive::zip_one_file(&program.path, "uv", &file).or_could_not("write", &file)?;
+        self.gathered.insert(path);
         Ok(())
     }
 
     fn add_torchup(&mut self) -> Result<()> {
-        let host = self.job().request.host;
-        match std::env::current_exe()
-            .and_then(std::fs::read)
-            .ok()
-            .filter(|_| self.is_for_this_platform())
+        if self.is_for_this_platform()
+            && let Ok(program) = std::env::current_exe().and_then(fs::read)
         {
-            Some(program) => {
-                files::write_program_atomically(&self.root.join("torchup"), &program)?;
-                self.kept.insert("torchup".into());
-            }
-            None => self
-                .needs
-                .push(format!("torchup for {} {}", host.os, host.arch)),
+            files::write_program_atomically(&self.root.join("torchup"), &program)?;
+            self.gathered.insert("torchup".into());
+        } else {
+            let host = &self.spec.host;
+            self.needs
+                .push(format!("torchup for {} {}", host.os, host.arch));
         }
         Ok(())
     }
 
     fn finish(mut self) -> Result<Manifest> {
-        files::write_atomically(&self.root.join(LOCK), self.lock.to_toml().as_bytes())?;
-        self.kept.insert(LOCK.into());
-        // What an earlier run gathered for other versions.
-        let present = [WHEELS, SOURCES]
-            .into_iter()
-            .flat_map(|folder| files::list(&self.root.join(folder)));
-        present
-            .filter(|file| !self.kept.iter().any(|kept| file.ends_with(kept)))
-            .try_for_each(|file| files::remove(&file))?;
-        self.job().progress("hashing the files", None);
         let root = self.root;
-        let entries = self
-            .kept
-            .par_iter()
-            .map(|path| Entry::of(root, path))
-            .collect::<Result<_>>()?;
+        files::write_atomically(&root.join(LOCK), self.lock.to_toml()?.as_bytes())?;
+        self.gathered.insert(LOCK.into());
+        // An earlier run may have gathered files of other versions.
+        for folder in [WHEELS, SOURCES] {
+            for file in files::list(&root.join(folder)) {
+                if !self
+                    .gathered
+                    .iter()
+                    .any(|gathered| file.ends_with(gathered))
+                {
+                    files::remove(&file)?;
+                }
+            }
+        }
+
+        self.resolver
+            .tools
+            .reporter()
+            .progress("hashing the files", None);
         let manifest = Manifest {
             format: FORMAT,
             needs: self.needs,
-            files: entries,
+            files: self
+                .gathered
+                .par_iter()
+                .map(|path| BundledFile::read(root, path))
+                .collect::<Result<_>>()?,
         };
-        files::write_atomically(
-            &root.join(MANIFEST),
-            &serde_json::to_vec_pretty(&manifest).unwrap_or_default(),
-        )?;
-        files::remove(&root.join(UNFINISHED)).map(|()| manifest)
+        let file = root.join(MANIFEST);
+        let json = serde_json::to_vec_pretty(&manifest)
+            .map_err(io::Error::from)
+            .or_could_not("write", &file)?;
+        files::write_atomically(&file, &json)?;
+        files::remove(&root.join(UNFINISHED))?;
+        Ok(manifest)
     }
 }
 
-fn pack(root: &Path, manifest: &Manifest, output: &Path) -> Result<()> {
-    let draft = root.join("bundle.tar");
-    let write = || -> io::Result<()> {
-        let mut tar = tar::Builder::new(io::BufWriter::new(File::create(&draft)?));
-        for path in [Path::new(MANIFEST)]
-            .into_iter()
-            .chain(manifest.files.iter().map(|entry| entry.path.as_path()))
-        {
-            tar.append_path_with_name(root.join(path), path)?;
-        }
-        tar.into_inner()?.into_inner()?.sync_all()
-    };
-    write().or_could_not("write", &draft)?;
-    files::rename(&draft, output)?;
-    files::remove(root)
+fn is_in(folder: &Path, file: &LockedFile) -> bool {
+    digest::hex_of_file(&folder.join(file.name()))
+        .is_ok_and(|hash| hash.eq_ignore_ascii_case(file.sha256()))
+}
+
+fn write_source_archive(tree: &Path, archive: &Path) -> io::Result<()> {
+    let mut tar = tar::Builder::new(GzEncoder::new(File::create(archive)?, Compression::fast()));
+    tar.append_dir_all("source", tree)?;
+    tar.into_inner()?.finish()?;
+    Ok(())
+}
+
+fn write_tar(root: &Path, manifest: &Manifest, archive: &Path) -> io::Result<()> {
+    let mut tar = tar::Builder::new(BufWriter::new(File::create(archive)?));
+    tar.append_path_with_name(root.join(MANIFEST), MANIFEST)?;
+    for file in &manifest.files {
+        tar.append_path_with_name(root.join(&file.path), &file.path)?;
+    }
+    tar.into_inner()?.into_inner()?.sync_all()
 }

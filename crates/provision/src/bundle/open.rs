@@ -1,91 +1,113 @@
 //! Opens a bundle, and proves it whole before anything is installed from it.
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Component, Path, PathBuf};
 
 use flate2::bufread::GzDecoder;
 use rayon::prelude::*;
-use torchup_base::Scratch;
-use torchup_base::{Error, ErrorKind, Result, files, text};
+use torchup_base::{Error, ErrorKind, Result, Scratch, Settings, files, text};
+use torchup_profile::Profile;
 
-use super::{Entry, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
-use crate::Lock;
-use crate::extension::source;
+use super::manifest::{BundledFile, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
+use crate::extension::bundled_name;
+use crate::lock::Lock;
+
+const GZIP_MAGIC: [u8; 2] = [0x1f, 0x8b];
 
 pub struct Bundle {
     pub lock: Lock,
     pub wheelhouse: PathBuf,
+    /// The folder into which an archive was unpacked lives as long as the bundle.
     _unpacked: Option<Scratch>,
 }
 
 impl Bundle {
-    /// `path` is its folder, or a tar archive of that, gzipped or not.
-    pub fn open(path: &Path) -> Result<Self> {
-        let refuse = |problem: String| {
-            let fix =
-                "copy it again, or run the same `torchup bundle` again; the venv was not touched";
-            Error::bad_input(
-                ErrorKind::BadBundle,
-                format!("the bundle {} {problem}", path.display()),
-                fix,
-            )
-        };
-        let given = path
+    /// `path` is the bundle's folder, or a tar archive of that, gzipped or not.
+    pub fn open(path: &Path, settings: &Settings) -> Result<Self> {
+        let mut root = path
             .canonicalize()
-            .map_err(|cause| refuse(format!("cannot be read: {cause}")))?;
-        let unpacked = given
-            .is_file()
-            .then(|| Scratch::new(torchup_base::Settings::of_process()))
-            .transpose()?;
-        let root = match &unpacked {
-            Some(folder) => unpack(&given, &folder.path().join("bundle")).map_err(|cause| {
-                match cause.kind() {
-                    io::ErrorKind::StorageFull => Error::io("unpack into", folder.path(), &cause),
-                    _ => refuse(format!("is not a sound tar archive: {cause}")),
+            .map_err(|cause| bad_bundle(path, &format!("cannot be read: {cause}")))?;
+        let mut unpacked = None;
+        if root.is_file() {
+            let scratch = Scratch::new(settings)?;
+            root = match unpack(&root, &scratch.path().join("bundle")) {
+                Ok(folder) => folder,
+                Err(cause) if cause.kind() == io::ErrorKind::StorageFull => {
+                    return Err(Error::io("unpack into", scratch.path(), &cause));
                 }
-            })?,
-            None => given,
-        };
-        if !root.join(MANIFEST).is_file() {
-            return Err(refuse(format!(
-                "is incomplete, or is none: it has no {MANIFEST}"
-            )));
+                Err(cause) => {
+                    return Err(bad_bundle(
+                        path,
+                        &format!("is not a sound tar archive: {cause}"),
+                    ));
+                }
+            };
+            unpacked = Some(scratch);
         }
-        let manifest: Manifest = serde_json::from_str(&text::read_input(
-            &root.join(MANIFEST),
-            "bundle",
-            ErrorKind::BadBundle,
-        )?)
-        .map_err(|cause| refuse(format!("has a garbled {MANIFEST}: {cause}")))?;
-        if manifest.format > FORMAT {
-            return Err(Error::bad_input(
-                ErrorKind::BadBundle,
-                format!(
-                    "{} has format {}, from a later torchup",
-                    path.display(),
-                    manifest.format
-                ),
-                "update torchup",
-            ));
-        }
-        if let Some(fault) = manifest
+
+        let manifest = read_manifest(path, &root)?;
+        if let Some(problem) = manifest
             .files
             .par_iter()
-            .find_map_first(|entry| fault_of(&root, entry))
-            .or_else(|| unlisted(&root, &manifest))
+            .find_map_first(|file| file_problem(&root, file))
         {
-            return Err(refuse(fault));
+            return Err(bad_bundle(path, &problem));
         }
-        let mut lock = Lock::read(&root.join(LOCK))?;
+        if let Some(file) = unlisted_file(&root, &manifest) {
+            let problem = format!(
+                "holds {}, which {MANIFEST} does not list",
+                files::name_of(&file)
+            );
+            return Err(bad_bundle(path, &problem));
+        }
+        let mut lock = Lock::read(&root.join(LOCK), settings)?;
+        if let Some(what) = lacking(&lock, &lock.profile(settings)?, &manifest) {
+            return Err(bad_bundle(path, &format!("lacks {what}")));
+        }
         lock.sources = Some(root.join(SOURCES));
-        lacking(&lock, &manifest)?.map_or(Ok(()), |what| Err(refuse(format!("lacks {what}"))))?;
+        lock.path = files::absolute(path);
         Ok(Self {
-            lock: lock.named(path),
+            lock,
             wheelhouse: root.join(WHEELS),
             _unpacked: unpacked,
         })
     }
+}
+
+fn bad_bundle(path: &Path, problem: &str) -> Error {
+    Error::bad_input(
+        ErrorKind::BadBundle,
+        format!("the bundle {} {problem}", path.display()),
+        "copy it again, or run the same `torchup bundle` again; the venv was not touched",
+    )
+}
+
+/// `path` is the bundle as the user named it, and `root` is its folder.
+fn read_manifest(path: &Path, root: &Path) -> Result<Manifest> {
+    let file = root.join(MANIFEST);
+    if !file.is_file() {
+        return Err(bad_bundle(
+            path,
+            &format!("is incomplete, or is none: it has no {MANIFEST}"),
+        ));
+    }
+    let manifest: Manifest =
+        serde_json::from_str(&text::read_input(&file, "bundle", ErrorKind::BadBundle)?)
+            .map_err(|cause| bad_bundle(path, &format!("has a garbled {MANIFEST}: {cause}")))?;
+    if manifest.format > FORMAT {
+        let message = format!(
+            "{} has format {}, from a later torchup",
+            path.display(),
+            manifest.format
+        );
+        return Err(Error::bad_input(
+            ErrorKind::BadBundle,
+            message,
+            "update torchup",
+        ));
+    }
+    Ok(manifest)
 }
 
 fn stays_inside(path: &Path) -> bool {
@@ -93,18 +115,19 @@ fn stays_inside(path: &Path) -> bool {
         .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
-/// Gives the folder that holds the manifest.
+/// Unpacks only plain files, and returns the folder that holds the manifest.
 fn unpack(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
     let mut file = BufReader::new(File::open(archive)?);
-    let stream: Box<dyn Read> = if file.fill_buf()?.starts_with(&[0x1f, 0x8b]) {
+    let stream: Box<dyn Read> = if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
         Box::new(GzDecoder::new(file))
     } else {
         Box::new(file)
     };
-    std::fs::create_dir(folder)?;
+    fs::create_dir(folder)?;
     for entry in tar::Archive::new(stream).entries()? {
         let mut entry = entry?;
-        let (path, kind) = (entry.path()?.into_owned(), entry.header().entry_type());
+        let path = entry.path()?.into_owned();
+        let kind = entry.header().entry_type();
         if !stays_inside(&path) || kind.is_symlink() || kind.is_hard_link() {
             return Err(io::Error::other(format!(
                 "its entry {} points outside it",
@@ -115,77 +138,74 @@ fn unpack(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
             entry.unpack_in(folder)?;
         }
     }
-    Ok(files::list(folder)
+    // An archive that someone made from a bundle's folder has that folder at its top.
+    let inner = files::list(folder)
         .into_iter()
-        .find(|inner| inner.join(MANIFEST).is_file())
-        .unwrap_or_else(|| folder.into()))
+        .find(|inner| inner.join(MANIFEST).is_file());
+    Ok(inner.unwrap_or_else(|| folder.into()))
 }
 
-fn fault_of(root: &Path, entry: &Entry) -> Option<String> {
-    let (name, file) = (entry.path.display(), root.join(&entry.path));
-    if !stays_inside(&entry.path)
-        || file
-            .canonicalize()
-            .is_ok_and(|real| !real.starts_with(root.canonicalize().unwrap_or_default()))
-    {
+fn file_problem(root: &Path, listed: &BundledFile) -> Option<String> {
+    let name = listed.path.display();
+    let file = root.join(&listed.path);
+    if !stays_inside(&listed.path) || links_outside(&file, root) {
         return Some(format!("has an entry that points outside it: {name}"));
     }
-    match file
-        .metadata()
-        .ok()
-        .filter(|found| found.is_file())
-        .map(|found| found.len())
-    {
-        None => Some(format!("is incomplete: {name} is missing")),
-        Some(size) if size != entry.size => Some(format!(
+    let size = match file.metadata() {
+        Ok(metadata) if metadata.is_file() => metadata.len(),
+        _ => return Some(format!("is incomplete: {name} is missing")),
+    };
+    if size != listed.size {
+        return Some(format!(
             "is damaged: {name} has {size} bytes, not {}",
-            entry.size
-        )),
-        Some(_) => (Entry::of(root, &entry.path).ok().as_ref() != Some(entry))
-            .then(|| format!("is damaged: {name} has another hash")),
+            listed.size
+        ));
+    }
+    match BundledFile::read(root, &listed.path) {
+        Ok(found) if found == *listed => None,
+        Ok(_) => Some(format!("is damaged: {name} has another hash")),
+        Err(error) => Some(format!("cannot be checked: {error}")),
     }
 }
 
-/// A build could take such a file for one of its tools. Hidden files are what a Mac leaves when it copies.
-fn unlisted(root: &Path, manifest: &Manifest) -> Option<String> {
-    let is_listed = |file: &PathBuf| {
-        files::name_of(file).starts_with('.')
-            || manifest
-                .files
-                .iter()
-                .any(|entry| root.join(&entry.path) == *file)
-    };
-    let file = files::list(&root.join(WHEELS))
-        .into_iter()
-        .chain([root.join(LOCK)])
-        .find(|file| !is_listed(file))?;
-    Some(format!(
-        "holds {}, which {MANIFEST} does not list",
-        files::name_of(&file)
-    ))
+fn links_outside(file: &Path, root: &Path) -> bool {
+    match (file.canonicalize(), root.canonicalize()) {
+        (Ok(file), Ok(root)) => !file.starts_with(root),
+        _ => false,
+    }
 }
 
-fn lacking(lock: &Lock, manifest: &Manifest) -> Result<Option<String>> {
-    let listed = |folder: &str, name: &str| {
+/// A build could take a file that is not listed, and so not checked, for one of its tools.
+fn unlisted_file(root: &Path, manifest: &Manifest) -> Option<PathBuf> {
+    let mut present = files::list(&root.join(WHEELS));
+    present.push(root.join(LOCK));
+    // A Mac leaves hidden files behind when it copies.
+    present.retain(|file| !files::name_of(file).starts_with('.'));
+    present.into_iter().find(|file| {
         manifest
             .files
             .iter()
-            .find(|entry| entry.path == Path::new(folder).join(name))
-    };
-    let is_there = |file: &crate::lock::File| {
-        listed(WHEELS, &file.name())
-            .is_some_and(|entry| entry.sha256.eq_ignore_ascii_case(file.sha256()))
-    };
-    let package = lock
-        .packages()
-        .iter()
-        .find(|package| package.is_a_source_tree() || !package.files().all(is_there));
-    let extension = lock
-        .profile()?
-        .extensions
-        .into_iter()
-        .find(|extension| listed(SOURCES, &source::bundled_name(extension)).is_none());
-    Ok(package
-        .map(|package| format!("the locked file of {}", package.name))
-        .or(extension.map(|extension| format!("the source of {}", extension.name))))
+            .all(|listed| root.join(&listed.path) != *file)
+    })
+}
+
+/// Returns something that the lock needs and the manifest does not list.
+fn lacking(lock: &Lock, profile: &Profile, manifest: &Manifest) -> Option<String> {
+    for package in lock.packages() {
+        let has_all_files = package
+            .files()
+            .all(|file| match manifest.find(WHEELS, &file.name()) {
+                Some(listed) => listed.sha256.eq_ignore_ascii_case(file.sha256()),
+                None => false,
+            });
+        if package.is_source_tree() || !has_all_files {
+            return Some(format!("the locked file of {}", package.name));
+        }
+    }
+    for extension in &profile.extensions {
+        if manifest.find(SOURCES, &bundled_name(extension)).is_none() {
+            return Some(format!("the source of {}", extension.name));
+        }
+    }
+    None
 }

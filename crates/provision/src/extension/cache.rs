@@ -1,18 +1,20 @@
-//! Built wheels, kept as `wheels/NAME/KEY/VARIANT/`. uv's own cache ignores torch and the variables.
+//! Built wheels, kept as `wheels/NAME/KEY/VARIANT/`. uv's own cache would not do, because it
+//! ignores torch and the variables.
 //!
-//! KEY is what the profile and the machine ask for. An installed wheel remembers its path, and so its key.
-//! VARIANT is what can be known only at build time: the compiler settings, and the revision of the source.
+//! KEY stands for what the profile and the machine ask for. An installed wheel remembers its path,
+//! and so its key. VARIANT stands for the compiler settings and the revision of the source.
 
+use std::cmp::Reverse;
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use torchup_base::{Result, digest, files};
-use torchup_base::{Scratch, dirs};
-use torchup_profile::{Extension, Source};
+use torchup_base::{Result, Scratch, Settings, digest, files};
+use torchup_profile::Extension;
+use torchup_venv::Snapshot;
+use torchup_venv::site::Dist;
 
 use super::toolchain;
-use crate::extension::tree;
-use crate::job::Job;
-use crate::site::Dist;
+use crate::spec::Spec;
 
 const COMPILER_VARIABLES: [&str; 9] = [
     "CC",
@@ -26,185 +28,186 @@ const COMPILER_VARIABLES: [&str; 9] = [
     "NVCC_APPEND_FLAGS",
 ];
 
-pub(crate) struct Key {
-    /// Such as `torch2.13.0-cu130-sm90-cp312-x86_64-HASH`.
+#[derive(Clone)]
+pub(crate) struct CacheKey {
+    /// A name such as `torch2.13.0-cu130-sm90-cp312-x86_64-HASH`. Venvs and receipts store it, so
+    /// any change to it makes every extension compile again.
     pub(crate) name: String,
     folder: PathBuf,
-    settings: String,
-    purpose: String,
+    /// The hash of the compiler settings, with which each variant's name begins.
+    compiler_hash: String,
+    /// The torch and the GPUs that the wheel is for, in words.
+    targets: Vec<String>,
 }
 
-impl Key {
-    pub(crate) fn of(job: &Job, extension: &Extension) -> Self {
-        let host = job.request.host;
-        let torch = job
-            .torch()
-            .map(|torch| (torch.version.unwrap_or("to come".into()), torch.build));
-        // A profile without [torch] can still list it as a package.
-        let torch = torch.or_else(|| {
-            job.site().torch().map(|torch| {
-                (
-                    torch.version.without_local().to_string(),
-                    torch.build.unwrap_or_default(),
-                )
-            })
-        });
-        let archs = toolchain::arch_list(job, extension).filter(|_| extension.cuda != Some(false));
-        let sms = archs.as_ref().map(|list| {
-            list.split([';', ' '])
-                .map(|arch| arch.replace(|c: char| !c.is_ascii_alphanumeric(), ""))
-                .collect::<Vec<_>>()
-        });
-        let variables = extension
-            .public_env()
-            .into_iter()
-            .flat_map(|(name, value)| [name, value]);
-        let parts = [
-            torch
-                .as_ref()
-                .map(|(version, build)| format!("torch{}-{build}", version.replace('+', "_"))),
-            sms.as_ref().map(|sms| format!("sm{}", sms.join("_"))),
-            toolchain::gfx_list(job)
-                .filter(|_| extension.cuda != Some(false))
-                .map(|list| list.replace(';', "_")),
-            job.python
-                .as_ref()
-                .map(|python| format!("cp3{}", python.minor())),
-            Some(host.arch.clone()),
-            Some(digest::key(
-                [host.os.to_string(), extension.source.to_string()]
-                    .into_iter()
-                    .chain(variables),
-            )),
-        ];
-        let name = parts.into_iter().flatten().collect::<Vec<_>>().join("-");
-        let settings = COMPILER_VARIABLES
-            .map(dirs::env_text)
-            .into_iter()
-            .chain([host.glibc.clone()]);
-        let purpose = [
-            torch.map(|(version, _)| format!("torch {version}")),
-            sms.map(|sms| format!("sm_{}", sms.join(", sm_"))),
-        ];
-        let purpose = purpose
-            .into_iter()
-            .flatten()
-            .collect::<Vec<_>>()
-            .join(" on ");
+/// The place in the cache from which an installed package came.
+pub(crate) struct CachedOrigin<'a> {
+    pub(crate) key: &'a str,
+    variant: &'a str,
+}
+
+impl CacheKey {
+    /// Works the key out, without looking into the cache.
+    pub(crate) fn new(spec: &Spec, snapshot: &Snapshot, extension: &Extension) -> Self {
+        let mut parts = Vec::new();
+        let mut targets = Vec::new();
+        if let Some((version, build)) = torch_version_and_build(spec, snapshot) {
+            parts.push(format!("torch{}-{build}", version.replace('+', "_")));
+            targets.push(format!("torch {version}"));
+        }
+        if extension.cuda != Some(false) {
+            if let Some(list) = toolchain::arch_list(spec, extension) {
+                let sms: Vec<String> = list
+                    .split([';', ' '])
+                    .map(|arch| arch.replace(|c: char| !c.is_ascii_alphanumeric(), ""))
+                    .collect();
+                parts.push(format!("sm{}", sms.join("_")));
+                targets.push(format!("sm_{}", sms.join(", sm_")));
+            }
+            if let Some(list) = toolchain::gfx_list(spec) {
+                parts.push(list.replace(';', "_"));
+            }
+        }
+        if let Some(python) = &snapshot.python {
+            parts.push(format!("cp3{}", python.minor()));
+        }
+        parts.push(spec.host.arch.clone());
+
+        let mut words = vec![spec.host.os.to_string(), extension.source.to_string()];
+        for (name, value) in extension.public_env() {
+            words.extend([name, value]);
+        }
+        parts.push(digest::key(words));
+
+        let name = parts.join("-");
+        let wheels = spec.settings.cache_dir().join("wheels");
         Self {
-            folder: dirs::cache()
-                .join("wheels")
-                .join(extension.name.normalized.as_ref())
-                .join(&name),
-            settings: digest::key(settings.map(Option::unwrap_or_default)),
-            purpose: if purpose.is_empty() {
-                purpose
-            } else {
-                format!(" for {purpose}")
-            },
+            folder: wheels.join(extension.name.normalized.as_ref()).join(&name),
+            compiler_hash: compiler_hash(spec),
+            targets,
             name,
         }
     }
 
-    /// Such as " for torch 2.13.0 on sm_90"; empty where it is for neither.
-    pub(crate) fn purpose(&self) -> &str {
-        &self.purpose
+    /// Returns words such as " for torch 2.13.0 on sm_90", or none if the wheel is for neither.
+    pub(crate) fn purpose(&self) -> String {
+        if self.targets.is_empty() {
+            return String::new();
+        }
+        format!(" for {}", self.targets.join(" on "))
+    }
+
+    /// Says how this key differs from the one that an installed copy was built with.
+    pub(crate) fn difference_from(&self, old_key: &str) -> String {
+        let old = readable_part(old_key);
+        let new = readable_part(&self.name);
+        if old == new {
+            return "its source or its variables have changed".into();
+        }
+        format!("it was built for {old}, not for {new}")
     }
 
     pub(crate) fn has_a_wheel(&self) -> bool {
-        self.variants().next().is_some()
+        !self.variants().is_empty()
     }
 
-    pub(crate) fn wheel(&self, revision: &str) -> Option<PathBuf> {
+    pub(super) fn wheel(&self, revision: &str) -> Option<PathBuf> {
         sound_wheel_in(&self.variant(revision))
     }
 
-    pub(crate) fn newest_wheel(&self) -> Option<PathBuf> {
-        let mut variants: Vec<_> = self.variants().collect();
+    pub(super) fn newest_wheel(&self) -> Option<PathBuf> {
+        let mut variants = self.variants();
         variants.sort_by_key(|folder| {
-            std::cmp::Reverse(folder.metadata().and_then(|found| found.modified()).ok())
+            Reverse(folder.metadata().and_then(|found| found.modified()).ok())
         });
         variants.iter().find_map(|folder| sound_wheel_in(folder))
     }
 
-    /// The folder appears whole or not at all.
-    pub(crate) fn store(&self, revision: &str, wheel: &Path) -> Result<PathBuf> {
-        let (folder, staging) = (
-            self.variant(revision),
-            Scratch::new(torchup_base::Settings::of_process())?,
-        );
-        let content = staging.path().join("variant");
+    /// Moves a wheel into the cache, where its folder appears whole or not at all.
+    pub(super) fn store(
+        &self,
+        revision: &str,
+        wheel: &Path,
+        settings: &Settings,
+    ) -> Result<PathBuf> {
+        let file_name = files::name_of(wheel);
+        let scratch = Scratch::new(settings)?;
+        let draft = scratch.path().join("variant");
         let checksum = digest::hex_of_file(wheel)?;
-        files::rename(wheel, &content.join(files::name_of(wheel)))?;
-        files::write_atomically(&content.join("sha256"), checksum.as_bytes())?;
+        files::rename(wheel, &draft.join(file_name))?;
+        files::write_atomically(&draft.join("sha256"), checksum.as_bytes())?;
+
+        let folder = self.variant(revision);
         // Another run may have built the same meanwhile.
         if let Some(theirs) = sound_wheel_in(&folder) {
             return Ok(theirs);
         }
         files::remove(&folder)?;
-        files::rename(&content, &folder)?;
-        Ok(folder.join(files::name_of(wheel)))
-    }
-
-    pub(crate) fn is_of_a_cached_wheel(dist: &Dist) -> bool {
-        key_and_variant(dist).is_some()
-    }
-
-    /// `None` where torchup did not build `dist`; else why it must be built again, if so.
-    pub(crate) fn compare_with_installed(
-        &self,
-        extension: &Extension,
-        dist: &Dist,
-    ) -> Option<Option<String>> {
-        let (key, variant) = key_and_variant(dist)?;
-        if key != self.name {
-            return Some(Some(self.difference_from(key)));
-        }
-        let Source::Path { path } = &extension.source else {
-            return Some(None);
-        };
-        let is_edited = tree::fingerprint(path)
-            .is_ok_and(|revision| !variant.ends_with(&digest::key([revision])));
-        Some(is_edited.then(|| format!("{} has changed", path.display())))
-    }
-
-    pub(crate) fn difference_from(&self, old: &str) -> String {
-        let target = |name: &str| {
-            name.rsplit_once('-')
-                .unwrap_or_default()
-                .0
-                .replace('-', " ")
-        };
-        if target(old) == target(&self.name) {
-            return "its source or its variables have changed".into();
-        }
-        format!(
-            "it was built for {}, not for {}",
-            target(old),
-            target(&self.name)
-        )
+        files::rename(&draft, &folder)?;
+        Ok(folder.join(file_name))
     }
 
     fn variant(&self, revision: &str) -> PathBuf {
-        self.folder
-            .join(format!("{}-{}", self.settings, digest::key([revision])))
+        self.folder.join(format!(
+            "{}-{}",
+            self.compiler_hash,
+            digest::key([revision])
+        ))
     }
 
-    fn variants(&self) -> impl Iterator<Item = PathBuf> {
-        files::list(&self.folder)
-            .into_iter()
-            .filter(|folder| files::name_of(folder).starts_with(&self.settings))
+    fn variants(&self) -> Vec<PathBuf> {
+        let mut folders = files::list(&self.folder);
+        folders.retain(|folder| files::name_of(folder).starts_with(&self.compiler_hash));
+        folders
     }
 }
 
-fn key_and_variant(dist: &Dist) -> Option<(&str, &str)> {
-    let (_, rest) = dist
-        .direct
-        .as_ref()?
-        .rsplit_once(&format!("/wheels/{}/", dist.name))?;
-    match rest.split('/').collect::<Vec<_>>()[..] {
-        [key, variant, _wheel] => Some((key, variant)),
-        _ => None,
+impl<'a> CachedOrigin<'a> {
+    /// Returns `None` if torchup did not build the package.
+    pub(crate) fn from_dist(dist: &'a Dist) -> Option<Self> {
+        let marker = format!("/wheels/{}/", dist.name);
+        let (_, rest) = dist.direct.as_ref()?.rsplit_once(&marker)?;
+        let parts: Vec<&str> = rest.split('/').collect();
+        let [key, variant, _wheel] = parts[..] else {
+            return None;
+        };
+        Some(Self { key, variant })
+    }
+
+    pub(crate) fn is_of_revision(&self, revision: &str) -> bool {
+        self.variant.ends_with(&digest::key([revision]))
+    }
+}
+
+fn torch_version_and_build(spec: &Spec, snapshot: &Snapshot) -> Option<(String, String)> {
+    if let Some(torch) = spec.expected_torch(&snapshot.site) {
+        return Some((
+            torch.version.unwrap_or_else(|| "to come".into()),
+            torch.build,
+        ));
+    }
+    // A profile without [torch] can still list it as a package, and then the build may be unknown.
+    let torch = snapshot.site.torch.clone()?;
+    Some((
+        torch.version.without_local().to_string(),
+        torch.build.unwrap_or_default(),
+    ))
+}
+
+fn compiler_hash(spec: &Spec) -> String {
+    let mut words = Vec::new();
+    for name in COMPILER_VARIABLES {
+        words.push(spec.settings.text(name).unwrap_or(""));
+    }
+    words.push(spec.host.glibc.as_deref().unwrap_or(""));
+    digest::key(words)
+}
+
+/// Returns a key without its hash, as words.
+fn readable_part(key: &str) -> String {
+    match key.rsplit_once('-') {
+        Some((parts, _hash)) => parts.replace('-', " "),
+        None => String::new(),
     }
 }
 
@@ -212,6 +215,10 @@ fn sound_wheel_in(folder: &Path) -> Option<PathBuf> {
     let wheel = files::list(folder)
         .into_iter()
         .find(|file| files::name_of(file).ends_with(".whl"))?;
-    let checksum = std::fs::read_to_string(folder.join("sha256")).ok()?;
-    (digest::hex_of_file(&wheel).ok()? == checksum).then_some(wheel)
+    let checksum = fs::read_to_string(folder.join("sha256")).ok()?;
+    if digest::hex_of_file(&wheel).ok()? == checksum {
+        Some(wheel)
+    } else {
+        None
+    }
 }

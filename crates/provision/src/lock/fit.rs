@@ -2,96 +2,76 @@
 
 use pep440_rs::Version;
 use torchup_base::{Error, ErrorKind, Layer};
-use torchup_profile::Source;
+use torchup_host::Host;
+use torchup_profile::TorchTarget;
 
-use super::{Lock, Package};
-use crate::extension::tree;
-use crate::job::Job;
+use super::format::LockedPackage;
+use super::stored::Lock;
 
-const FIX: &str = "make one for this machine: `torchup detect --json > host.json` here, then `torchup lock --host host.json` or `torchup bundle --host host.json`";
+const FIX: &str = "make one for this machine: `torchup detect --json > host.json` here, \
+                   then `torchup lock --host host.json` or `torchup bundle --host host.json`";
 
 impl Lock {
-    pub(crate) fn obstacles(&self, job: &Job) -> Vec<Error> {
-        let (facts, host) = (&self.document.tool.torchup, job.request.host);
-        let refuse = |problem: String| {
-            Error::new(
-                ErrorKind::WrongPlatform,
-                format!("{} is for {problem}", self.path.display()),
-                FIX,
-            )
-            .in_layer(Layer::TorchBuild)
-        };
-        if (facts.os, &facts.arch) != (host.os, &host.arch) {
-            return vec![refuse(format!(
-                "{} {}, and this machine is {} {}",
-                facts.os, facts.arch, host.os, host.arch
-            ))];
+    /// Returns an error if the lock is for another system or processor.
+    pub(crate) fn wrong_platform(&self, host: &Host) -> Option<Error> {
+        let facts = self.facts();
+        if facts.os == host.os && facts.arch == host.arch {
+            return None;
         }
-        let own_glibc = host
-            .glibc
-            .as_ref()
-            .and_then(|version| version.parse::<Version>().ok());
-        let glibc = self
-            .glibc()
-            .zip(own_glibc)
-            .filter(|(needed, own)| own < needed);
-        let glibc = glibc
-            .map(|(needed, own)| format!("glibc {needed} or later, and this machine has {own}"));
-        let torch = job.target.torch.as_ref().and_then(|torch| {
-            let version = facts.torch.as_ref()?.version.as_ref()?.parse().ok()?;
-            Some(format!(
-                "another GPU or driver: {}",
-                torch
-                    .build
-                    .incompatibility(&version, torch.device, &torch.hardware)?
-            ))
-        });
-        glibc
-            .into_iter()
-            .chain(torch)
-            .map(refuse)
-            .chain(self.edited_sources(job))
-            .collect()
+        Some(self.is_for(&format!(
+            "{} {}, and this machine is {} {}",
+            facts.os, facts.arch, host.os, host.arch
+        )))
     }
 
-    /// The oldest that runs all of its wheels.
-    pub(crate) fn glibc(&self) -> Option<Version> {
-        let oldest_for = |package: &Package| {
-            let names: Vec<_> = package.wheels.iter().map(|wheel| wheel.name()).collect();
-            let minors = names
-                .iter()
-                .flat_map(|name| name.split("manylinux_2_").skip(1));
-            minors
-                .filter_map(|rest| rest.split('_').next()?.parse::<u64>().ok())
-                .min()
-        };
-        self.packages()
-            .iter()
-            .filter_map(oldest_for)
-            .max()
-            .map(|minor| Version::new([2, minor]))
+    /// Returns the reasons for which its wheels would not run on this glibc, GPU or driver.
+    pub(crate) fn incompatibilities(&self, host: &Host, torch: Option<&TorchTarget>) -> Vec<Error> {
+        let mut problems = Vec::new();
+        if let Some(needed) = self.minimum_glibc()
+            && let Some(Ok(own)) = host.glibc.as_deref().map(str::parse::<Version>)
+            && own < needed
+        {
+            problems.push(self.is_for(&format!(
+                "glibc {needed} or later, and this machine has {own}"
+            )));
+        }
+        if let Some(torch) = torch
+            && let Some(locked) = &self.facts().torch
+            && let Some(Ok(version)) = locked.version.as_deref().map(str::parse::<Version>)
+            && let Some(why) = torch
+                .build
+                .incompatibility(&version, torch.device, &torch.hardware)
+        {
+            problems.push(self.is_for(&format!("another GPU or driver: {why}")));
+        }
+        problems
     }
 
-    fn edited_sources(&self, job: &Job) -> Vec<Error> {
-        let extensions = job
-            .profile()
-            .extensions
+    /// Returns the oldest glibc on which every package has a wheel that runs.
+    pub(crate) fn minimum_glibc(&self) -> Option<Version> {
+        let minor = self
+            .packages()
             .iter()
-            .filter(|extension| self.sources.is_none() && !job.is_skipped(extension));
-        let edited = extensions.filter_map(|extension| {
-            let Source::Path { path } = &extension.source else {
-                return None;
-            };
-            (tree::fingerprint(path).ok()? != self.extension(&extension.name.normalized)?.revision)
-                .then_some(path)
-        });
-        let refuse = |path: &std::path::PathBuf| {
-            Error::new(
-                ErrorKind::ChecksumMismatch,
-                format!("{} has changed since it was locked", path.display()),
-                "restore it, or run `torchup lock` again",
-            )
-        };
-        edited.map(refuse).collect()
+            .filter_map(oldest_glibc_minor)
+            .max()?;
+        Some(Version::new([2, minor]))
     }
+
+    fn is_for(&self, other: &str) -> Error {
+        let message = format!("{} is for {other}", self.path.display());
+        Error::new(ErrorKind::WrongPlatform, message, FIX).in_layer(Layer::TorchBuild)
+    }
+}
+
+/// Reads tags such as `manylinux_2_28_x86_64`, of which a wheel's name can have several.
+fn oldest_glibc_minor(package: &LockedPackage) -> Option<u64> {
+    let mut minors = Vec::new();
+    for wheel in &package.wheels {
+        for tag in wheel.name().split("manylinux_2_").skip(1) {
+            if let Some(Ok(minor)) = tag.split('_').next().map(str::parse) {
+                minors.push(minor);
+            }
+        }
+    }
+    minors.into_iter().min()
 }

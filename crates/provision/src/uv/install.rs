@@ -1,262 +1,338 @@
-//! One `uv pip install`: one resolution, with torch and its companions alone taken from a torch index.
+//! One resolution by uv, in which only torch and its companions come from a torch index.
 
-use std::path::PathBuf;
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
+use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_base::Result;
 use torchup_base::process::Finished;
-use torchup_base::text::major_of;
-use torchup_base::{Scratch, dirs};
+use torchup_base::{ErrorKind, Result, Scratch};
 use torchup_host::resources;
-use torchup_profile::builds::{self, Index};
+use torchup_profile::builds;
 
-use super::{failure, file_url};
-use crate::job::Job;
+use super::client::{Uv, file_url};
+use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, PackageSet};
 
-/// With fewer, compiling all modules takes longer than the checks would need to compile those that they import.
-const CORES_FOR_BYTECODE: usize = 8;
+/// With more cores than this, uv's own number of download streams is left alone.
+const MAX_CORES_FOR_FEW_STREAMS: usize = 4;
 
 #[derive(Clone, Default)]
-pub(crate) struct Install {
-    /// Lines of a requirements file.
-    pub(crate) requirements: Vec<String>,
-    /// Requirements to take from an index of torch's own.
-    pub(crate) from_torch_index: Option<(Index, Vec<(PackageName, String)>)>,
-    /// Packages to take from the job's lock, which leaves no room for the other lists.
-    pub(crate) locked: Vec<PackageName>,
+pub(crate) struct InstallRequest {
+    pub(crate) python: PathBuf,
+    pub(crate) packages: PackageSet,
+    /// The text of a `pylock.toml` that holds the set's locked packages.
+    pub(crate) pylock: Option<String>,
     pub(crate) constraints: Vec<String>,
-    /// Packages to leave out, whoever requires them.
-    pub(crate) excludes: Vec<PackageName>,
-    pub(crate) flags: Vec<std::ffi::OsString>,
-    /// The venv's where this is `None`.
-    pub(crate) python: Option<PathBuf>,
+    pub(crate) reinstall: Vec<PackageName>,
+    pub(crate) destination: Destination,
+    pub(crate) platform: Option<TargetPlatform>,
+    pub(crate) no_deps: bool,
+    pub(crate) no_cache: bool,
+    pub(crate) dry_run: bool,
+    pub(crate) compile_bytecode: bool,
 }
 
-impl Install {
-    pub(crate) fn with_flags(
-        mut self,
-        flags: impl IntoIterator<Item = impl Into<std::ffi::OsString>>,
-    ) -> Self {
-        self.flags.extend(flags.into_iter().map(Into::into));
-        self
-    }
+#[derive(Clone, Default)]
+pub(crate) enum Destination {
+    /// The packages go into the environment of the request's Python.
+    #[default]
+    Venv,
+    /// They go into a folder that is laid out like a venv.
+    Prefix(PathBuf),
+    /// They go directly into a folder.
+    Target(PathBuf),
+}
 
-    pub(crate) fn is_empty(&self) -> bool {
-        self.requirements.is_empty() && self.from_torch_index.is_none() && self.locked.is_empty()
-    }
+/// Another machine to resolve for.
+#[derive(Clone)]
+pub(crate) struct TargetPlatform {
+    /// The platform as uv names it.
+    pub(crate) name: String,
+    pub(crate) python_minor: u64,
+    pub(crate) macos_version: Option<String>,
+}
 
-    /// `doing` completes "could not …".
-    pub(crate) fn run(mut self, job: &Job, doing: &str) -> Result<Finished> {
-        let scratch = Scratch::new(torchup_base::Settings::of_process())?;
-        job.progress("resolving", None);
-        self.fail_early_if_unreachable(job, &scratch, doing)?;
-        while self.from_torch_index.is_some() && self.redirect_companions(job, &scratch, doing)? {}
-        super::run(
-            job,
-            super::with_few_streams(&mut self.command(job, &scratch)?),
-            doing,
-        )
-    }
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Verb {
+    Install,
+    Compile,
+}
 
-    /// Resolves without installing, and gives the text of a `pylock.toml`.
-    pub(crate) fn compile(self, job: &Job, doing: &str) -> Result<String> {
-        let scratch = Scratch::new(torchup_base::Settings::of_process())?;
-        job.progress("resolving", None);
-        let mut trial = self.clone().with_flags([
-            "--target".as_ref(),
-            scratch.path().join("nowhere").as_os_str(),
-        ]);
-        trial.fail_early_if_unreachable(job, &scratch, doing)?;
-        while trial.from_torch_index.is_some() && trial.redirect_companions(job, &scratch, doing)? {
+impl InstallRequest {
+    pub(crate) fn new(python: &Path, packages: PackageSet) -> Self {
+        Self {
+            python: python.to_owned(),
+            packages,
+            ..Self::default()
         }
-        let mut command = Self {
-            flags: self.flags,
-            ..trial
-        }
-        .command_for("compile", job, &scratch)?;
-        Ok(super::run(
-            job,
-            command.args(["--format=pylock.toml", "--generate-hashes", "--no-header"]),
-            doing,
-        )?
-        .stdout)
+    }
+}
+
+/// In each method, `doing` completes the sentence "could not …".
+impl Uv<'_> {
+    pub(crate) fn install(&self, mut request: InstallRequest, doing: &str) -> Result<Finished> {
+        let scratch = Scratch::new(self.settings())?;
+        self.prepare(&mut request, &scratch, doing)?;
+        let mut command = self.command_for(Verb::Install, &request, &scratch)?;
+        self.limit_download_streams(&mut command);
+        self.runner.run(&mut command, doing)
     }
 
-    /// Asks only for the index pages of the named packages, with little patience.
-    fn fail_early_if_unreachable(&self, job: &Job, scratch: &Scratch, doing: &str) -> Result<()> {
-        let mut named = self.clone();
-        named
-            .requirements
-            .retain(|line| !line.contains('@') && !line.starts_with('-'));
-        named
-            .flags
-            .retain(|flag| flag != "--no-deps" && flag != "--dry-run");
-        if job.request.offline || named.is_empty() || !named.locked.is_empty() {
+    /// Resolves without installing, and returns the text of a `pylock.toml`.
+    pub(crate) fn compile(&self, mut request: InstallRequest, doing: &str) -> Result<String> {
+        let scratch = Scratch::new(self.settings())?;
+        // The trial installs must not see the packages that the interpreter has.
+        request.destination = Destination::Target(scratch.path().join("nowhere"));
+        self.prepare(&mut request, &scratch, doing)?;
+        request.destination = Destination::Venv;
+        let mut command = self.command_for(Verb::Compile, &request, &scratch)?;
+        command.args(["--format=pylock.toml", "--generate-hashes", "--no-header"]);
+        Ok(self.runner.run(&mut command, doing)?.stdout)
+    }
+
+    fn prepare(&self, request: &mut InstallRequest, scratch: &Scratch, doing: &str) -> Result<()> {
+        self.runner.reporter.progress("resolving", None);
+        self.fail_early_if_unreachable(request, scratch, doing)?;
+        self.redirect_companions(request, scratch, doing)
+    }
+
+    /// Asks only for the index pages of the named packages, with a short timeout. The real install
+    /// cannot have one, because a large wheel may pause for long.
+    fn fail_early_if_unreachable(
+        &self,
+        request: &InstallRequest,
+        scratch: &Scratch,
+        doing: &str,
+    ) -> Result<()> {
+        let mut trial = InstallRequest {
+            no_deps: true,
+            dry_run: true,
+            ..request.clone()
+        };
+        trial.packages.requirements.retain(|line| {
+            let is_direct = line.expose().contains('@') || line.expose().starts_with('-');
+            !is_direct
+        });
+        if self.sources.offline || trial.packages.is_empty() || trial.pylock.is_some() {
             return Ok(());
         }
-        let finished = super::attempt(
-            job,
-            super::impatient(
-                named
-                    .command(job, scratch)?
-                    .args(["--dry-run", "--no-deps"]),
-            ),
-        )?;
-        let error = (!finished.succeeded()).then(|| failure::explain(job, &finished, doing));
-        error
-            .filter(|error| error.kind == torchup_base::ErrorKind::IndexUnreachable)
-            .map_or(Ok(()), Err)
+        let mut command = self.command_for(Verb::Install, &trial, scratch)?;
+        let finished = self.runner.attempt(self.with_short_timeout(&mut command))?;
+        if !finished.succeeded() {
+            let error = self.runner.explain(&finished, doing);
+            // Any other failure is left to the real install, which knows more.
+            if error.kind == ErrorKind::IndexUnreachable {
+                return Err(error);
+            }
+        }
+        Ok(())
     }
 
-    /// A companion that another package pulls in would come from the default index, built for another CUDA, and the
-    /// Triton of a ROCm build or a nightly is not there at all. Names each such one for the torch index; true if any.
-    fn redirect_companions(&mut self, job: &Job, scratch: &Scratch, doing: &str) -> Result<bool> {
-        let plan = super::attempt(job, self.command(job, scratch)?.arg("--dry-run"))?;
-        let Some((_, named)) = &mut self.from_torch_index else {
-            return Ok(false);
-        };
-        let table = builds::table();
-        let is_in_the_way = |name: &PackageName| {
-            ["=", "{"]
-                .iter()
-                .any(|next| plan.mentions(&format!(" {name}{next}")))
-        };
-        let before = named.len();
-        for name in table
-            .companions
-            .iter()
-            .chain(&table.tritons)
-            .map(|name| &name.normalized)
-        {
-            let must_move = if plan.succeeded() {
-                name.as_ref() != "triton" && plan.mentions(&format!(" + {name}=="))
-            } else {
-                is_in_the_way(name)
+    /// Names for the torch index each companion that the resolution turns out to need.
+    ///
+    /// A companion that another package pulls in would come from the default index, built for
+    /// another CUDA. The Triton of a ROCm build or of a nightly is not there at all.
+    fn redirect_companions(
+        &self,
+        request: &mut InstallRequest,
+        scratch: &Scratch,
+        doing: &str,
+    ) -> Result<()> {
+        while let Some(mut from_index) = request.packages.from_torch_index.clone() {
+            let trial = InstallRequest {
+                dry_run: true,
+                ..request.clone()
             };
-            if must_move && named.iter().all(|(other, _)| other != name) {
-                named.push((name.clone(), name.to_string()));
+            let finished =
+                self.runner
+                    .attempt(&mut self.command_for(Verb::Install, &trial, scratch)?)?;
+            let names = companions_to_redirect(&finished, &from_index);
+            if names.is_empty() {
+                if finished.succeeded() {
+                    break;
+                }
+                return Err(self.runner.explain(&finished, doing));
             }
-        }
-        if named.len() == before && !plan.succeeded() {
-            return Err(failure::explain(job, &plan, doing));
-        }
-        Ok(named.len() > before)
-    }
-
-    fn command(&self, job: &Job, scratch: &Scratch) -> Result<Command> {
-        self.command_for("install", job, scratch)
-    }
-
-    /// Requirements go in files, which keeps credentials out of the process list.
-    fn command_for(&self, verb: &str, job: &Job, scratch: &Scratch) -> Result<Command> {
-        let from_file = (verb == "install").then_some("-r");
-        let mut command = super::pip(
-            job,
-            verb,
-            self.python.as_ref().unwrap_or(&job.venv().python()),
-        )?;
-        if let Some(lock) = job.request.lock.filter(|_| !self.locked.is_empty()) {
-            command
-                .env_remove("UV_NO_VERIFY_HASHES")
-                .args(from_file)
-                .arg(scratch.write("pylock.toml", lock.part(job, &self.locked))?);
-        }
-        // The macOS of MLX's wheels, where uv would assume an older one for another machine.
-        if self
-            .flags
-            .iter()
-            .any(|flag| flag.to_string_lossy().ends_with("-apple-darwin"))
-        {
-            command.env(
-                "MACOSX_DEPLOYMENT_TARGET",
-                job.request
-                    .host
-                    .os_version
-                    .as_deref()
-                    .map_or("14.0".into(), |version| format!("{}.0", major_of(version))),
-            );
-        }
-        let mut lines = self.requirements.clone();
-        if !self.constraints.is_empty() {
-            // Inside the file, since the flag would replace the user's UV_CONSTRAINT.
-            scratch.write("constraints.txt", self.constraints.join("\n"))?;
-            lines.push("-c constraints.txt".into());
-        }
-        if !lines.is_empty() {
-            command
-                .args(from_file)
-                .arg(scratch.write("requirements.txt", lines.join("\n"))?);
-        }
-        if let Some((index, named)) = &self.from_torch_index {
-            command
-                .args(from_file)
-                .arg(scratch.write("pyproject.toml", project_with_index(index, named))?);
-            // From this release on, naming a pre-release no longer makes uv prefer one.
-            if index.is_nightly && job.uv()?.version >= pep440_rs::Version::new([0, 12, 1]) {
-                command.args(
-                    named
-                        .iter()
-                        .map(|(name, _)| format!("--prerelease-package={name}=allow")),
+            for name in names {
+                tracing::info!(
+                    "{name} must match torch's build, so it comes from {}.",
+                    from_index.index.url
                 );
+                from_index.packages.push(NamedRequirement {
+                    requirement: Masked::new(&name),
+                    name,
+                });
+            }
+            request.packages.from_torch_index = Some(from_index);
+        }
+        Ok(())
+    }
+
+    /// uv unpacks as it downloads, the largest wheels first. On a few cores, its 50 streams only
+    /// starve torch's, which ends last.
+    fn limit_download_streams(&self, command: &mut Command) {
+        const VARIABLE: &str = "UV_CONCURRENT_DOWNLOADS";
+        let cores = resources::cores();
+        let user_has_chosen =
+            self.settings().text(VARIABLE).is_some() || self.sources.indexes.limits_downloads;
+        if cores <= MAX_CORES_FOR_FEW_STREAMS && !user_has_chosen {
+            command.env(VARIABLE, (3 * cores.max(2)).to_string());
+        }
+    }
+
+    fn command_for(
+        &self,
+        verb: Verb,
+        request: &InstallRequest,
+        scratch: &Scratch,
+    ) -> Result<Command> {
+        let mut command = match verb {
+            Verb::Install => self.pip("install", &request.python),
+            Verb::Compile => self.pip("compile", &request.python),
+        };
+        for file in write_input_files(request, scratch)? {
+            if verb == Verb::Install {
+                command.arg("-r");
+            }
+            command.arg(file);
+        }
+        if request.pylock.is_some() {
+            command.env_remove("UV_NO_VERIFY_HASHES");
+        }
+
+        // From uv 0.12.1 on, naming a pre-release no longer makes uv prefer one.
+        if let Some(from_index) = &request.packages.from_torch_index
+            && from_index.index.nightly
+            && self.program.version >= Version::new([0, 12, 1])
+        {
+            for package in &from_index.packages {
+                command.arg(format!("--prerelease-package={}=allow", package.name));
             }
         }
-        if !self.excludes.is_empty() {
-            let names: Vec<_> = self.excludes.iter().map(ToString::to_string).collect();
-            let ours = file_url(&scratch.write("excludes.txt", names.join("\n"))?);
-            command.env(
-                "UV_EXCLUDE",
-                format!(
-                    "{ours} {}",
-                    dirs::env_text("UV_EXCLUDE").unwrap_or_default()
-                )
-                .trim_end(),
-            );
+        if !request.packages.excludes.is_empty() {
+            let names: Vec<&str> = request
+                .packages
+                .excludes
+                .iter()
+                .map(AsRef::as_ref)
+                .collect();
+            let mut files = file_url(&scratch.write("excludes.txt", names.join("\n"))?);
+            if let Some(users) = self.settings().text("UV_EXCLUDE") {
+                files = format!("{files} {users}");
+            }
+            command.env("UV_EXCLUDE", files.trim_end());
         }
-        if wants_bytecode(job)
-            && dirs::env_text("UV_COMPILE_BYTECODE").is_none()
-            && self.flags.is_empty()
-        {
+        if request.compile_bytecode && self.settings().text("UV_COMPILE_BYTECODE").is_none() {
             command.env("UV_COMPILE_BYTECODE", "1");
         }
-        command.args(&self.flags);
+        add_flags(&mut command, request);
         Ok(command)
     }
 }
 
-/// Whether to compile all modules at once, in place of each on its first import.
-fn wants_bytecode(job: &Job) -> bool {
-    let is_first_torch =
-        job.target.torch.is_some() && !job.inherits() && job.site().torch().is_none();
-    // On a cluster, hundreds of ranks would each compile every module, onto one file system.
-    !job.profile().cluster.is_default()
-        || (is_first_torch && job.request.will_verify && resources::cores() >= CORES_FOR_BYTECODE)
+/// Requirements go to uv in files, which keeps credentials out of the list of processes.
+fn write_input_files(request: &InstallRequest, scratch: &Scratch) -> Result<Vec<PathBuf>> {
+    let mut files = Vec::new();
+    if let Some(pylock) = &request.pylock {
+        files.push(scratch.write("pylock.toml", pylock)?);
+    }
+    let mut lines: Vec<&str> = request
+        .packages
+        .requirements
+        .iter()
+        .map(Masked::expose)
+        .collect();
+    if !request.constraints.is_empty() {
+        // They are named inside the file, because the flag would replace the user's UV_CONSTRAINT.
+        scratch.write("constraints.txt", request.constraints.join("\n"))?;
+        lines.push("-c constraints.txt");
+    }
+    if !lines.is_empty() {
+        files.push(scratch.write("requirements.txt", lines.join("\n"))?);
+    }
+    if let Some(from_index) = &request.packages.from_torch_index {
+        files.push(scratch.write("pyproject.toml", project_with_index(from_index))?);
+    }
+    Ok(files)
 }
 
-/// Only a project file can tie single packages to an index. `--torch-backend` does so too, but knows no mirror.
-fn project_with_index(index: &Index, named: &[(PackageName, String)]) -> String {
-    let quoted = |text: &str| toml::Value::from(text).to_string();
-    // An index of nightlies still holds a few old releases, which uv would prefer.
-    let range = |name: &PackageName, line: &str| {
-        if index.is_nightly && line == name.as_ref() {
-            ">=0.dev0"
-        } else {
-            ""
+fn add_flags(command: &mut Command, request: &InstallRequest) {
+    for name in &request.reinstall {
+        command.arg(format!("--reinstall-package={name}"));
+    }
+    match &request.destination {
+        Destination::Venv => {}
+        Destination::Prefix(folder) => {
+            command.arg("--prefix").arg(folder);
         }
-    };
-    let requirements: Vec<_> = named
-        .iter()
-        .map(|(name, line)| quoted(&format!("{line}{}", range(name, line))))
-        .collect();
-    let sources: std::collections::BTreeSet<_> = named
-        .iter()
-        .map(|(name, _)| format!("{name} = {{ index = \"torch\" }}\n"))
-        .collect();
+        Destination::Target(folder) => {
+            command.arg("--target").arg(folder);
+        }
+    }
+    if let Some(platform) = &request.platform {
+        command.arg(format!("--python-platform={}", platform.name));
+        command.arg(format!("--python-version=3.{}", platform.python_minor));
+        if let Some(version) = &platform.macos_version {
+            command.env("MACOSX_DEPLOYMENT_TARGET", version);
+        }
+    }
+    if request.dry_run {
+        command.arg("--dry-run");
+    }
+    if request.no_deps {
+        command.arg("--no-deps");
+    }
+    if request.no_cache {
+        command.arg("--no-cache");
+    }
+}
+
+/// Reads a dry run's output for the companions that it would add, or that made it fail.
+fn companions_to_redirect(dry_run: &Finished, from_index: &FromTorchIndex) -> Vec<PackageName> {
+    let table = builds::table();
+    let mut names = Vec::new();
+    for companion in table.companions.iter().chain(&table.tritons) {
+        let name = &companion.normalized;
+        let must_move = if dry_run.succeeded() {
+            // Plain Triton is the same for every build of torch.
+            name.as_ref() != "triton" && dry_run.mentions(&format!(" + {name}=="))
+        } else {
+            // uv writes a requirement with a marker as `name{marker}==version`.
+            dry_run.mentions(&format!(" {name}=")) || dry_run.mentions(&format!(" {name}{{"))
+        };
+        if must_move
+            && from_index
+                .packages
+                .iter()
+                .all(|package| &package.name != name)
+        {
+            names.push(name.clone());
+        }
+    }
+    names
+}
+
+/// Only a project file can tie single packages to an index. `--torch-backend` does that too, but
+/// it knows no mirror.
+fn project_with_index(from_index: &FromTorchIndex) -> String {
+    let mut dependencies = Vec::new();
+    let mut sources = BTreeSet::new();
+    for package in &from_index.packages {
+        let mut requirement = package.requirement.expose().to_owned();
+        // An index of nightlies still holds a few old releases, which uv would prefer.
+        if from_index.index.nightly && requirement == package.name.as_ref() {
+            requirement += ">=0.dev0";
+        }
+        dependencies.push(requirement);
+        sources.insert(format!("{} = {{ index = \"torch\" }}\n", package.name));
+    }
     format!(
-        "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = [{}]\n\n\
-         [[tool.uv.index]]\nname = \"torch\"\nurl = {}\nexplicit = true\n\n[tool.uv.sources]\n{}",
-        requirements.join(", "),
-        quoted(&index.url(torchup_base::Settings::of_process())),
-        String::from_iter(sources),
+        "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = {dependencies}\n\n\
+         [[tool.uv.index]]\nname = \"torch\"\nurl = {url}\nexplicit = true\n\n\
+         [tool.uv.sources]\n{sources}",
+        dependencies = toml::Value::from(dependencies),
+        url = toml::Value::from(from_index.index.url.expose()),
+        sources = String::from_iter(sources),
     )
 }

@@ -1,287 +1,295 @@
-//! Finds a uv, or puts one into torchup's cache. Nothing is installed into any Python.
+//! Puts a uv into torchup's cache. Nothing is installed into any Python.
 
-use std::collections::BTreeMap;
+use std::fmt;
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
 use std::time::Duration;
 
-use pep440_rs::Version;
 use regex::Regex;
-use serde::Deserialize;
-use torchup_base::{Error, Result, files, process};
-use torchup_base::{ErrorKind, Scratch, dirs};
-use torchup_host::Os;
-use torchup_profile::{Profile, Specifiers};
+use torchup_base::{Error, ErrorKind, IoContext, Result, Scratch, Settings, files, process};
+use torchup_host::{Host, Os};
+use torchup_venv::search::installed_pythons;
 use url::Url;
+use walkdir::WalkDir;
 
-use super::{PATIENCE_SECONDS, Uv, wheelhouse};
-use crate::job::Job;
-use crate::python::search;
-use crate::{Request, archive, download};
+use super::program::{CONFIG, UvProgram, minimum_version, requirement};
+use crate::download::{Downloader, Page};
+use crate::runner::ToolRunner;
+use crate::sources::SHORT_TIMEOUT_SECONDS;
+use crate::wheelhouse::{Wheelhouse, version_in_name};
+use crate::{address, archive};
 
-#[derive(Deserialize)]
-pub(crate) struct Config {
-    pub(crate) minimum: Version,
-    pub(crate) from_index: Specifiers,
-    archive: ReleaseArchive,
+const PIP_DEADLINE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy)]
+pub(crate) enum UvOrigin {
+    Wheelhouse,
+    Index,
+    Release,
 }
 
-#[derive(Deserialize)]
-struct ReleaseArchive {
-    version: String,
-    base: String,
-    sha256: BTreeMap<String, String>,
-}
-
-pub(crate) static CONFIG: LazyLock<Config> = LazyLock::new(|| {
-    toml::from_str(include_str!("../../../../configs/uv.toml"))
-        .expect("the embedded table is valid")
-});
-
-/// A recent enough uv on PATH, else the one in the cache.
-pub(crate) fn find() -> Option<Uv> {
-    let programs = which::which_all("uv")
-        .into_iter()
-        .flatten()
-        .chain([dirs::cached_uv()]);
-    programs
-        .filter_map(Uv::at)
-        .find(|uv| uv.version >= CONFIG.minimum)
-}
-
-pub(crate) fn in_wheelhouse(job: &Job) -> Option<PathBuf> {
-    wheelhouse::wheels_of(job, "uv")
-        .into_iter()
-        .find(|(version, _)| version >= &CONFIG.minimum)
-        .map(|(_, wheel)| wheel)
-}
-
-/// For a job whose host may be another machine.
-pub(crate) fn install_for_this_machine(job: &Job) -> Result<()> {
-    let (here, bare) = (
-        torchup_host::detect(torchup_base::Settings::of_process()),
-        Profile::from_toml(
-            job.profile().origin.clone(),
-            None,
-            "packages = []",
-            torchup_base::Settings::of_process(),
-        )?,
-    );
-    let request = Request {
-        offline: job.request.offline,
-        wheelhouse: job.request.wheelhouse.clone(),
-        ..Request::new(&bare, &here, job.venv())
-    };
-    install(&Job::new(request, job.log, job.events)).map(drop)
-}
-
-/// Tries each source in turn, and says which one served.
-pub(crate) fn install(job: &Job) -> Result<&'static str> {
-    let scratch = Scratch::new(torchup_base::Settings::of_process())?;
-    if let Some(wheel) = in_wheelhouse(job) {
-        return keep(&wheel, &scratch).map(|()| "the wheelhouse");
+impl fmt::Display for UvOrigin {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Wheelhouse => "the wheelhouse",
+            Self::Index => "the package index",
+            Self::Release => "its release archive",
+        })
     }
-    let from_index = from_index(job, &scratch).and_then(|wheel| keep(&wheel, &scratch));
-    let Err(index_error) = from_index else {
-        return Ok("the package index");
+}
+
+pub(crate) fn uv_in_wheelhouse(wheelhouse: Option<&Wheelhouse>, host: &Host) -> Option<PathBuf> {
+    let newest = wheelhouse?.wheels_of("uv", host).into_iter().next()?;
+    if &newest.version >= minimum_version() {
+        Some(newest.path)
+    } else {
+        None
+    }
+}
+
+pub(crate) fn no_uv(message: &str) -> Error {
+    let fix = format!(
+        "put uv {} or later on PATH, or its wheel into the wheelhouse",
+        minimum_version()
+    );
+    Error::new(ErrorKind::NoUv, message, fix)
+}
+
+/// Tries each source in turn for a uv that runs on `host`, which must be this machine.
+pub(crate) fn fetch_uv(
+    downloader: &Downloader,
+    runner: ToolRunner,
+    host: &Host,
+) -> Result<UvOrigin> {
+    let fetcher = Fetcher {
+        settings: &downloader.sources.settings,
+        scratch: Scratch::new(&downloader.sources.settings)?,
+        downloader,
+        runner,
+        host,
     };
-    job.log.line(&index_error.message);
-    let Err(release_error) =
-        from_release(job, &scratch).and_then(|archive| keep(&archive, &scratch))
+    if let Some(wheel) = uv_in_wheelhouse(downloader.sources.wheelhouse.as_ref(), host) {
+        fetcher.keep(&wheel)?;
+        return Ok(UvOrigin::Wheelhouse);
+    }
+    let Err(index_error) = fetcher
+        .download_wheel()
+        .and_then(|wheel| fetcher.keep(&wheel))
     else {
-        return Ok("its release archive");
+        return Ok(UvOrigin::Index);
     };
-    let first = if index_error.kind == torchup_base::ErrorKind::NoUv
-        || release_error.kind == torchup_base::ErrorKind::ChecksumMismatch
-    {
+    runner.log.line(&index_error.message);
+    let Err(release_error) = fetcher
+        .download_release()
+        .and_then(|archive| fetcher.keep(&archive))
+    else {
+        return Ok(UvOrigin::Release);
+    };
+
+    let is_release_more_telling =
+        index_error.kind == ErrorKind::NoUv || release_error.kind == ErrorKind::ChecksumMismatch;
+    let main = if is_release_more_telling {
         &release_error
     } else {
         &index_error
     };
-    let fix = format!(
-        "{}; or put uv {} or later on PATH",
-        first.fix, CONFIG.minimum
-    );
-    let message = format!(
-        "could not get uv from the package index ({index_error}), nor from its release ({release_error})"
-    );
-    Err(Error::new(&first.kind, message, fix))
+    Err(Error::new(
+        main.kind.clone(),
+        format!(
+            "could not get uv from the package index ({index_error}), nor from its release ({release_error})"
+        ),
+        format!(
+            "{}; or put uv {} or later on PATH",
+            main.fix,
+            minimum_version()
+        ),
+    ))
 }
 
-fn from_index(job: &Job, scratch: &Scratch) -> Result<PathBuf> {
-    let mut outcome = Err(no_uv(
-        "no index is configured, and there is no pip to ask for the default one",
-    ));
-    for index in job.indexes().urls() {
-        outcome = from_simple_index(job, index, scratch);
-        if outcome.is_ok() {
-            return outcome;
+struct Fetcher<'a> {
+    settings: &'a Settings,
+    downloader: &'a Downloader<'a>,
+    runner: ToolRunner<'a>,
+    host: &'a Host,
+    scratch: Scratch,
+}
+
+impl Fetcher<'_> {
+    fn download_wheel(&self) -> Result<PathBuf> {
+        let indexes = &self.downloader.sources.indexes;
+        let mut error =
+            no_uv("no index is configured, and there is no pip to ask for the default one");
+        for index in indexes.urls() {
+            match self.download_from_index(index) {
+                Ok(wheel) => return Ok(wheel),
+                Err(cause) => error = cause,
+            }
+        }
+        if !indexes.has_default()
+            && let Some(pip) = find_pip(self.settings)
+        {
+            return self.download_with_pip(pip);
+        }
+        Err(error)
+    }
+
+    /// Reads the index's HTML page for uv (PEP 503), and downloads the newest wheel that fits.
+    fn download_from_index(&self, index: &Url) -> Result<PathBuf> {
+        let address = format!("{}/uv/", index.as_str().trim_end_matches('/'));
+        let url = parse_url(&address)?;
+        let page = match address::local_path(&url) {
+            // A folder without that page simply has no uv.
+            Some(folder) => Page {
+                text: fs::read_to_string(folder.join("index.html")).unwrap_or_default(),
+                url,
+            },
+            None => self.downloader.page(&url)?,
+        };
+
+        let mut wheels = Vec::new();
+        for url in links_on(&page) {
+            if let Some(version) = version_in_name(address::file_name(&url), "uv", self.host)
+                && CONFIG.from_index.contains(&version)
+                && !version.any_prerelease()
+            {
+                wheels.push((version, url));
+            }
+        }
+        let Some((_, url)) = wheels.into_iter().max() else {
+            return Err(no_uv(&format!(
+                "{index} has no {} for this machine",
+                requirement()
+            )));
+        };
+        let sha256 = url
+            .fragment()
+            .and_then(|fragment| fragment.strip_prefix("sha256="));
+        let wheel = self.scratch.path().join("uv.whl");
+        self.downloader.fetch(&url, sha256, &wheel)?;
+        Ok(wheel)
+    }
+
+    /// `pip download` knows the default index, and is allowed under PEP 668.
+    fn download_with_pip(&self, mut pip: Command) -> Result<PathBuf> {
+        let folder = self.scratch.path().join("pip");
+        pip.args([
+            "download",
+            "--no-deps",
+            "--only-binary=:all:",
+            "--disable-pip-version-check",
+        ])
+        .args(["--no-input", "--no-cache-dir", "--retries=0"])
+        .arg(format!("--timeout={SHORT_TIMEOUT_SECONDS}"))
+        .arg("--dest")
+        .arg(&folder)
+        .arg(requirement());
+        self.runner.reporter.progress("downloading uv", None);
+        let finished = self.runner.attempt(&mut pip)?;
+        match files::list(&folder).pop() {
+            Some(wheel) if finished.succeeded() => Ok(wheel),
+            _ => Err(no_uv(&format!("pip says: {}", finished.tail(1).concat()))),
         }
     }
-    if job.indexes().has_default() {
-        outcome
-    } else {
-        through_pip(job, scratch).unwrap_or(outcome)
+
+    fn download_release(&self) -> Result<PathBuf> {
+        let release = &CONFIG.archive;
+        let platform = match self.host.os {
+            Os::Macos => format!("{}-apple-darwin", self.host.arch),
+            Os::Linux => format!("{}-unknown-linux-musl", self.host.arch),
+        };
+        let Some(checksum) = release.sha256.get(&platform) else {
+            return Err(no_uv(&format!("there is none for {platform}")));
+        };
+        let base = self
+            .settings
+            .text("UV_INSTALLER_GITHUB_BASE_URL")
+            .unwrap_or(&release.base);
+        let url = parse_url(&format!(
+            "{}/astral-sh/uv/releases/download/{}/uv-{platform}.tar.gz",
+            base.trim_end_matches('/'),
+            release.version
+        ))?;
+        let archive = self.scratch.path().join("uv.tar.gz");
+        self.downloader.fetch(&url, Some(checksum), &archive)?;
+        Ok(archive)
+    }
+
+    /// Moves the program from a wheel or a release archive into the cache, once it is seen to run.
+    fn keep(&self, archive: &Path) -> Result<()> {
+        let folder = self.scratch.path().join("unpacked");
+        files::remove(&folder)?;
+        archive::unpack(archive, &folder)?;
+        for entry in WalkDir::new(&folder).into_iter().flatten() {
+            if entry.file_type().is_file() && entry.file_name() == "uv" {
+                let path = entry.into_path();
+                fs::set_permissions(&path, Permissions::from_mode(0o755))
+                    .or_could_not("write", &path)?;
+                if let Some(uv) = UvProgram::query(path) {
+                    return files::rename(&uv.path, &self.settings.cached_uv());
+                }
+            }
+        }
+        let name = files::name_of(archive);
+        Err(no_uv(&format!(
+            "{name} holds no uv that runs on this machine"
+        )))
     }
 }
 
-/// From an index's HTML page (PEP 503).
-fn from_simple_index(job: &Job, index: &Url, scratch: &Scratch) -> Result<PathBuf> {
-    let page_url = Url::parse(&format!("{}/uv/", index.as_str().trim_end_matches('/')))
-        .unwrap_or_else(|_| index.clone());
-    let (base, html) = match page_url.to_file_path() {
-        Ok(folder) if page_url.scheme() == "file" => (
-            page_url,
-            std::fs::read_to_string(folder.join("index.html")).unwrap_or_default(),
-        ),
-        _ => download::page(job, &page_url)?,
-    };
+fn parse_url(address: &str) -> Result<Url> {
+    Url::parse(address).map_err(|cause| no_uv(&format!("{address} is not a URL: {cause}")))
+}
+
+/// Returns the links on an index's page, without those of yanked files.
+fn links_on(page: &Page) -> Vec<Url> {
     let anchor = Regex::new(r#"<a\s[^>]*?href\s*=\s*["']([^"']+)["'](?:"[^"]*"|[^>])*>"#)
         .expect("a valid pattern");
-    let links = anchor
-        .captures_iter(&html)
-        .filter(|link| !link[0].contains("data-yanked"));
-    let wheels = links.filter_map(|link| {
-        let url = base.join(&link[1].replace("&amp;", "&")).ok()?;
-        Some((
-            wheelhouse::version_in(job, download::file_name(&url), "uv")?,
-            url,
-        ))
-    });
-    let wanted = wheels
-        .filter(|(version, _)| CONFIG.from_index.contains(version) && !version.any_prerelease())
-        .max();
-    let (_, url) = wanted.ok_or_else(|| {
-        no_uv(&format!(
-            "{index} has no uv{} for this machine",
-            CONFIG.from_index
-        ))
-    })?;
-    let wheel = scratch.path().join("uv.whl");
-    download::to_file(
-        job,
-        &url,
-        url.fragment()
-            .and_then(|fragment| fragment.strip_prefix("sha256=")),
-        &wheel,
-    )?;
-    Ok(wheel)
-}
-
-/// `pip download` knows the default index, and is allowed under PEP 668. `None` where no Python has pip.
-fn through_pip(job: &Job, scratch: &Scratch) -> Option<Result<PathBuf>> {
-    let mut pip = search::installed(|_| true)
-        .iter()
-        .find_map(|python| pip_of(&python.executable))?;
-    let folder = scratch.path().join("pip");
-    pip.args([
-        "download",
-        "--no-deps",
-        "--only-binary=:all:",
-        "--disable-pip-version-check",
-        "--no-input",
-        "--no-cache-dir",
-    ]);
-    pip.args([
-        "--retries=0",
-        &format!("--timeout={PATIENCE_SECONDS}"),
-        "--dest",
-    ])
-    .arg(&folder)
-    .arg(format!("uv{}", CONFIG.from_index));
-    job.progress("downloading uv", None);
-    Some(super::attempt(job, &mut pip).and_then(|finished| {
-        let wheel = files::list(&folder).pop().filter(|_| finished.succeeded());
-        wheel.ok_or_else(|| no_uv(&format!("pip says: {}", finished.tail(1).concat())))
-    }))
-}
-
-/// The interpreter's installed pip, or else the wheel that `ensurepip` carries, which runs as it is.
-fn pip_of(python: &Path) -> Option<Command> {
-    let library = python.parent()?.parent()?.join("lib");
-    let bundled = files::list(&library)
-        .into_iter()
-        .flat_map(|version| files::list(&version.join("ensurepip/_bundled")));
-    let wheels = bundled
-        .chain(files::list(Path::new("/usr/share/python-wheels")))
-        .filter(|wheel| files::name_of(wheel).starts_with("pip-"));
-    let mut ways = std::iter::once(vec!["-m".into(), "pip".into()])
-        .chain(wheels.map(|wheel| vec![wheel.join("pip")]));
-    let command = |way: &[PathBuf]| {
-        let mut command = Command::new(python);
-        command.args(["-I", "-B"]).args(way);
-        command
-    };
-    ways.find(|way| {
-        process::capture_stdout(command(way).arg("--version"), Duration::from_secs(30)).is_some()
-    })
-    .map(|way| command(&way))
-}
-
-fn from_release(job: &Job, scratch: &Scratch) -> Result<PathBuf> {
-    let ReleaseArchive {
-        version,
-        base,
-        sha256,
-    } = &CONFIG.archive;
-    let host = job.request.host;
-    let platform = format!(
-        "{}-{}",
-        host.arch,
-        if host.os == Os::Macos {
-            "apple-darwin"
-        } else {
-            "unknown-linux-musl"
+    let mut urls = Vec::new();
+    for link in anchor.captures_iter(&page.text) {
+        if !link[0].contains("data-yanked")
+            && let Ok(url) = page.url.join(&link[1].replace("&amp;", "&"))
+        {
+            urls.push(url);
         }
-    );
-    let checksum = sha256
-        .get(&platform)
-        .ok_or_else(|| no_uv(&format!("there is none for {platform}")))?;
-    let base = dirs::env_text("UV_INSTALLER_GITHUB_BASE_URL").unwrap_or_else(|| base.clone());
-    let address = format!(
-        "{}/astral-sh/uv/releases/download/{version}/uv-{platform}.tar.gz",
-        base.trim_end_matches('/')
-    );
-    let url =
-        Url::parse(&address).map_err(|cause| no_uv(&format!("{address} is not a URL: {cause}")))?;
-    let archive = scratch.path().join("uv.tar.gz");
-    download::to_file(job, &url, Some(checksum), &archive)?;
-    Ok(archive)
+    }
+    urls
 }
 
-/// Moves the program out of a wheel or a release archive into the cache, once it has been seen to run.
-fn keep(archive: &Path, scratch: &Scratch) -> Result<()> {
-    let folder = scratch.path().join("unpacked");
-    files::remove(&folder)?;
-    archive::unpack(archive, &folder)?;
-    let entries = walkdir::WalkDir::new(&folder).into_iter().flatten();
-    let mut programs =
-        entries.filter(|entry| entry.file_type().is_file() && entry.file_name() == "uv");
-    let uv = programs.find_map(|entry| {
-        std::fs::set_permissions(
-            entry.path(),
-            std::os::unix::fs::PermissionsExt::from_mode(0o755),
-        )
-        .ok()?;
-        Uv::at(entry.into_path())
-    });
-    let uv = uv.ok_or_else(|| {
-        no_uv(&format!(
-            "{} holds no uv that runs on this machine",
-            files::name_of(archive)
-        ))
-    })?;
-    files::rename(&uv.path, &dirs::cached_uv())
+/// Returns a command that starts a pip: an installed one, or else the wheel that `ensurepip`
+/// carries, which runs as it is.
+fn find_pip(settings: &Settings) -> Option<Command> {
+    for python in installed_pythons(settings, |_| true) {
+        let mut ways = vec![vec![PathBuf::from("-m"), PathBuf::from("pip")]];
+        for wheel in bundled_pip_wheels(&python.executable) {
+            ways.push(vec![wheel.join("pip")]);
+        }
+        for args in ways {
+            let mut trial = python_command(&python.executable, &args);
+            if process::capture_stdout(trial.arg("--version"), PIP_DEADLINE).is_some() {
+                return Some(python_command(&python.executable, &args));
+            }
+        }
+    }
+    None
 }
 
-pub(crate) fn no_uv(message: &str) -> Error {
-    Error::new(
-        ErrorKind::NoUv,
-        message,
-        format!(
-            "put uv {} or later on PATH, or its wheel into the wheelhouse",
-            CONFIG.minimum
-        ),
-    )
+fn bundled_pip_wheels(python: &Path) -> Vec<PathBuf> {
+    let mut wheels = Vec::new();
+    if let Some(prefix) = python.ancestors().nth(2) {
+        for library in files::list(&prefix.join("lib")) {
+            wheels.extend(files::list(&library.join("ensurepip/_bundled")));
+        }
+    }
+    // Debian keeps them here instead.
+    wheels.extend(files::list(Path::new("/usr/share/python-wheels")));
+    wheels.retain(|wheel| files::name_of(wheel).starts_with("pip-"));
+    wheels
+}
+
+fn python_command(python: &Path, args: &[PathBuf]) -> Command {
+    let mut command = Command::new(python);
+    command.args(["-I", "-B"]).args(args);
+    command
 }

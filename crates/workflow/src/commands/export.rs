@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::{Error, ErrorKind, Result, files};
-use torchup_provision::{Event, Lock, LockContents, Request};
+use torchup_provision::{Event, Lock, LockSummary, Request};
 
 use crate::context::Context;
 use crate::environment::options::{EnvOptions, InstallOptions};
@@ -26,18 +26,14 @@ pub struct LockReport {
     /// The path that was written, as it was typed.
     pub output: PathBuf,
     #[serde(flatten)]
-    pub contents: LockContents,
-    /// The contents in a few words.
-    #[serde(skip)]
-    pub summary: String,
+    pub contents: LockSummary,
 }
 
 impl LockReport {
     fn new(options: &ExportOptions, lock: &Lock) -> Self {
         Self {
             output: options.output.clone(),
-            contents: lock.contents(),
-            summary: lock.summary(),
+            contents: lock.summary(),
         }
     }
 }
@@ -61,16 +57,16 @@ pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
     let output = context.settings.expand_home(&options.output);
     refuse_to_overwrite_other_file(&output)?;
     let lock = export(context, options, "lock", |request, on_event| {
-        torchup_provision::lock(request, context.log, on_event)
+        torchup_provision::lock(request, &|| context.host(), context.log, on_event)
     })?;
-    files::write_atomically(&files::absolute(&output), lock.to_toml().as_bytes())?;
+    files::write_atomically(&files::absolute(&output), lock.to_toml()?.as_bytes())?;
     Ok(LockReport::new(options, &lock))
 }
 
 pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport> {
     let output = files::absolute(&context.settings.expand_home(&options.output));
     let (lock, manifest) = export(context, options, "bundle", |request, on_event| {
-        torchup_provision::bundle(request, &output, context.log, on_event)
+        torchup_provision::bundle(request, &output, &|| context.host(), context.log, on_event)
     })?;
     Ok(BundleReport {
         lock: LockReport::new(options, &lock),
@@ -117,7 +113,12 @@ fn export<T>(
         offline: install.is_offline(context.settings),
         wheelhouse: install.find_wheelhouse(context.settings)?,
         container: container.map(|request| request.to_record(context.settings)),
-        ..Request::new(environment.profile(), &environment.host, environment.venv)
+        ..Request::new(
+            context.settings,
+            environment.profile(),
+            &environment.host,
+            environment.venv,
+        )
     };
 
     let reporter = context.reporter;

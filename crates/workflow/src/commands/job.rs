@@ -59,7 +59,7 @@ pub fn job(context: &Context, options: &JobOptions) -> Result<JobReport> {
     if !is_built {
         let venv = environment.venv;
         let problem = format!("there is no finished venv at {}", venv.path().display());
-        let fix = format!("build it first: `{}`", context.command_for("up", venv));
+        let fix = format!("build it first: `{}`", venv.command("up"));
         if options.submit {
             return Err(Error::new(ErrorKind::NoVenv, problem, fix));
         }

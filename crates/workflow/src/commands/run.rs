@@ -91,7 +91,7 @@ fn warn_if_not_as_expected(context: &Context, resolver: &Resolver) {
         return;
     };
     if !receipt.complete {
-        let up = context.command_for("up", resolver.venv());
+        let up = resolver.venv().command("up");
         let text = format!("this venv is unfinished: run `{up}`");
         context.reporter.warning(&text);
     } else if let Some(named) = resolver.named_profile()

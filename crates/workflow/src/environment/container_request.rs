@@ -3,7 +3,7 @@
 use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::Image;
 use torchup_profile::{EngineName, ImageName, Profile};
-use torchup_provision::ContainerRecord;
+use torchup_venv::ContainerRecord;
 use tracing::info;
 
 use super::options::{ContainerChoice, EnvOptions};

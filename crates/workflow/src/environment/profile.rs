@@ -6,7 +6,7 @@ use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Result, Settings, files, mask_variable};
 use torchup_host::Host;
 use torchup_profile::{BuildName, Device, Name, Origin, Profile, TorchVersion, tracks};
-use torchup_provision::Receipt;
+use torchup_venv::Receipt;
 use tracing::info;
 
 use super::options::InstallOptions;
@@ -56,13 +56,13 @@ impl ResolvedProfile {
             receipt.origin
         );
         let profile = match &receipt.origin {
-            _ if receipt.lock.is_some() => load_stored_profile(receipt)?,
+            _ if receipt.lock.is_some() => load_stored_profile(receipt, context.settings)?,
             Origin::File(path) if !can_read_again(path) => {
                 context.reporter.warning(&format!(
                     "{} is gone; using the copy of it in the venv",
                     path.display()
                 ));
-                load_stored_profile(receipt)?
+                load_stored_profile(receipt, context.settings)?
             }
             origin => load_profile(origin, context.settings)?,
         };
@@ -153,8 +153,8 @@ pub(super) fn load_profile(origin: &Origin, settings: &Settings) -> Result<Profi
 }
 
 /// Loads the receipt's copy of the profile, which lacks the variables that hold credentials.
-pub(super) fn load_stored_profile(receipt: &Receipt) -> Result<Profile> {
-    let profile = receipt.stored_profile()?;
+pub(super) fn load_stored_profile(receipt: &Receipt, settings: &Settings) -> Result<Profile> {
+    let profile = receipt.stored_profile(settings)?;
     mask_secrets_of(&profile);
     Ok(profile)
 }

@@ -5,7 +5,7 @@ use std::cell::OnceCell;
 use torchup_base::Result;
 use torchup_host::{Host, Image};
 use torchup_profile::{Device, Origin, Profile};
-use torchup_provision::{ContainerRecord, Receipt, Venv};
+use torchup_venv::{BaseEnv, ContainerRecord, Receipt, Venv};
 use tracing::info;
 
 use super::container_request::ContainerRequest;
@@ -75,7 +75,7 @@ impl<'a> Resolver<'a> {
         purpose: Purpose<'a>,
     ) -> Result<Self> {
         let settings = context.settings;
-        let venv = Venv::at(options.venv.as_deref())?;
+        let venv = Venv::at(options.venv.as_deref(), settings)?;
         trace_venv(&venv, options, purpose);
         let named_profile = match &options.profile {
             Some(Origin::File(path)) => {
@@ -172,7 +172,7 @@ impl<'a> Resolver<'a> {
         if has_original && let Ok(profile) = load_profile(&receipt.origin, settings) {
             return Some(profile);
         }
-        load_stored_profile(receipt).ok()
+        load_stored_profile(receipt, settings).ok()
     }
 
     pub(crate) fn resolve(&self) -> Result<Environment<'_>> {
@@ -283,7 +283,7 @@ impl<'a> Resolver<'a> {
             self.context.reporter.warning(&format!(
                 "this venv was built in {}, and this is {current}: run `{}`",
                 last.image,
-                self.context.command_for("up", &self.venv)
+                self.venv.command("up")
             ));
         }
     }
@@ -306,7 +306,7 @@ impl<'a> Resolver<'a> {
     fn is_in_users_container(&self, profile: &Profile) -> bool {
         !self.options.container.is_requested()
             && torchup_host::is_container(self.context.settings)
-            && torchup_provision::can_inherit(profile, &self.venv)
+            && BaseEnv::find(profile, &self.venv, self.context.settings).is_ok()
     }
 }
 

@@ -12,9 +12,9 @@ use torchup_base::{Error, ErrorKind, Layer, Result, files};
 use torchup_failures::{Diagnosis, Finding};
 use torchup_host::Host;
 use torchup_launch::container::CommandKind;
-use torchup_provision::Venv;
 use torchup_venv::audit::Depth;
 use torchup_venv::environment::{Environment as PythonEnvironment, Package};
+use torchup_venv::{Venv, inspect_environment};
 use torchup_verify::{Status, StoredResult};
 use tracing::info;
 
@@ -75,9 +75,7 @@ pub fn doctor(context: &Context, options: &DoctorOptions) -> Result<DoctorReport
     };
     let resolver = Resolver::new(context, &env_options, Purpose::Diagnose);
     let verify_command = match &resolver {
-        Ok(resolver) if resolver.receipt().is_some() => {
-            context.command_for("verify", resolver.venv())
-        }
+        Ok(resolver) if resolver.receipt().is_some() => resolver.venv().command("verify"),
         _ => format!("torchup verify --python {}", shell_word(&python)),
     };
     let inspection = resolver.and_then(|resolver| inspect(context, &resolver, &python, options));
@@ -124,7 +122,7 @@ fn choose_interpreter(context: &Context, options: &DoctorOptions) -> Result<Path
         }
         return find_interpreter(context.settings, given);
     }
-    let venv = Venv::at(options.venv.as_deref())?;
+    let venv = Venv::at(options.venv.as_deref(), context.settings)?;
     if venv.bin().is_dir() {
         return Ok(venv.python());
     }
@@ -165,7 +163,7 @@ fn inspect(
     } else {
         Depth::Glance
     };
-    torchup_venv::inspect_environment(python, context.host(), context.settings, depth)
+    inspect_environment(python, context.host(), context.settings, depth)
 }
 
 /// Returns the finding for the last layer, the training step. A failed check counts until it passes.

@@ -7,7 +7,7 @@ use torchup_base::text::rounded_seconds;
 use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::Image;
 use torchup_launch::container::{CommandKind, Container, Invocation, LocalImage};
-use torchup_provision::{Event, Status, StepReport};
+use torchup_provision::{Event, StepId, StepReport, StepStatus};
 
 use crate::container::{describe, written_folders};
 use crate::context::Context;
@@ -127,22 +127,22 @@ pub(super) fn first_step(
     };
 
     let mut step = StepReport {
-        id: "container".into(),
-        status: Status::Unchanged,
+        id: StepId::Container,
+        status: StepStatus::Unchanged,
         reason: describe_running(&image),
         result: None,
         seconds: rounded_seconds(pull_seconds.unwrap_or(0.0)),
         is_repair: request.last_image.is_some(),
     };
     if let Location::Container(_) = environment.location {
-        step.status = Status::Planned;
+        step.status = StepStatus::Planned;
         step.reason = format!("pull {} if it is not there, and work inside it", image.name);
     } else if let Some(change) = change {
         step.reason = change;
         if limits.dry_run {
-            step.status = Status::Planned;
+            step.status = StepStatus::Planned;
         } else {
-            step.status = Status::Changed;
+            step.status = StepStatus::Changed;
             step.result = Some(describe_running(&image));
         }
     }

@@ -3,11 +3,14 @@
 mod container;
 pub(crate) mod report;
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
+use pep508_rs::PackageName;
 use torchup_base::{Result, files};
 use torchup_launch::container::require_linux;
-use torchup_provision::{Bundle, Event, Lock, Provisioner, Receipt, Request, Status, StepReport};
+use torchup_provision::{Bundle, Event, Lock, Provisioner, Request, StepReport, StepStatus};
+use torchup_venv::Receipt;
 use torchup_verify::{Check, CheckId, Options, Summary, Verdict, VerifyTarget};
 use tracing::info;
 
@@ -83,7 +86,12 @@ pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
         deep: options.deep,
         container: container.map(|request| request.to_record(context.settings)),
         lock: lock.as_ref(),
-        ..Request::new(environment.profile(), &environment.host, environment.venv)
+        ..Request::new(
+            context.settings,
+            environment.profile(),
+            &environment.host,
+            environment.venv,
+        )
     };
     let run = UpRun {
         context,
@@ -91,13 +99,13 @@ pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
         limits,
         verify: options.verify,
     };
-    Ok(run.provision_and_check(request, check_options))
+    run.provision_and_check(request, check_options)
 }
 
 fn open_bundle(context: &Context, path: &Path) -> Result<Bundle> {
     let reporter = context.reporter;
     reporter.begin_activity("bundle", "checking its files");
-    let bundle = Bundle::open(&context.settings.expand_home(path));
+    let bundle = Bundle::open(&context.settings.expand_home(path), context.settings);
     reporter.end_activity();
     bundle
 }
@@ -110,16 +118,19 @@ fn choose_lock(
     resolver: &mut Resolver,
 ) -> Result<Option<Lock>> {
     let lock = if let Some(path) = &options.lock {
-        Lock::read(&context.settings.expand_home(path))?
+        Lock::read(&context.settings.expand_home(path), context.settings)?
     } else if let Some(bundle) = bundle {
         bundle.lock.clone()
     } else if resolver.keeps_venv_lock() {
         info!("The venv keeps to its lock, because no profile or torch build is named.");
-        return Ok(Some(Lock::of_venv(resolver.venv())?));
+        return Ok(Some(Lock::read_from_venv(
+            resolver.venv(),
+            context.settings,
+        )?));
     } else {
         return Ok(None);
     };
-    resolver.use_lock_profile(lock.profile()?);
+    resolver.use_lock_profile(lock.profile(context.settings)?);
     Ok(Some(lock))
 }
 
@@ -132,7 +143,7 @@ struct UpRun<'a> {
 }
 
 impl UpRun<'_> {
-    fn provision_and_check(&self, request: Request, check_options: Options) -> UpReport {
+    fn provision_and_check(&self, request: Request, check_options: Options) -> Result<UpReport> {
         let context = self.context;
         let environment = self.environment;
         let image = request.container.clone().map(|record| record.image);
@@ -143,7 +154,7 @@ impl UpRun<'_> {
         }
 
         let on_event: &dyn Fn(Event) = &|event| context.reporter.provision_event(&event);
-        let mut provisioner = Provisioner::new(request, context.log, on_event);
+        let mut provisioner = Provisioner::new(request, context.log, on_event)?;
         let mut checks = Vec::new();
         let mut result = provisioner.bring_up();
         if result.is_ok() && self.verify && !self.limits.dry_run {
@@ -159,7 +170,7 @@ impl UpRun<'_> {
             Ok(()) => self.ending(&provision.steps, &checks),
             Err(_) => UpEnding::Stopped,
         };
-        UpReport {
+        Ok(UpReport {
             track: environment.profile().name(),
             venv: environment.venv.path().to_owned(),
             dry_run: self.limits.dry_run,
@@ -170,7 +181,7 @@ impl UpRun<'_> {
             verdict: ending.verdict(),
             error: result.err(),
             ending,
-        }
+        })
     }
 
     fn verify_target(&self, mut options: Options) -> VerifyTarget<'_> {
@@ -197,7 +208,7 @@ impl UpRun<'_> {
         }
         let reporter = self.context.reporter;
         reporter.status("\nA check failed: hashing every file.");
-        let has_repaired = provisioner.look_deeper(describe_failures(checks))?;
+        let has_repaired = provisioner.look_deeper(suspects(checks))?;
         if has_repaired {
             *checks = run_checks(self.context, target)?;
         } else {
@@ -210,7 +221,9 @@ impl UpRun<'_> {
     /// Returns the ending of a run that met no error.
     fn ending(&self, steps: &[StepReport], checks: &[Check]) -> UpEnding {
         if self.limits.dry_run {
-            let planned = steps.iter().filter(|step| step.status == Status::Planned);
+            let planned = steps
+                .iter()
+                .filter(|step| step.status == StepStatus::Planned);
             return UpEnding::Planned {
                 steps: planned.count(),
             };
@@ -259,17 +272,18 @@ impl UpRun<'_> {
     }
 
     fn command(&self, verb: &str) -> String {
-        self.context.command_for(verb, self.environment.venv)
+        self.environment.venv.command(verb)
     }
 }
 
-/// Returns a line for each failed check, in which the audit looks for the names of packages.
-fn describe_failures(checks: &[Check]) -> String {
-    let mut text = String::new();
+/// Returns the packages that the failed checks point at.
+fn suspects(checks: &[Check]) -> BTreeSet<PackageName> {
+    let mut names = BTreeSet::new();
     for check in checks {
         if check.status == torchup_verify::Status::Fail {
-            text += &format!("{}: {}\n", check.id, check.detail);
+            let text = format!("{} {}", check.id, check.detail);
+            names.extend(text.split([' ', ':']).filter_map(|word| word.parse().ok()));
         }
     }
-    text
+    names
 }

@@ -1,0 +1,172 @@
+//! The changes that `up` can make. Each holds what it needs, so applying it decides nothing more.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
+
+use pep508_rs::PackageName;
+use schemars::JsonSchema;
+use serde::Serialize;
+use torchup_venv::Receipt;
+
+use crate::package_set::{Masked, PackageSet, PinnedPackage};
+
+/// One change to the machine or the venv.
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+#[serde(tag = "action", rename_all = "kebab-case")]
+pub enum Action {
+    /// Puts a uv into torchup's cache.
+    FetchUv,
+    /// Has uv download a Python.
+    InstallPython {
+        /// The version, as uv is asked for it.
+        request: String,
+    },
+    /// Creates the venv, or mends it in place.
+    CreateVenv(CreateVenv),
+    /// Lets the venv see an inherited torch.
+    Inherit(LinkChanges),
+    /// Removes the venv's ties to a torch that it inherited.
+    StopInheriting(LinkChanges),
+    /// Replaces damaged files with those of clean copies.
+    Restore(Restore),
+    /// Deletes corrupt `.pyc` files.
+    RemoveBytecode { files: Vec<PathBuf> },
+    /// Moves files that hide a package into the folder of saved files.
+    MoveAside { files: Vec<PathBuf> },
+    /// Resolves and installs packages.
+    Install(Install),
+    /// Uninstalls packages.
+    Remove {
+        #[schemars(with = "Vec<String>")]
+        packages: Vec<PackageName>,
+        #[serde(flatten)]
+        displaced: Displaced,
+    },
+    /// Brings the user's own packages and files over from another Python's site-packages.
+    CarryOver(CarryOver),
+    /// Compiles an extension, or takes its wheel from the cache, and installs it.
+    Build(Build),
+    /// Writes the list of packages beside the venv.
+    WriteFreeze {
+        path: PathBuf,
+        #[serde(skip)]
+        text: String,
+    },
+    /// Records what the venv was built from.
+    WriteReceipt {
+        path: PathBuf,
+        #[serde(skip)]
+        receipt: Box<Receipt>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct CreateVenv {
+    pub(crate) path: PathBuf,
+    /// The interpreter. It is unknown until one has been found or downloaded.
+    pub(crate) python: Option<PathBuf>,
+    /// The old place of a moved venv, whose scripts are pointed at the new one.
+    pub(crate) moved_from: Option<PathBuf>,
+    /// For a change of Python, an install that must succeed to one side before the venv is touched.
+    pub(crate) trial_install: Option<Box<Install>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct LinkChanges {
+    /// The interpreter whose torch is inherited, where it is known.
+    pub(crate) from: Option<PathBuf>,
+    /// The text of the `.pth` file. Without one, the file is removed.
+    #[serde(skip)]
+    pub(crate) pth: Option<String>,
+    /// The launchers to write, each with its text.
+    #[serde(skip)]
+    pub(crate) write_launchers: BTreeMap<PathBuf, String>,
+    pub(crate) remove_launchers: Vec<PathBuf>,
+    /// Files that Python would import as torch, although no package owns them.
+    pub(crate) move_aside: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Restore {
+    /// The packages that the profile needs. The action fails if one cannot be restored.
+    pub(crate) packages: Vec<PinnedPackage>,
+    /// The user's own packages. One that cannot be restored gets a warning.
+    pub(crate) own_packages: Vec<PinnedPackage>,
+    /// For each package, the files that rightly hold another package's copy, and stay.
+    #[serde(skip)]
+    pub(crate) ceded: BTreeMap<PackageName, BTreeSet<String>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Install {
+    #[serde(flatten)]
+    pub(crate) packages: PackageSet,
+    /// The versions of the last good run, at which packages that have gone come back.
+    pub(crate) constraints: Vec<String>,
+    /// If one of those versions can no longer be had, a newer one will do.
+    pub(crate) may_drift: bool,
+    /// The packages to install again although their versions fit.
+    #[schemars(with = "Vec<String>")]
+    pub(crate) reinstall: Vec<PackageName>,
+    /// The venv lacks torch, or has one that will not do.
+    pub(crate) brings_torch: bool,
+    pub(crate) compile_bytecode: bool,
+    #[serde(flatten)]
+    pub(crate) displaced: Displaced,
+}
+
+/// What must be kept before uv removes or exchanges packages.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
+pub struct Displaced {
+    /// Files that differ from what was installed. They are copied to the folder of saved files.
+    pub(crate) save: Vec<PathBuf>,
+    /// The dist-info folders that uv cannot read, and on which it would stop.
+    pub(crate) move_aside: Vec<PathBuf>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct CarryOver {
+    /// The old site-packages.
+    pub(crate) from: PathBuf,
+    pub(crate) packages: Vec<PinnedPackage>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Build {
+    #[schemars(with = "String")]
+    pub(crate) name: PackageName,
+    pub(crate) source: Masked,
+    /// The cache has a wheel for this torch and this GPU, though perhaps of an older revision.
+    pub(crate) cached: bool,
+    /// The files that rightly hold another package's copy, and stay.
+    #[serde(skip)]
+    pub(crate) ceded: BTreeSet<String>,
+}
+
+impl Action {
+    /// Says whether the action only writes the freeze file or the receipt.
+    pub(crate) fn only_writes_records(&self) -> bool {
+        matches!(self, Self::WriteFreeze { .. } | Self::WriteReceipt { .. })
+    }
+
+    /// Says whether this action tries again what `earlier` should have achieved.
+    pub(crate) fn repeats(&self, earlier: &Self) -> bool {
+        match (self, earlier) {
+            // Restoring one package can bring the damage of another to light.
+            (Self::Restore(now), Self::Restore(earlier)) => now
+                .names()
+                .any(|name| earlier.names().any(|other| other == name)),
+            (Self::CarryOver(now), Self::CarryOver(earlier)) => now.from == earlier.from,
+            _ => std::mem::discriminant(self) == std::mem::discriminant(earlier),
+        }
+    }
+}
+
+impl Restore {
+    pub(crate) fn names(&self) -> impl Iterator<Item = &PackageName> {
+        self.packages
+            .iter()
+            .chain(&self.own_packages)
+            .map(|package| &package.name)
+    }
+}

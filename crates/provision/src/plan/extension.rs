@@ -1,0 +1,123 @@
+//! Plans one extension, which must be compiled against this environment's torch.
+
+use torchup_profile::{Extension, Source};
+use torchup_venv::site::{Dist, torch_name};
+
+use super::action::{Action, Build};
+use super::comparison::Comparison;
+use super::model::PlannedStep;
+use crate::extension::{CacheKey, CachedOrigin};
+use crate::package_set::Masked;
+use crate::state::ExtensionState;
+use crate::step::StepId;
+
+/// Packages whose installs lie this close together count as installed at once.
+const SAME_INSTALL_MS: i64 = 5000;
+
+pub(super) fn plan(comparison: &Comparison, extension: &Extension) -> PlannedStep {
+    let id = StepId::Extension(extension.name.to_string());
+    if comparison.spec.is_skipped(extension) {
+        return PlannedStep::skipped(id, "left out by --skip");
+    }
+    let name = &extension.name.normalized;
+    let state = &comparison.state.extensions[name];
+    let source = &extension.source;
+    let purpose = state.key.purpose();
+
+    let reason = match comparison.site.get(name) {
+        Some(dist) => match reason_to_rebuild(comparison, extension, state, dist) {
+            Some(reason) => reason,
+            None => return PlannedStep::met(id, format!("{}{purpose}", dist.version)),
+        },
+        None if state.has_cached_wheel => {
+            format!("{source} is not installed yet; its built wheel is cached")
+        }
+        None => format!("{source} is not installed yet; to be compiled{purpose}"),
+    };
+    let action = Action::Build(Build {
+        name: name.clone(),
+        source: Masked::new(source),
+        cached: state.has_cached_wheel,
+        ceded: comparison
+            .findings
+            .ceded
+            .get(name)
+            .cloned()
+            .unwrap_or_default(),
+    });
+    PlannedStep::work(id, reason, vec![action])
+}
+
+fn reason_to_rebuild(
+    comparison: &Comparison,
+    extension: &Extension,
+    state: &ExtensionState,
+    dist: &Dist,
+) -> Option<String> {
+    if let Some(origin) = CachedOrigin::from_dist(dist) {
+        if origin.key != state.key.name {
+            return Some(state.key.difference_from(origin.key));
+        }
+        if state.is_source_edited
+            && let Source::Path { path } = &extension.source
+        {
+            return Some(format!("{} has changed", path.display()));
+        }
+    } else if let Some(reason) = reason_to_replace_foreign(comparison, extension, &state.key, dist)
+    {
+        return Some(reason);
+    }
+    if comparison.findings.damaged.contains_key(&dist.name) {
+        return Some("its files are damaged".into());
+    }
+    None
+}
+
+/// Says why a copy that torchup did not build must go. One that the venv had before torchup first
+/// saw it may stay.
+fn reason_to_replace_foreign(
+    comparison: &Comparison,
+    extension: &Extension,
+    key: &CacheKey,
+    dist: &Dist,
+) -> Option<String> {
+    let notes = &comparison.state.notes;
+    if let Some(suspects) = &notes.suspects
+        && suspects.contains(&dist.name)
+    {
+        return Some("it fails its check, and torchup did not build it".into());
+    }
+    if let Source::Package { package } = &extension.source
+        && !package.allows(&dist.version)
+    {
+        return Some(format!(
+            "it is {}, but the profile needs {package}",
+            dist.version
+        ));
+    }
+    if let Some(receipt) = comparison.snapshot.receipt()
+        && let Some(record) = receipt.packages.get(&dist.name)
+    {
+        match receipt.adopted.get(&dist.name) {
+            Some(adopted_for) if *adopted_for != key.name => {
+                return Some(key.difference_from(adopted_for));
+            }
+            Some(_) if record.installed_ms == dist.installed_ms => return None,
+            None if !record.by_torchup => {}
+            _ => return Some("it was replaced by a build that torchup did not make".into()),
+        }
+    }
+
+    let torch = comparison.site.get(&torch_name());
+    let is_older_than_torch = match (
+        dist.installed_ms,
+        torch.and_then(|torch| torch.installed_ms),
+    ) {
+        (Some(own_ms), Some(torch_ms)) => own_ms + SAME_INSTALL_MS < torch_ms,
+        _ => false,
+    };
+    if is_older_than_torch || notes.has_new_torch || comparison.graph.must_replace(&torch_name()) {
+        return Some("it was built before this torch was installed".into());
+    }
+    None
+}

@@ -1,0 +1,65 @@
+//! Judges the venv that uv has left after an install.
+
+use std::collections::BTreeSet;
+
+use torchup_base::{Error, ErrorKind, Layer, Result};
+
+use super::comparison::dependency_graph;
+use crate::spec::Spec;
+use crate::state::State;
+
+/// Fails where planning the same install again could not help.
+pub(crate) fn check_install(spec: &Spec, state: &State) -> Result<()> {
+    refuse_wrong_build(spec, state)?;
+    refuse_incomplete_lock(spec, state)
+}
+
+/// Returns the unmet requirements that uv has now seen and accepted, with the earlier ones.
+pub(crate) fn accepted_overrides(spec: &Spec, state: &State) -> BTreeSet<String> {
+    let mut overrides = state.notes.overrides.clone();
+    for unsatisfied in dependency_graph(spec, &state.snapshot, &overrides).unsatisfied {
+        if unsatisfied.may_be_overridden {
+            overrides.insert(unsatisfied.description);
+        }
+    }
+    overrides
+}
+
+fn refuse_wrong_build(spec: &Spec, state: &State) -> Result<()> {
+    if let Some(installed) = &state.snapshot.site.torch
+        && let Some(wanted) = spec.own_torch()
+        && let Some(problem) = installed.incompatibility(wanted)
+    {
+        let kind = match installed.build.as_deref() {
+            Some("cpu") => ErrorKind::CpuOnlyTorch,
+            _ => ErrorKind::WrongTorchBuild,
+        };
+        let fix = format!(
+            "give the index or the wheelhouse torch {}+{}, \
+             and remove any setting of uv's that redirects torch",
+            installed.version.clone().without_local(),
+            wanted.build.name
+        );
+        let message = format!("the wrong torch was delivered: {problem}");
+        return Err(Error::new(kind, message, fix).in_layer(Layer::TorchBuild));
+    }
+    Ok(())
+}
+
+/// An extension can need a package that only its build reveals, and that the lock therefore lacks.
+fn refuse_incomplete_lock(spec: &Spec, state: &State) -> Result<()> {
+    let Some(lock) = spec.lock() else {
+        return Ok(());
+    };
+    for unsatisfied in dependency_graph(spec, &state.snapshot, &state.notes.overrides).unsatisfied {
+        let name = &unsatisfied.name;
+        if unsatisfied.is_missing && lock.packages().iter().all(|package| &package.name != name) {
+            return Err(Error::new(
+                ErrorKind::BadLock,
+                format!("the lock lacks a package: {}", unsatisfied.description),
+                format!("add {name} to the profile's packages, and lock it again"),
+            ));
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,243 @@
+//! Turns a spec into requirements for uv: which packages, and from which index. It does no I/O.
+
+use pep440_rs::Version;
+use pep508_rs::PackageName;
+use torchup_base::redact;
+use torchup_profile::builds::{self, Index};
+use torchup_profile::{Requirement, TorchTarget};
+use torchup_venv::site::{Site, torch_name};
+
+use crate::package_set::{
+    FromTorchIndex, Masked, NamedRequirement, PackageSet, PinnedPackage, TorchIndex,
+};
+use crate::spec::Spec;
+
+/// torch's requirement, and the index of its own that must supply it.
+pub(crate) struct TorchRequirement {
+    pub(crate) requirement: String,
+    pub(crate) index: Option<TorchIndex>,
+}
+
+/// How well a wheel in the wheelhouse serves, the best first.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+enum WheelFit {
+    ChosenBuild,
+    OtherBuildThatRuns,
+    Unknown,
+}
+
+/// Returns the lock's pins, the profile's packages, and what the installed extensions need besides
+/// torch.
+pub(crate) fn direct_requirements(spec: &Spec, site: &Site) -> Vec<Requirement> {
+    let mut requirements = Vec::new();
+    if let Some(lock) = spec.lock() {
+        requirements.extend(lock.pins());
+    }
+    requirements.extend(spec.profile.packages.iter().cloned());
+    for extension in &spec.profile.extensions {
+        if let Some(dist) = site.get(&extension.name.normalized) {
+            let mut own = dist.requirements(&[]);
+            own.retain(|requirement| requirement.name != torch_name());
+            requirements.extend(own);
+        }
+    }
+    requirements.retain(|requirement| spec.extension(&requirement.name).is_none());
+    requirements
+}
+
+/// Returns the whole spec as one resolution, so that no library can swap torch for another.
+pub(crate) fn whole_spec(spec: &Spec, site: &Site) -> PackageSet {
+    let mut set = PackageSet::default();
+    if let Some(lock) = spec.lock() {
+        for package in lock.packages() {
+            if !spec.is_inherited(&package.name) {
+                set.locked.push(package.name.clone());
+            }
+        }
+        return set;
+    }
+
+    set.excludes = spec.extension_names().into_iter().collect();
+    let mut requirements = direct_requirements(spec, site);
+    if let Some(wanted) = spec.own_torch() {
+        let torch = torch_requirement(spec, site, wanted);
+        match torch.index {
+            Some(index) => {
+                let mut packages = take_companions(&mut requirements);
+                packages.push(NamedRequirement {
+                    name: torch_name(),
+                    requirement: Masked::new(torch.requirement),
+                });
+                set.from_torch_index = Some(FromTorchIndex { index, packages });
+            }
+            None => set.requirements.push(Masked::new(torch.requirement)),
+        }
+    }
+    set.requirements
+        .extend(requirements.iter().map(Masked::new));
+    set
+}
+
+/// Takes out the packages, such as torchvision, that must come from the same index as torch.
+fn take_companions(requirements: &mut Vec<Requirement>) -> Vec<NamedRequirement> {
+    let companions = &builds::table().companions;
+    requirements
+        .extract_if(.., |requirement| {
+            requirement.url().is_none()
+                && companions
+                    .iter()
+                    .any(|name| name.normalized == requirement.name)
+        })
+        .map(|requirement| NamedRequirement {
+            name: requirement.name.clone(),
+            requirement: Masked::new(requirement),
+        })
+        .collect()
+}
+
+/// Asks for the installed torch if that will do, else for one in the wheelhouse, else for the
+/// chosen build from its index.
+pub(crate) fn torch_requirement(
+    spec: &Spec,
+    site: &Site,
+    wanted: &TorchTarget,
+) -> TorchRequirement {
+    if let Some(installed) = &site.torch
+        && installed.incompatibility(wanted).is_none()
+    {
+        return TorchRequirement {
+            requirement: format!("torch==={}", installed.version),
+            index: index_of_version(spec, &installed.version),
+        };
+    }
+    if let Some(version) = best_torch_in_wheelhouse(spec, wanted) {
+        return TorchRequirement {
+            requirement: format!("torch==={version}"),
+            index: None,
+        };
+    }
+
+    let mut index = None;
+    if !spec.has_only_a_wheelhouse() {
+        index = Some(TorchIndex::new(wanted.index(), &spec.settings));
+    }
+    match &wanted.version {
+        // Naming a pre-release admits pre-releases for this package alone.
+        None => TorchRequirement {
+            requirement: "torch>=2.dev0".into(),
+            index,
+        },
+        Some(version) if wanted.from_default_index => TorchRequirement {
+            requirement: format!("torch=={version}"),
+            index: None,
+        },
+        Some(version) => TorchRequirement {
+            requirement: format!("torch=={version}+{}", wanted.build.name),
+            index,
+        },
+    }
+}
+
+fn best_torch_in_wheelhouse(spec: &Spec, wanted: &TorchTarget) -> Option<Version> {
+    let mut candidates = Vec::new();
+    for wheel in spec.wheelhouse.as_ref()?.wheels_of("torch", &spec.host) {
+        if let Some(fit) = fit_of_wheel(spec, wanted, &wheel.version) {
+            candidates.push((fit, wheel.version));
+        }
+    }
+    let (_, version) = candidates.into_iter().min_by(|a, b| a.0.cmp(&b.0))?;
+    Some(version)
+}
+
+fn fit_of_wheel(spec: &Spec, wanted: &TorchTarget, version: &Version) -> Option<WheelFit> {
+    if wanted.version_incompatibility(version).is_some() {
+        return None;
+    }
+    let label = builds::local_label(version);
+    let build = match (&label, builds::table().default_build(version, &spec.host)) {
+        (Some(label), _) => label.as_str(),
+        (None, Some(default)) => default.name.as_str(),
+        (None, None) => "",
+    };
+    if wanted.build_incompatibility(version, build).is_none() {
+        if build == wanted.build.name {
+            return Some(WheelFit::ChosenBuild);
+        }
+        return Some(WheelFit::OtherBuildThatRuns);
+    }
+    // A wheel without a label can hold any build. Offline it is the only hope, and it is judged
+    // once it is installed.
+    if spec.offline && label.is_none() {
+        return Some(WheelFit::Unknown);
+    }
+    None
+}
+
+/// Returns the index that a version's label names, as in `2.13.0+cu126`, unless the wheelhouse
+/// serves instead.
+fn index_of_version(spec: &Spec, version: &Version) -> Option<TorchIndex> {
+    if let Some(wheelhouse) = &spec.wheelhouse {
+        let wheels = wheelhouse.wheels_of("torch", &spec.host);
+        if spec.offline
+            || wheels
+                .iter()
+                .any(|wheel| wheel.version.local() == version.local())
+        {
+            return None;
+        }
+    }
+    let label = match builds::local_label(version) {
+        Some(label) => label,
+        // A Mac's nightly has no label, and lies among the CPU's.
+        None if version.is_dev() => "cpu".into(),
+        None => return None,
+    };
+    let index = Index {
+        build: builds::table().find(&label)?,
+        is_nightly: version.is_dev(),
+    };
+    Some(TorchIndex::new(index, &spec.settings))
+}
+
+/// Says how to get exactly this release again. `direct` is its line if it came from no index.
+pub(crate) fn pin(
+    spec: &Spec,
+    site: &Site,
+    name: &PackageName,
+    version: &Version,
+    direct: Option<&str>,
+) -> PinnedPackage {
+    // An installed package remembers its address without credentials. Only the profile has them.
+    let with_credentials = spec.profile.packages.iter().find(|requirement| {
+        let text = requirement.to_string();
+        &requirement.name == name && redact(&text) != text
+    });
+    let requirement = match (with_credentials, direct) {
+        (Some(requirement), _) => Masked::new(requirement),
+        (None, Some(line)) => Masked::new(line),
+        (None, None) => Masked::new(format!("{name}==={version}")),
+    };
+
+    let mut torch_index = None;
+    if direct.is_none() && is_part_of_torch(name) {
+        // Triton's version names no build, so one that the default index lacks is looked for where
+        // torch came from.
+        let text: &str = name.as_ref();
+        let is_special_triton = text.contains("triton") && (text != "triton" || version.is_local());
+        torch_index = match site.get(&torch_name()) {
+            Some(torch) if is_special_triton => index_of_version(spec, &torch.version),
+            _ => index_of_version(spec, version),
+        };
+    }
+    PinnedPackage {
+        name: name.clone(),
+        version: version.clone(),
+        requirement,
+        torch_index,
+    }
+}
+
+/// Says whether a package is torch, or is built along with each build of torch.
+pub(crate) fn is_part_of_torch(name: &PackageName) -> bool {
+    *name == torch_name() || builds::table().is_tied_to_torch(name)
+}

@@ -1,0 +1,448 @@
+//! Makes a lock: one resolution by uv, for this machine or another.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use pep440_rs::Version;
+use pep508_rs::PackageName;
+use serde::Deserialize;
+use torchup_base::text::{major_of, some_of};
+use torchup_base::{Error, ErrorKind, Log, Result, Scratch, files};
+use torchup_host::{Host, Os};
+use torchup_profile::{Extension, Profile, Source, builds};
+use torchup_venv::search::installed_pythons;
+use torchup_venv::site::{Dist, Site, torch_name};
+use torchup_venv::{Interpreter, Receipt};
+
+use crate::events::{Event, Reporter};
+use crate::lock::{FORMAT, Facts, Lock, LockedExtension, LockedPackage, Pylock, Tool};
+use crate::package_set::{Masked, PackageSet};
+use crate::request::Request;
+use crate::requirements::{is_part_of_torch, whole_spec};
+use crate::runner::ToolRunner;
+use crate::sources::Sources;
+use crate::spec::Spec;
+use crate::step::had_no_effect;
+use crate::tools::Tools;
+use crate::torch_report::TorchReport;
+use crate::uv::{InstallRequest, TargetPlatform, UvProgram, fetch_uv, is_unavailable};
+use crate::{extension, python};
+
+/// Returns the machine that torchup runs on, which may not be the request's host. It is called
+/// only if a uv must be fetched.
+pub type ThisMachine<'a> = &'a dyn Fn() -> &'a Host;
+
+/// Locks the venv's own versions if it was built from this profile, else the newest that fit.
+pub fn lock(
+    request: Request,
+    this_machine: ThisMachine,
+    log: &Log,
+    events: &dyn Fn(Event),
+) -> Result<Lock> {
+    let spec = Spec::new(&request)?;
+    let reporter = Reporter::new(events);
+    let resolver = Resolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
+    Ok(resolver.resolve_profile()?.lock)
+}
+
+pub(crate) struct Resolver<'a> {
+    pub(crate) spec: &'a Spec,
+    pub(crate) tools: Tools<'a>,
+    /// The minor version of the target's Python.
+    pub(crate) minor: u64,
+    /// Any Python on this machine, for uv to read source packages with.
+    interpreter: PathBuf,
+    /// The venv's receipt and packages count only if it was built from this profile.
+    receipt: Option<Receipt>,
+    installed: Site,
+    pub(crate) scratch: Scratch,
+}
+
+pub(crate) struct Resolution {
+    pub(crate) lock: Lock,
+    /// The unpacked source of each extension, in the order of the lock's profile.
+    pub(crate) sources: Vec<PathBuf>,
+}
+
+impl<'a> Resolver<'a> {
+    pub(crate) fn new(
+        spec: &'a Spec,
+        runner: ToolRunner<'a>,
+        this_machine: ThisMachine,
+    ) -> Result<Self> {
+        if let Some(error) = Error::all(spec.problems.clone()) {
+            return Err(error);
+        }
+        for warning in &spec.warnings {
+            runner.reporter.warn(warning);
+        }
+        let sources = Sources::new(spec);
+        let mut uv = UvProgram::find(&spec.settings);
+        if uv.is_none() {
+            let tools = Tools::new(&sources, runner, None);
+            fetch_uv(&tools.downloader, runner, this_machine())?;
+            uv = UvProgram::find(&spec.settings);
+        }
+
+        let receipt = Receipt::read(&spec.venv)
+            .filter(|receipt| receipt.complete && receipt.origin == spec.profile.origin);
+        let venv_minor = receipt
+            .as_ref()
+            .and_then(|receipt| Some(receipt.python.as_ref()?.minor()));
+        let pythons = installed_pythons(&spec.settings, |_| true);
+        let minor = choose_minor(spec, venv_minor, &pythons);
+        let Some(interpreter) = pythons
+            .iter()
+            .max_by_key(|python| (python.minor() == minor, python.minor()))
+        else {
+            return Err(Error::new(
+                ErrorKind::NoPython,
+                "there is no Python on this machine for uv to resolve with",
+                "install any Python 3",
+            ));
+        };
+        Ok(Self {
+            spec,
+            tools: Tools::new(&sources, runner, uv.as_ref()),
+            minor,
+            interpreter: interpreter.executable.clone(),
+            receipt,
+            installed: match venv_minor {
+                Some(minor) => Site::read(spec.venv.site_packages(minor)),
+                None => Site::default(),
+            },
+            scratch: Scratch::new(&spec.settings)?,
+        })
+    }
+
+    pub(crate) fn resolve_profile(&self) -> Result<Resolution> {
+        let spec = self.spec;
+        let mut profile = spec.profile.clone();
+        profile
+            .extensions
+            .retain(|extension| !spec.is_skipped(extension));
+        let mut set = whole_spec(spec, &Site::default());
+        let mut extensions = Vec::new();
+        let mut sources = Vec::new();
+        for extension in &mut profile.extensions {
+            let (locked, tree) = self.pin_extension(extension)?;
+            let mut requirements = match self.installed.get(&locked.name) {
+                Some(dist) => dist.requirements(&[]),
+                None => extension::run_time_requirements(&tree),
+            };
+            requirements.retain(|requirement| requirement.name != torch_name());
+            set.requirements
+                .extend(requirements.iter().map(Masked::new));
+            extensions.push(locked);
+            sources.push(tree);
+        }
+        let packages = self.resolve_like_the_venv(set)?;
+        let torch = self.pin_profile(&mut profile, &packages);
+
+        let host = &spec.host;
+        let python = format!("3.{}", self.minor);
+        let system = if host.os == Os::Macos {
+            "darwin"
+        } else {
+            "linux"
+        };
+        let machine = host.platform_machine();
+        let document = Pylock {
+            lock_version: "1.0".into(),
+            created_by: "torchup".into(),
+            requires_python: Some(format!("=={python}.*")),
+            environments: vec![format!(
+                "sys_platform == '{system}' and platform_machine == '{machine}'"
+            )],
+            packages,
+            tool: Tool {
+                torchup: Facts {
+                    format: FORMAT,
+                    os: host.os,
+                    arch: host.arch.clone(),
+                    python,
+                    track: profile.track.clone(),
+                    // An address must still work where its masked credentials are not needed.
+                    profile: profile.to_toml()?.replace("://****@", "://"),
+                    torch,
+                    extensions,
+                },
+            },
+        };
+        if let Err(problem) = document.validate() {
+            return Err(Error::new(
+                ErrorKind::BadLock,
+                problem,
+                "use an index that lists its files' hashes",
+            ));
+        }
+        Ok(Resolution {
+            lock: Lock::new(document),
+            sources,
+        })
+    }
+
+    /// Fetches an extension's source, and ties `extension` to that very revision. Returns its entry
+    /// for the lock, and the source's root.
+    fn pin_extension(&self, extension: &mut Extension) -> Result<(LockedExtension, PathBuf)> {
+        if let Source::Package { package } = &mut extension.source
+            && let Some(dist) = self.installed.get(&extension.name.normalized)
+            && package.allows(&dist.version)
+            && let Ok(pinned) =
+                format!("{}=={}", package.name, dist.version.clone().without_local()).parse()
+        {
+            *package = pinned;
+        }
+        let located = extension::locate(self.spec, &self.tools, extension, &self.interpreter)?;
+        let folder = self.scratch.path().join(extension.name.normalized.as_ref());
+        files::create_dir(&folder)?;
+        let tree = located.fetch(self.spec, &self.tools, &folder)?;
+        let locked = located.to_locked(extension, &self.tools, &folder)?;
+        if let Source::Git { rev, .. } = &mut extension.source {
+            rev.clone_from(&locked.revision);
+        }
+        Ok((locked, tree))
+    }
+
+    /// Resolves `set` together with what the user has added to the venv, at the venv's versions if
+    /// the target can have them.
+    fn resolve_like_the_venv(&self, mut set: PackageSet) -> Result<Vec<LockedPackage>> {
+        let spec = self.spec;
+        let reporter = self.tools.reporter();
+        if spec.inherits() {
+            set.excludes.extend(inherited_names(spec));
+        }
+
+        let mut from_index = Vec::new();
+        let mut left_out = Vec::new();
+        for dist in &self.installed.dists {
+            if spec.extension(&dist.name).is_some() {
+                continue;
+            }
+            if dist.direct.is_none() {
+                from_index.push(dist);
+            } else if spec
+                .profile
+                .packages
+                .iter()
+                .all(|requirement| requirement.name != dist.name)
+            {
+                left_out.push(&dist.name);
+            }
+        }
+        if !left_out.is_empty() {
+            let names = some_of(left_out, 5, ", ");
+            reporter.warn(&format!(
+                "left out, since they come from no index and the profile lacks them: {names}"
+            ));
+        }
+        for dist in &from_index {
+            if self.is_added_by_user(&dist.name) {
+                set.requirements.push(Masked::new(&dist.name));
+            }
+        }
+
+        let constraints = self.versions_to_keep(&from_index);
+        let is_constrained = !constraints.is_empty();
+        match self.resolve(set.clone(), constraints) {
+            Err(error) if is_constrained && is_unavailable(&error) => {
+                let packages = self.resolve(set, Vec::new())?;
+                reporter.warn(
+                    "the venv's own versions cannot all be had for that machine and profile, \
+                     so the lock has the newest that can",
+                );
+                Ok(packages)
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The libraries beneath torch never count, because another machine may need other ones.
+    fn is_added_by_user(&self, name: &PackageName) -> bool {
+        let record = self
+            .receipt
+            .as_ref()
+            .and_then(|receipt| receipt.packages.get(name));
+        let is_torchups = record.is_some_and(|record| record.by_torchup);
+        !is_torchups && !is_part_of_torch(name) && !name.as_ref().starts_with("nvidia-")
+    }
+
+    fn versions_to_keep(&self, from_index: &[&Dist]) -> Vec<String> {
+        let mut versions: BTreeMap<&PackageName, &Version> = BTreeMap::new();
+        // An inherited torch works only with the NumPy that it was compiled against.
+        if let Some(base) = self.spec.base()
+            && let Some(numpy) = base
+                .site
+                .dists
+                .iter()
+                .find(|dist| dist.name.as_ref() == "numpy")
+        {
+            versions.insert(&numpy.name, &numpy.version);
+        }
+        for dist in from_index {
+            versions.insert(&dist.name, &dist.version);
+        }
+
+        let mut constraints = Vec::new();
+        for (name, version) in versions {
+            let names_a_build = is_part_of_torch(name) && version.is_local();
+            let mut requirements = self.spec.profile.packages.iter();
+            let is_allowed = requirements
+                .all(|requirement| &requirement.name != name || requirement.allows(version));
+            if is_allowed && !names_a_build {
+                constraints.push(format!("{name}=={version}"));
+            }
+        }
+        constraints
+    }
+
+    /// Has uv resolve `set` for the target.
+    pub(crate) fn resolve(
+        &self,
+        set: PackageSet,
+        constraints: Vec<String>,
+    ) -> Result<Vec<LockedPackage>> {
+        #[derive(Deserialize)]
+        struct Answer {
+            #[serde(default)]
+            packages: Vec<LockedPackage>,
+        }
+        if set.is_empty() {
+            return Ok(Vec::new());
+        }
+        let request = InstallRequest {
+            constraints,
+            platform: Some(target_platform(&self.spec.host, self.minor)),
+            ..InstallRequest::new(&self.interpreter, set)
+        };
+        let text = self.tools.uv()?.compile(request, "resolve the packages")?;
+        let mut answer: Answer = toml::from_str(&text)
+            .map_err(|error| had_no_effect(&format!("its lock cannot be read: {error}")))?;
+        let working_dir = files::absolute(Path::new("."));
+        for package in &mut answer.packages {
+            package.tidy(&working_dir);
+        }
+        Ok(answer.packages)
+    }
+
+    /// Writes the choices of Python, container and torch into `profile`, so that `up` has nothing
+    /// left to choose. Returns the torch.
+    fn pin_profile(
+        &self,
+        profile: &mut Profile,
+        packages: &[LockedPackage],
+    ) -> Option<TorchReport> {
+        if let Ok(python) = format!("3.{}", self.minor).parse() {
+            profile.python = python;
+        }
+        if let Some(record) = &self.spec.container {
+            profile.container.image = record.image.name.parse().ok();
+            profile.container.always = Some(true);
+        }
+
+        let torch = profile.torch.as_mut()?;
+        let target = self.spec.torch_target()?;
+        let package = packages.iter().find(|package| package.name == torch_name());
+        let version = package.and_then(|package| package.version.clone());
+        // A wheelhouse may have supplied another build that runs there too.
+        let mut build = target.build;
+        if let Some(label) = version.as_ref().and_then(builds::local_label)
+            && let Some(delivered) = builds::table().find(&label)
+        {
+            build = delivered;
+        }
+        let name = if target.is_nightly {
+            format!("nightly/{}", build.name)
+        } else {
+            build.name.clone()
+        };
+        if let Ok(name) = name.parse() {
+            torch.build = Some(name);
+        } else if let Some(asked) = &self.spec.torch_build {
+            // A Mac's nightly has no name of its own.
+            torch.build = Some(asked.clone());
+        }
+        torch.device = Some(target.device);
+        Some(TorchReport {
+            version: version.map(|version| version.without_local().to_string()),
+            build: build.name.clone(),
+            device: target.device,
+        })
+    }
+}
+
+fn choose_minor(spec: &Spec, venv_minor: Option<u64>, pythons: &[Interpreter]) -> u64 {
+    if let Some(base) = spec.base() {
+        return base.python.minor();
+    }
+    let preferred = spec
+        .profile
+        .python_prefer
+        .as_ref()
+        .map(|version| version.minor);
+    let installed = pythons
+        .iter()
+        .filter(|python| !spec.is_remote && python::incompatibility(spec, python).is_none())
+        .map(Interpreter::minor)
+        .max_by_key(|&minor| (Some(minor) == preferred, minor));
+    let candidates = [
+        (venv_minor, "the venv has it"),
+        (installed, "it is the best that is installed here"),
+        (preferred, "`python_prefer` names it"),
+    ];
+    let allowed: Vec<u64> = spec.python.minors().collect();
+    for (minor, why) in candidates {
+        if let Some(minor) = minor
+            && allowed.contains(&minor)
+        {
+            tracing::info!("The lock is for Python 3.{minor}, because {why}.");
+            return minor;
+        }
+    }
+    tracing::info!(
+        "The lock is for Python 3.{}, the oldest that the profile allows.",
+        allowed[0]
+    );
+    allowed[0]
+}
+
+/// Returns the packages that come with an inherited torch, and so stay out of the lock.
+fn inherited_names(spec: &Spec) -> Vec<PackageName> {
+    let table = builds::table();
+    let mut names = vec![torch_name()];
+    for name in table.companions.iter().chain(&table.tritons) {
+        names.push(name.normalized.clone());
+    }
+    if let Some(base) = spec.base() {
+        names.extend(base.protected.iter().cloned());
+    }
+    names
+}
+
+fn target_platform(host: &Host, python_minor: u64) -> TargetPlatform {
+    if host.os == Os::Macos {
+        // For another machine, uv would assume a macOS that is too old for MLX's wheels.
+        let major = host.os_version.as_deref().map_or("14", major_of);
+        return TargetPlatform {
+            name: format!("{}-apple-darwin", host.arch),
+            python_minor,
+            macos_version: Some(format!("{major}.0")),
+        };
+    }
+    // uv has a platform for glibc 2.17, 2.28, and 2.31 to 2.40. An unknown glibc is taken to be
+    // the oldest that torch runs on.
+    let glibc_minor = host
+        .glibc
+        .as_ref()
+        .and_then(|version| version.split('.').nth(1)?.parse::<u64>().ok());
+    let glibc_minor = match glibc_minor {
+        Some(..28) => 17,
+        Some(28..31) | None => 28,
+        Some(minor) => minor.min(40),
+    };
+    TargetPlatform {
+        name: format!("{}-manylinux_2_{glibc_minor}", host.arch),
+        python_minor,
+        macos_version: None,
+    }
+}

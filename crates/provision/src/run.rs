@@ -1,0 +1,337 @@
+//! Carries a plan out: apply one action, read the disk again, plan again.
+
+use std::time::{Duration, Instant};
+
+use torchup_base::text::{rounded_seconds, some_of};
+use torchup_base::{Layer, Result, redact};
+use torchup_venv::audit::Unpacked;
+
+use crate::apply::{Applied, apply};
+use crate::events::Event;
+use crate::plan::{self, Action, Need, Plan, PlannedStep};
+use crate::runner::ToolRunner;
+use crate::saved::SavedFiles;
+use crate::sources::Sources;
+use crate::spec::Spec;
+use crate::state::{Groundwork, State, UvSearch};
+use crate::step::{StepId, StepReport, StepStatus, had_no_effect};
+use crate::tools::Tools;
+
+/// How long the first look at the venv took. The report shows it beside the steps that it served.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Timings {
+    pub(crate) uv: Duration,
+    pub(crate) python: Duration,
+    pub(crate) audit: Duration,
+}
+
+/// What stays the same while a plan is carried out.
+pub(crate) struct Run<'a> {
+    pub(crate) spec: &'a Spec,
+    pub(crate) runner: ToolRunner<'a>,
+    pub(crate) saved: &'a SavedFiles,
+    pub(crate) dry_run: bool,
+    /// The second look after failed checks reports only the steps that it changes.
+    pub(crate) reports_changes_only: bool,
+    /// The venv had a site-packages when the run began.
+    pub(crate) was_in_use: bool,
+    pub(crate) timings: Timings,
+}
+
+/// The latest look at the disk, and the plan that follows from it. They are replaced together.
+pub(crate) struct Position {
+    pub(crate) state: State,
+    pub(crate) plan: Plan,
+}
+
+impl Position {
+    pub(crate) fn new(spec: &Spec, state: State) -> Self {
+        Self {
+            plan: plan::plan(spec, &state),
+            state,
+        }
+    }
+}
+
+impl Run<'_> {
+    /// Takes the steps in order. After a failure, `now` is the last look that was taken.
+    pub(crate) fn carry_out(&self, now: &mut Position) -> Result<()> {
+        // Reading the settings of uv and pip takes time that a run with nothing to do is spared.
+        let mut sources = None;
+        for id in step_order(self.spec) {
+            let Some(step) = now.plan.step(&id).cloned() else {
+                continue;
+            };
+            let started = Instant::now();
+            match step.need {
+                Need::Met => self.finish(&id, StepStatus::Unchanged, &step.reason, None, started),
+                Need::Skipped => self.finish(&id, StepStatus::Skipped, &step.reason, None, started),
+                Need::Work(_) if self.dry_run => {
+                    self.finish(&id, StepStatus::Planned, &step.reason, None, started);
+                }
+                Need::Work(_) => {
+                    let sources = sources.get_or_insert_with(|| Sources::new(self.spec));
+                    self.change(&step, sources, now, started)?;
+                }
+            }
+            self.report_findings(&id, &now.plan);
+        }
+        Ok(())
+    }
+
+    fn change(
+        &self,
+        step: &PlannedStep,
+        sources: &Sources,
+        now: &mut Position,
+        started: Instant,
+    ) -> Result<()> {
+        let id = &step.id;
+        self.runner.reporter.send(Event::Started {
+            id,
+            reason: &redact(&step.reason),
+        });
+        self.report_findings(id, &now.plan);
+        match self.apply_step(step, sources, now) {
+            Ok(result) => {
+                self.finish(
+                    id,
+                    StepStatus::Changed,
+                    &step.reason,
+                    Some(&result),
+                    started,
+                );
+                Ok(())
+            }
+            Err(error) => {
+                self.finish(id, StepStatus::Failed, &error.message, None, started);
+                Err(error
+                    .in_layer(Layer::Libraries)
+                    .with_log(self.runner.log.path()))
+            }
+        }
+    }
+
+    /// Applies actions until the step has none left, and says what they did.
+    ///
+    /// A tool's word that it has succeeded is not taken. If the new plan still holds an action
+    /// that was applied, the step fails.
+    fn apply_step(
+        &self,
+        step: &PlannedStep,
+        sources: &Sources,
+        now: &mut Position,
+    ) -> Result<String> {
+        let scope = steps_to_settle(&step.id);
+        let mut applied: Vec<Action> = Vec::new();
+        let mut results = Vec::new();
+        let mut next = Some(step.clone());
+        while let Some(owner) = next {
+            let action = &owner.actions()[0];
+            if applied.iter().any(|earlier| action.repeats(earlier)) {
+                return Err(had_no_effect(&still_wrong(&owner, action)));
+            }
+            let result = self.apply_action(action, sources, now)?;
+            // Mending after an install is reported as damage, and is not part of the result.
+            if let Some(result) = result
+                && (owner.id != StepId::Files || step.id == StepId::Files)
+            {
+                results.push(result);
+            }
+
+            if matches!(action, Action::Install(_) | Action::Remove { .. }) {
+                // uv has changed files again, so what was mended before may rightly need it again.
+                applied.retain(|earlier| !is_mending(earlier));
+            }
+            applied.push(action.clone());
+            if scope.contains(&StepId::Files) {
+                self.runner.reporter.report_damage(&now.plan.damage);
+            }
+            next = scope
+                .iter()
+                .filter_map(|id| now.plan.step(id))
+                .find(|step| !step.actions().is_empty())
+                .cloned();
+        }
+        if results.is_empty() {
+            return Ok("nothing could be mended".into());
+        }
+        Ok(results.join("; "))
+    }
+
+    /// Applies one action and replaces `now` with a new look. Returns what the action did.
+    fn apply_action(
+        &self,
+        action: &Action,
+        sources: &Sources,
+        now: &mut Position,
+    ) -> Result<Option<String>> {
+        let spec = self.spec;
+        let before = &now.state;
+        let uv = match &before.notes.uv {
+            UvSearch::Found(program) => Some(program),
+            UvSearch::NotDone | UvSearch::Missing => None,
+        };
+        let tools = Tools::new(sources, self.runner, uv);
+        let applied = apply(action, spec, &before.snapshot, &tools, self.saved)?;
+
+        let mut notes = before.notes.clone();
+        let mut unpacked = Unpacked::default();
+        match &applied {
+            Applied::FetchedUv { program, .. } => notes.uv = UvSearch::Found(program.clone()),
+            Applied::Restored { beyond_repair, .. } => {
+                notes.beyond_repair.extend(beyond_repair.iter().cloned());
+            }
+            Applied::Installed { span, .. } => {
+                self.runner.reporter.progress("checking the files", None);
+                // A deep run hashes even what uv has only just unpacked.
+                if !notes.is_deep {
+                    unpacked = span.clone();
+                }
+            }
+            Applied::DownloadedPython | Applied::Done(_) => {}
+        }
+
+        let mut after = if action.only_writes_records() {
+            before.clone().with_new_records(spec)
+        } else {
+            let groundwork = Groundwork::read(spec, &notes, before.snapshot.python.clone());
+            State::read(
+                spec,
+                groundwork,
+                &before.snapshot.audit.stamps,
+                &unpacked,
+                notes,
+            )
+        };
+        let mut review = Ok(());
+        let mut is_torch_new = false;
+        if let Action::Install(install) = action {
+            review = plan::check_install(spec, &after);
+            is_torch_new = install.brings_torch || before.snapshot.site.torch.is_none();
+            after.notes.has_new_torch |= is_torch_new && after.snapshot.site.torch.is_some();
+            after.notes.overrides = plan::accepted_overrides(spec, &after);
+        }
+        *now = Position::new(spec, after);
+        review?;
+        Ok(describe(applied, spec, &now.state, is_torch_new))
+    }
+
+    /// Reports the details behind a step's reason.
+    fn report_findings(&self, id: &StepId, plan: &Plan) {
+        if *id == StepId::Files {
+            self.runner.reporter.report_damage(&plan.damage);
+        }
+        if let Some(step) = plan.step(id) {
+            for warning in &step.warnings {
+                self.runner.reporter.warn(warning);
+            }
+        }
+    }
+
+    pub(crate) fn finish(
+        &self,
+        id: &StepId,
+        status: StepStatus,
+        reason: &str,
+        result: Option<&str>,
+        started: Instant,
+    ) {
+        if self.reports_changes_only
+            && matches!(status, StepStatus::Unchanged | StepStatus::Skipped)
+        {
+            return;
+        }
+        let inspection = match id {
+            StepId::Uv => self.timings.uv,
+            StepId::Python => self.timings.python,
+            StepId::Files => self.timings.audit,
+            _ => Duration::ZERO,
+        };
+        // The reasons of these steps only repeat the damage lines, or the changes above them.
+        let has_obvious_reason = matches!(id, StepId::Files | StepId::Freeze | StepId::Receipt);
+        self.runner.reporter.finish_step(StepReport {
+            id: id.clone(),
+            status,
+            reason: redact(reason),
+            result: result.map(redact),
+            seconds: rounded_seconds((inspection + started.elapsed()).as_secs_f64()),
+            is_repair: self.was_in_use && !has_obvious_reason,
+        });
+    }
+}
+
+/// Lists every step that a plan for `spec` can have. A step can appear only in a later plan, as
+/// `carry-over` does once a new Python has been downloaded.
+fn step_order(spec: &Spec) -> Vec<StepId> {
+    let mut order = vec![
+        StepId::Uv,
+        StepId::Python,
+        StepId::Venv,
+        StepId::Inherit,
+        StepId::Files,
+        StepId::Packages,
+        StepId::CarryOver,
+    ];
+    for extension in &spec.profile.extensions {
+        order.push(StepId::Extension(extension.name.to_string()));
+    }
+    order.extend([StepId::Freeze, StepId::Receipt]);
+    order
+}
+
+/// Returns the steps that must have nothing left to do before `id` counts as done.
+///
+/// uv links from a cache that may hold damage, removing a package can take another's files along,
+/// and an extension reveals what it needs only once it is built.
+fn steps_to_settle(id: &StepId) -> Vec<StepId> {
+    match id {
+        StepId::Packages => vec![StepId::Files, StepId::Packages],
+        StepId::Extension(_) => vec![StepId::Files, StepId::Packages, id.clone()],
+        _ => vec![id.clone()],
+    }
+}
+
+fn is_mending(action: &Action) -> bool {
+    matches!(
+        action,
+        Action::Restore(_) | Action::RemoveBytecode { .. } | Action::MoveAside { .. }
+    )
+}
+
+fn still_wrong(step: &PlannedStep, action: &Action) -> String {
+    match action {
+        Action::Restore(restore) => {
+            format!(
+                "there is still damage in {}",
+                some_of(restore.names(), 5, ", ")
+            )
+        }
+        _ => step.reason.clone(),
+    }
+}
+
+/// Says what an action did, from what the disk shows after it.
+fn describe(applied: Applied, spec: &Spec, after: &State, is_torch_new: bool) -> Option<String> {
+    match applied {
+        Applied::Done(text) => Some(text),
+        Applied::FetchedUv { program, source } => {
+            Some(format!("fetched uv {} from {source}", program.version))
+        }
+        Applied::DownloadedPython => {
+            Some(format!("downloaded {}", after.snapshot.python.as_ref()?))
+        }
+        Applied::Restored { restored, .. } if restored.is_empty() => None,
+        Applied::Restored { restored, .. } => {
+            Some(format!("restored {}", some_of(restored, 4, ", ")))
+        }
+        Applied::Installed { packages, .. } => Some(match packages.len() {
+            0 => "uv found the installed packages right".into(),
+            1..=3 => format!("installed {}", packages.join(", ")),
+            number => match spec.expected_torch(&after.snapshot.site) {
+                Some(torch) if is_torch_new => format!("installed {number} packages, with {torch}"),
+                _ => format!("installed {number} packages"),
+            },
+        }),
+    }
+}

@@ -1,0 +1,67 @@
+//! Runs one tool.
+
+use std::process::Command;
+
+use torchup_base::process::{self, Finished};
+use torchup_base::{Error, ErrorKind, Log, Result};
+use torchup_failures::{FailureContext, explain_output};
+
+use super::excerpt::excerpt;
+use super::progress::ProgressTracker;
+use crate::events::Reporter;
+use crate::spec::Spec;
+
+/// In each method, `doing` completes the sentence "could not …".
+#[derive(Clone, Copy)]
+pub(crate) struct ToolRunner<'a> {
+    pub(crate) log: &'a Log,
+    pub(crate) reporter: &'a Reporter<'a>,
+    failure_context: FailureContext<'a>,
+}
+
+impl<'a> ToolRunner<'a> {
+    pub(crate) fn new(spec: &'a Spec, log: &'a Log, reporter: &'a Reporter<'a>) -> Self {
+        Self {
+            log,
+            reporter,
+            failure_context: FailureContext {
+                settings: &spec.settings,
+                host: Some(&spec.host),
+                venv: Some(spec.venv.path()),
+            },
+        }
+    }
+
+    /// Runs a tool, and returns its output whatever its exit status.
+    pub(crate) fn attempt(&self, command: &mut Command) -> Result<Finished> {
+        let mut progress = ProgressTracker::new(self.reporter);
+        process::run_logged(command, None, self.log, &mut |activity| {
+            progress.update(activity)
+        })
+    }
+
+    /// Runs a tool that must succeed.
+    pub(crate) fn run(&self, command: &mut Command, doing: &str) -> Result<Finished> {
+        let finished = self.attempt(command)?;
+        if finished.succeeded() {
+            Ok(finished)
+        } else {
+            Err(self.explain(&finished, doing))
+        }
+    }
+
+    /// Turns a failed tool's output into an error with its cause and the lines that show it.
+    pub(crate) fn explain(&self, finished: &Finished, doing: &str) -> Error {
+        let error = match explain_output(&finished.lines.join("\n"), self.failure_context) {
+            Some(finding) => finding.to_error(doing),
+            None => Error::new(
+                ErrorKind::StepFailed,
+                format!("could not {doing}: the tool {}", finished.ending),
+                "see the lines above, and the log",
+            ),
+        };
+        error
+            .with_excerpt(excerpt(&finished.lines))
+            .with_log(self.log.path())
+    }
+}

@@ -1,0 +1,343 @@
+//! What is wanted: a profile, settled for one machine and one venv.
+
+use std::collections::BTreeSet;
+
+use pep508_rs::PackageName;
+use torchup_base::{Error, ErrorKind, Layer, Result, Settings};
+use torchup_host::{Host, resources};
+use torchup_profile::{
+    BuildName, Device, Extension, Name, Profile, PythonRange, Target, TorchTarget,
+};
+use torchup_venv::site::Site;
+use torchup_venv::{BaseEnv, ContainerRecord, ImportPath, Inherited, Receipt, Snapshot, Venv};
+
+use crate::lock::Lock;
+use crate::request::Request;
+use crate::torch_report::TorchReport;
+use crate::wheelhouse::Wheelhouse;
+
+/// With fewer cores, compiling all modules takes longer than the checks would need to compile
+/// only those that they import.
+const MIN_CORES_FOR_BYTECODE: usize = 8;
+
+/// It holds the host, because the build of torch and the range of Pythons were chosen for that
+/// host and mean nothing for another.
+#[derive(Clone)]
+pub(crate) struct Spec {
+    pub(crate) settings: Settings,
+    pub(crate) host: Host,
+    /// The venv belongs on another machine or in a container, so nothing on this disk counts.
+    pub(crate) is_remote: bool,
+    pub(crate) venv: Venv,
+    pub(crate) profile: Profile,
+    /// The Pythons that both the profile and its torch allow.
+    pub(crate) python: PythonRange,
+    pub(crate) torch: TorchSource,
+    /// The build that `--torch-build` named.
+    pub(crate) torch_build: Option<BuildName>,
+    pub(crate) versions: Versions,
+    pub(crate) skip: Vec<Name>,
+    pub(crate) container: Option<ContainerRecord>,
+    pub(crate) offline: bool,
+    pub(crate) wheelhouse: Option<Wheelhouse>,
+    pub(crate) bytecode: Bytecode,
+    /// The receipt of a venv for which this was asked, and nothing is done yet.
+    pub(crate) blank_receipt: Receipt,
+    /// Why the profile cannot work on this host. Preflight reports these along with its own.
+    pub(crate) problems: Vec<Error>,
+    pub(crate) warnings: Vec<String>,
+}
+
+#[derive(Clone)]
+pub(crate) enum TorchSource {
+    /// The profile has no torch, or none fits the host.
+    None,
+    Install(TorchTarget),
+    /// `base` is `None` where the environment to inherit is out of sight or was not found.
+    Inherit {
+        target: TorchTarget,
+        base: Option<Box<BaseEnv>>,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) enum Versions {
+    /// Packages stay at the versions that they have, as far as the profile allows.
+    Keep,
+    Locked(Box<Lock>),
+}
+
+/// When uv compiles all modules at once, instead of Python compiling each on its first import.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Bytecode {
+    Never,
+    WithFirstTorch,
+    Always,
+}
+
+impl Spec {
+    /// Chooses the torch for the host. Where it may be inherited, this starts the Pythons that
+    /// might have one.
+    pub(crate) fn new(request: &Request) -> Result<Self> {
+        let (target, base) = choose_target(request);
+        let torch = match target.torch {
+            None => TorchSource::None,
+            Some(target) if target.build.is_inherited() => TorchSource::Inherit {
+                target,
+                base: base.map(Box::new),
+            },
+            Some(target) => TorchSource::Install(target),
+        };
+        let versions = match request.lock {
+            Some(lock) => Versions::Locked(Box::new(lock.clone())),
+            None => Versions::Keep,
+        };
+        Ok(Self {
+            settings: request.settings.clone(),
+            host: request.host.clone(),
+            is_remote: request.host_is_remote,
+            venv: request.venv.clone(),
+            profile: request.profile.clone(),
+            python: target.python,
+            torch_build: request.torch_build.clone(),
+            versions,
+            skip: request.skip.clone(),
+            container: request.container.clone(),
+            offline: request.offline,
+            wheelhouse: request.wheelhouse.as_deref().map(Wheelhouse::read),
+            bytecode: choose_bytecode(request),
+            blank_receipt: blank_receipt(request, &torch)?,
+            torch,
+            problems: target.problems,
+            warnings: target.warnings,
+        })
+    }
+
+    /// Returns the torch that is wanted, whether it is installed or inherited.
+    pub(crate) fn torch_target(&self) -> Option<&TorchTarget> {
+        match &self.torch {
+            TorchSource::None => None,
+            TorchSource::Install(target) | TorchSource::Inherit { target, .. } => Some(target),
+        }
+    }
+
+    /// Returns the torch that is to be installed into the venv itself.
+    pub(crate) fn own_torch(&self) -> Option<&TorchTarget> {
+        match &self.torch {
+            TorchSource::Install(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn inherits(&self) -> bool {
+        matches!(self.torch, TorchSource::Inherit { .. })
+    }
+
+    pub(crate) fn base(&self) -> Option<&BaseEnv> {
+        match &self.torch {
+            TorchSource::Inherit { base, .. } => base.as_deref(),
+            _ => None,
+        }
+    }
+
+    /// Says whether a package must come from the inherited environment, and never from the venv.
+    pub(crate) fn is_inherited(&self, name: &PackageName) -> bool {
+        self.base()
+            .is_some_and(|base| base.protected.contains(name))
+    }
+
+    pub(crate) fn lock(&self) -> Option<&Lock> {
+        match &self.versions {
+            Versions::Keep => None,
+            Versions::Locked(lock) => Some(lock),
+        }
+    }
+
+    pub(crate) fn has_only_a_wheelhouse(&self) -> bool {
+        self.offline && self.wheelhouse.is_some()
+    }
+
+    pub(crate) fn is_skipped(&self, extension: &Extension) -> bool {
+        self.skip.contains(&extension.name)
+    }
+
+    pub(crate) fn extension(&self, name: &PackageName) -> Option<&Extension> {
+        let extensions = &self.profile.extensions;
+        extensions
+            .iter()
+            .find(|extension| &extension.name.normalized == name)
+    }
+
+    pub(crate) fn extension_names(&self) -> BTreeSet<PackageName> {
+        let extensions = &self.profile.extensions;
+        extensions
+            .iter()
+            .map(|extension| extension.name.normalized.clone())
+            .collect()
+    }
+
+    /// Returns what the venv's Python can import.
+    pub(crate) fn import_path<'a>(&'a self, snapshot: &'a Snapshot) -> ImportPath<'a> {
+        ImportPath {
+            site: &snapshot.site,
+            base: self.base(),
+            markers: snapshot.python.as_ref().map(|python| &python.markers),
+        }
+    }
+
+    /// Returns the torch that `site` has if that will do, else the one that it will get.
+    pub(crate) fn expected_torch(&self, site: &Site) -> Option<TorchReport> {
+        let wanted = self.torch_target()?;
+        let mut version = None;
+        let mut build = wanted.build.name.clone();
+        if let Some(base) = self.base() {
+            version = Some(base.torch.version.to_string());
+        } else if !self.inherits()
+            && let Some(installed) = &site.torch
+            && installed.incompatibility(wanted).is_none()
+        {
+            version = Some(installed.version.clone().without_local().to_string());
+            // A Mac's build looks like a CPU's once it is installed.
+            if let Some(installed_build) = &installed.build
+                && wanted.build.macos.is_none()
+            {
+                build.clone_from(installed_build);
+            }
+        }
+        if let Some(pinned) = &wanted.version {
+            version = Some(pinned.to_string());
+        }
+        Some(TorchReport {
+            version,
+            build,
+            device: wanted.device,
+        })
+    }
+}
+
+/// Returns what to install, and the environment to inherit if that is where torch comes from.
+fn choose_target(request: &Request) -> (Target, Option<BaseEnv>) {
+    let Request { profile, host, .. } = request;
+    let asked = request.torch_build.as_ref();
+    let Some(torch) = &profile.torch else {
+        return (Target::new(profile, host, asked), None);
+    };
+    let names_a_build = asked
+        .or(torch.build.as_ref())
+        .is_some_and(|name| name.build().is_some() || name.is_nightly());
+    let must_inherit = torch.is_inherited(asked);
+    let prefers_the_images = request.container.is_some() && !names_a_build;
+    if !must_inherit && !prefers_the_images {
+        return (Target::new(profile, host, asked), None);
+    }
+
+    let inherit = BuildName::inherit();
+    if request.host_is_remote {
+        return (Target::new(profile, host, Some(&inherit)), None);
+    }
+    match BaseEnv::find(profile, request.venv, request.settings) {
+        Ok(base) => {
+            tracing::info!(
+                "torch {} is inherited from {}.",
+                base.torch.version,
+                base.program.display()
+            );
+            let mut target = Target::new(profile, host, Some(&inherit));
+            if let Some(wanted) = &target.torch
+                && let Some(problem) = base_incompatibility(&base, wanted.device)
+            {
+                target.problems.push(problem);
+            }
+            (target, Some(base))
+        }
+        Err(error) if must_inherit => {
+            let mut target = Target::new(profile, host, Some(&inherit));
+            target.problems.push(error);
+            (target, None)
+        }
+        Err(_) => {
+            tracing::info!("The image has no torch, so the venv gets its own.");
+            (Target::new(profile, host, asked), None)
+        }
+    }
+}
+
+/// Only the kind of device is compared. Which GPUs and drivers the torch suits is left to the
+/// checks, because an image can bring its own driver library.
+fn base_incompatibility(base: &BaseEnv, wanted: Device) -> Option<Error> {
+    let device = base.torch.device()?;
+    if device == wanted || !matches!(wanted, Device::Cuda | Device::Rocm) {
+        return None;
+    }
+    let kind = match device {
+        Device::Cpu => ErrorKind::CpuOnlyTorch,
+        _ => ErrorKind::WrongTorchBuild,
+    };
+    let message = format!(
+        "torch {} of {} is the {} build, which cannot use {}",
+        base.torch.version,
+        base.program.display(),
+        base.torch.build.as_deref()?,
+        wanted.hardware()
+    );
+    let fix = "inherit from an image or a Python whose torch is for this GPU";
+    Some(Error::new(kind, message, fix).in_layer(Layer::TorchBuild))
+}
+
+/// Returns the error for a demand that only a change to an inherited package could meet.
+pub(crate) fn conflict_with_base(base: &BaseEnv, demand: &str, name: &PackageName) -> Error {
+    let version = match base.site.get(name) {
+        Some(dist) => dist.version.to_string(),
+        None => "absent".into(),
+    };
+    Error::new(
+        ErrorKind::NoSolution,
+        format!("{demand}, but the inherited {name} is {version}, and is never replaced"),
+        "take a version of that package which fits, or an image or a Python with another torch",
+    )
+    .in_layer(Layer::TorchBuild)
+}
+
+fn choose_bytecode(request: &Request) -> Bytecode {
+    if !request.profile.cluster.is_default() {
+        // On a cluster, hundreds of ranks would each compile every module onto one file system.
+        Bytecode::Always
+    } else if request.will_verify && resources::cores() >= MIN_CORES_FOR_BYTECODE {
+        Bytecode::WithFirstTorch
+    } else {
+        Bytecode::Never
+    }
+}
+
+fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
+    let inherited = match torch {
+        TorchSource::Inherit {
+            base: Some(base), ..
+        } => Some(Inherited {
+            python: base.program.clone(),
+            folders: base.folders.clone(),
+        }),
+        _ => None,
+    };
+    let lock = match request.lock {
+        Some(lock) => Some(lock.digest()?),
+        None => None,
+    };
+    Ok(Receipt {
+        format: Receipt::FORMAT,
+        complete: false,
+        venv: request.venv.path().to_owned(),
+        origin: request.profile.origin.clone(),
+        track: request.profile.track.clone(),
+        profile: request.profile.to_toml()?,
+        torch_build: request.torch_build.clone(),
+        skipped: request.skip.clone(),
+        python: None,
+        packages: Default::default(),
+        adopted: Default::default(),
+        overrides: Default::default(),
+        inherited,
+        container: request.container.clone(),
+        lock,
+    })
+}

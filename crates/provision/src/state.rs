@@ -1,0 +1,189 @@
+//! What is there: the venv's snapshot, and the few other facts that a plan depends on.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use pep508_rs::PackageName;
+use torchup_profile::{Extension, Source};
+use torchup_venv::audit::{AuditOptions, Depth, Stamps, Trust, Unpacked};
+use torchup_venv::{Interpreter, Layout, Records, Snapshot};
+
+use crate::extension::{CacheKey, CachedOrigin, fingerprint};
+use crate::lock::Lock;
+use crate::python::{self, Incompatibility, NoPython};
+use crate::spec::Spec;
+use crate::uv::UvProgram;
+
+/// All the input of a plan besides the spec. Reading it is the last I/O before planning.
+#[derive(Clone)]
+pub(crate) struct State {
+    pub(crate) snapshot: Snapshot,
+    /// Why no installed Python will do, if none does.
+    pub(crate) no_python: Option<NoPython>,
+    /// Why the Python that the venv has now will not do.
+    pub(crate) venv_python_problem: Option<Incompatibility>,
+    pub(crate) extensions: BTreeMap<PackageName, ExtensionState>,
+    /// The venv has a readable copy of a lock. This is looked up only for a locked spec.
+    pub(crate) has_lock_copy: bool,
+    pub(crate) notes: RunNotes,
+}
+
+#[derive(Clone)]
+pub(crate) struct ExtensionState {
+    pub(crate) key: CacheKey,
+    pub(crate) has_cached_wheel: bool,
+    /// Its source folder has changed since the installed copy was built from it.
+    pub(crate) is_source_edited: bool,
+}
+
+/// What this run has learned, and the venv does not show.
+#[derive(Clone, Default)]
+pub(crate) struct RunNotes {
+    pub(crate) uv: UvSearch,
+    /// Every file was hashed during this run.
+    pub(crate) is_deep: bool,
+    /// The packages that were in the venv when the run began.
+    pub(crate) found_at_start: BTreeSet<PackageName>,
+    /// This run has installed a torch that the venv did not have.
+    pub(crate) has_new_torch: bool,
+    /// The descriptions of the unmet requirements that uv has accepted.
+    pub(crate) overrides: BTreeSet<String>,
+    /// The user's own damaged packages of which there is no clean copy.
+    pub(crate) beyond_repair: BTreeSet<PackageName>,
+    /// After failed checks, the packages that those checks point at.
+    pub(crate) suspects: Option<BTreeSet<PackageName>>,
+}
+
+#[derive(Clone, Default)]
+pub(crate) enum UvSearch {
+    /// Looking for uv means starting it, which a run with nothing to install is spared.
+    #[default]
+    NotDone,
+    Missing,
+    Found(UvProgram),
+}
+
+/// The first half of a look at the venv: all that is needed to choose its Python.
+pub(crate) struct Groundwork {
+    records: Records,
+    layout: Layout,
+    python: Result<Interpreter, NoPython>,
+}
+
+impl Groundwork {
+    /// Reads the venv's records and layout, and chooses its Python unless `chosen` has one.
+    pub(crate) fn read(spec: &Spec, notes: &RunNotes, chosen: Option<Interpreter>) -> Self {
+        let records = Records::read(&spec.venv);
+        let receipt = records.receipt.as_ref();
+        let mut known: Vec<&Interpreter> = Vec::new();
+        // A deep run takes nothing on trust from the receipt, not even that Python still starts.
+        if !notes.is_deep
+            && let Some(python) = receipt.and_then(|receipt| receipt.python.as_ref())
+        {
+            known.push(python);
+        }
+        known.extend(&chosen);
+        let layout = Layout::read(&spec.venv, receipt, &known);
+        let python = match chosen {
+            Some(python) => Ok(python),
+            None => python::choose(spec, &records, &layout),
+        };
+        Self {
+            records,
+            layout,
+            python,
+        }
+    }
+}
+
+impl State {
+    /// Returns the state of a venv on another machine, of which nothing is known.
+    pub(crate) fn remote(spec: &Spec, notes: RunNotes) -> Self {
+        Self::around(spec, Snapshot::absent(&spec.venv), None, notes)
+    }
+
+    /// Completes a look at the venv with its packages and their audit.
+    pub(crate) fn read(
+        spec: &Spec,
+        groundwork: Groundwork,
+        known: &Stamps,
+        unpacked: &Unpacked,
+        notes: RunNotes,
+    ) -> Self {
+        let Groundwork {
+            records,
+            layout,
+            python,
+        } = groundwork;
+        let options = AuditOptions {
+            depth: Depth::Full,
+            trust: Trust::RunPthFiles,
+            known,
+            unpacked,
+        };
+        let no_python = python.as_ref().err().cloned();
+        let snapshot = Snapshot::take(&spec.venv, records, layout, python.ok(), options);
+        Self::around(spec, snapshot, no_python, notes)
+    }
+
+    /// Returns the state after a change to the freeze file or the receipt, which leaves the
+    /// packages as they were.
+    pub(crate) fn with_new_records(self, spec: &Spec) -> Self {
+        Self {
+            snapshot: Snapshot {
+                records: Records::read(&spec.venv),
+                ..self.snapshot
+            },
+            has_lock_copy: has_lock_copy(spec),
+            ..self
+        }
+    }
+
+    fn around(
+        spec: &Spec,
+        snapshot: Snapshot,
+        no_python: Option<NoPython>,
+        notes: RunNotes,
+    ) -> Self {
+        let mut extensions = BTreeMap::new();
+        for extension in &spec.profile.extensions {
+            let state = ExtensionState::read(spec, &snapshot, extension);
+            extensions.insert(extension.name.normalized.clone(), state);
+        }
+        let venv_python = snapshot.layout.python.as_ref();
+        Self {
+            venv_python_problem: venv_python
+                .and_then(|python| python::incompatibility(spec, python)),
+            no_python,
+            extensions,
+            has_lock_copy: has_lock_copy(spec),
+            notes,
+            snapshot,
+        }
+    }
+}
+
+impl ExtensionState {
+    fn read(spec: &Spec, snapshot: &Snapshot, extension: &Extension) -> Self {
+        let key = CacheKey::new(spec, snapshot, extension);
+        let mut is_source_edited = false;
+        // A folder that is gone is no edit: the last build still serves.
+        if !spec.is_skipped(extension)
+            && let Source::Path { path } = &extension.source
+            && let Some(dist) = snapshot.site.get(&extension.name.normalized)
+            && let Some(origin) = CachedOrigin::from_dist(dist)
+            && origin.key == key.name
+            && let Ok(revision) = fingerprint(path, &spec.settings)
+        {
+            is_source_edited = !origin.is_of_revision(&revision);
+        }
+        Self {
+            has_cached_wheel: key.has_a_wheel(),
+            is_source_edited,
+            key,
+        }
+    }
+}
+
+fn has_lock_copy(spec: &Spec) -> bool {
+    spec.lock().is_some() && Lock::read_from_venv(&spec.venv, &spec.settings).is_ok()
+}

@@ -1,0 +1,74 @@
+//! Lets only one `up` at a time change a venv. uv's own lock gives up after a while and goes on.
+
+use std::fs::{self, File};
+
+use rustix::fs::{FlockOperation, fcntl_lock};
+use rustix::io::Errno;
+use rustix::process::{Flock, FlockType, fcntl_getlk};
+use torchup_base::{Error, Result, files, redact};
+use torchup_venv::Venv;
+
+use crate::events::{Event, Reporter};
+
+/// This is a POSIX lock, because that works over NFS, names its holder, and ends with the process.
+pub(crate) struct VenvLock {
+    _file: File,
+}
+
+impl VenvLock {
+    /// Takes the lock, and waits for as long as another process holds it.
+    pub(crate) fn acquire(venv: &Venv, reporter: &Reporter) -> Result<Self> {
+        let path = venv.lock_file();
+        files::create_dir(&venv.state_dir())?;
+        let mut at_once = FlockOperation::NonBlockingLockExclusive;
+        let mut waiting = FlockOperation::LockExclusive;
+        let file = match File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(&path)
+        {
+            Ok(file) => file,
+            Err(cause) => {
+                // Someone who may only read the venv can still check it, under a shared lock.
+                at_once = FlockOperation::NonBlockingLockShared;
+                waiting = FlockOperation::LockShared;
+                File::open(&path).map_err(|_| Error::io("write", &path, &cause))?
+            }
+        };
+
+        match fcntl_lock(&file, at_once) {
+            Ok(()) => {}
+            Err(Errno::AGAIN | Errno::ACCESS) => {
+                reporter.send(Event::Waiting {
+                    holder: &describe_holder(&file),
+                });
+                rustix::io::retry_on_intr(|| fcntl_lock(&file, waiting))
+                    .map_err(|cause| Error::io("lock", &path, &cause.into()))?;
+            }
+            Err(_) => reporter.send(Event::Warning(
+                "this file system has no locks: run one `up` at a time on this venv",
+            )),
+        }
+        Ok(Self { _file: file })
+    }
+}
+
+fn describe_holder(file: &File) -> String {
+    let Some(pid) = holder_pid(file) else {
+        return "a process on another machine or in another container".into();
+    };
+    match fs::read_to_string(format!("/proc/{pid}/cmdline")) {
+        Ok(command) => format!(
+            "process {pid} ({})",
+            redact(command.replace('\0', " ").trim())
+        ),
+        Err(_) => format!("process {pid}"),
+    }
+}
+
+fn holder_pid(file: &File) -> Option<i32> {
+    let held = fcntl_getlk(file, &Flock::from(FlockType::WriteLock)).ok()??;
+    let pid = held.pid?.as_raw_nonzero().get();
+    if pid > 0 { Some(pid) } else { None }
+}

@@ -1,5 +1,8 @@
 //! The result of one check, as it appears in a report.
 
+use std::collections::BTreeSet;
+
+use pep508_rs::PackageName;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -25,6 +28,9 @@ pub struct Check {
     pub fix: Option<String>,
     #[serde(skip)]
     pub fix_kind: FixKind,
+    /// The packages that a failure points at.
+    #[serde(skip)]
+    pub suspects: BTreeSet<PackageName>,
     /// The known failure that the check's output shows.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub finding: Option<Finding>,
@@ -53,6 +59,7 @@ impl Check {
             layer: Layer::Driver,
             fix: None,
             fix_kind: FixKind::Specific,
+            suspects: BTreeSet::new(),
             finding: None,
             seconds: 1.0,
         }

@@ -1,5 +1,8 @@
 //! Turns the answers of a run into checks, with one FAIL for one cause.
 
+use std::collections::BTreeSet;
+
+use pep508_rs::PackageName;
 use serde_json::{Map, Value};
 use torchup_base::redact;
 use torchup_base::text::rounded_seconds;
@@ -116,11 +119,13 @@ impl<'a> ResultCollector<'a> {
             layer: judgement.layer.unwrap_or(definition.layer),
             fix: None,
             fix_kind: FixKind::Specific,
+            suspects: BTreeSet::new(),
             finding: None,
             seconds: rounded_seconds(run.seconds),
         };
         if check.status == Status::Fail {
             check.finding = environment.explain(&format!("{}\n{}", run.output, judgement.detail));
+            check.suspects = suspects(&check.id, &judgement.suspects);
         }
         // A known failure in the output says more than the judge can.
         if let Some(finding) = &check.finding {
@@ -139,6 +144,17 @@ impl<'a> ResultCollector<'a> {
         self.history.remark_if_slower(&mut check);
         self.checks.push(check);
     }
+}
+
+/// Returns the packages that a failed check points at: those that its judge names, those that it
+/// needs, and the one that it is named after, as a profile's own command can be.
+fn suspects(id: &CheckId, named_by_judge: &[String]) -> BTreeSet<PackageName> {
+    let mut names = named_by_judge.to_vec();
+    for library in id.definition().requires.libraries() {
+        names.push(library.to_owned());
+    }
+    names.push(id.to_string());
+    names.iter().filter_map(|name| name.parse().ok()).collect()
 }
 
 fn into_metrics(answer: Answer) -> Map<String, Value> {
@@ -191,6 +207,13 @@ mod tests {
         assert_eq!(checks[0].status, Status::Fail);
         assert_eq!(checks[1].status, Status::Skip);
         assert_eq!(checks[1].detail, "not run: the device check failed");
+    }
+
+    #[test]
+    fn a_failed_check_suspects_the_libraries_that_it_needs() {
+        let suspects = suspects(&CheckId::GroupedGemm, &["My_Kernels".into()]);
+        let names: Vec<&str> = suspects.iter().map(AsRef::as_ref).collect();
+        assert!(names.contains(&"grouped-gemm") && names.contains(&"my-kernels"));
     }
 
     #[test]

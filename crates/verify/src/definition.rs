@@ -113,6 +113,15 @@ impl Prerequisite {
         matches!(self, Self::Torch | Self::TorchAnd(_))
     }
 
+    /// Returns the distributions that the check needs by name, apart from torch.
+    pub(crate) fn libraries(self) -> Vec<&'static str> {
+        match self {
+            Self::TorchAnd(names) => names.to_vec(),
+            Self::Library(name) => vec![name],
+            Self::Nothing | Self::Torch | Self::AnyLibrary => Vec::new(),
+        }
+    }
+
     /// Returns why the check does not apply, where that is known without running it.
     pub(crate) fn reason_to_skip(self, environment: &Environment) -> Option<&'static str> {
         if self.includes_torch() && environment.device.is_none() {

@@ -1,9 +1,11 @@
 //! The environment under test, as a probe or a judge sees it.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
+use pep508_rs::PackageName;
 use torchup_base::Settings;
 use torchup_failures::{FailureContext, Finding};
 use torchup_host::Host;
@@ -68,6 +70,19 @@ impl Environment<'_> {
                 libraries.push(extension.name.normalized.to_string());
             }
         }
+        libraries
+    }
+
+    /// Returns the profile's libraries whose names stand in `output`, which a program has printed.
+    pub(crate) fn libraries_named_in(&self, output: &str) -> Vec<String> {
+        let mut words = BTreeSet::new();
+        for word in output.split([' ', ':', '\n']) {
+            if let Ok(name) = word.parse::<PackageName>() {
+                words.insert(name.to_string());
+            }
+        }
+        let mut libraries = self.libraries();
+        libraries.retain(|library| words.contains(library));
         libraries
     }
 

@@ -15,6 +15,8 @@ pub(crate) struct Judgement {
     pub(crate) layer: Option<Layer>,
     /// Figures that the judge adds to the probe's measurements.
     pub(crate) metrics: Map<String, Value>,
+    /// The packages that the judge holds responsible for a failure.
+    pub(crate) suspects: Vec<String>,
 }
 
 /// The next step after a failure.
@@ -33,6 +35,7 @@ impl Judgement {
             fix: None,
             layer: None,
             metrics: Map::new(),
+            suspects: Vec::new(),
         }
     }
 
@@ -65,6 +68,11 @@ impl Judgement {
 
     pub(crate) fn in_layer(mut self, layer: Layer) -> Self {
         self.layer = Some(layer);
+        self
+    }
+
+    pub(crate) fn with_suspects(mut self, suspects: Vec<String>) -> Self {
+        self.suspects = suspects;
         self
     }
 

@@ -38,7 +38,8 @@ impl<'a> ProbeRunner<'a> {
     }
 
     /// Runs one task on this many ranks. `on_step` is given all that rank 0 has measured, at each
-    /// step that it begins and at its end.
+    /// step that it begins and at its end. It is called inside the runtime that monitors the ranks,
+    /// so it must not run a process.
     pub fn run(
         &self,
         task: &Value,

@@ -25,12 +25,18 @@ pub(crate) fn judge_answer(judge: Judge, answer: &Answer, context: &JudgeContext
             Judgement::skip("not built yet: `torchup verify --native` builds it")
         }
         Answer::NotStarted(error) => Judgement::fail(&error.message, &error.fix),
-        Answer::Error { stage, message } => judge_exception(*stage, message),
+        Answer::Error { stage, message } => {
+            let suspects = context.environment.libraries_named_in(message);
+            judge_exception(*stage, message).with_suspects(suspects)
+        }
         Answer::TimedOut(description) => Judgement::fail(
             description,
             "see whether `nvidia-smi` answers; on a slow disk, raise TORCHUP_CHECK_TIMEOUT (seconds)",
         ),
-        Answer::Died(description) => Judgement::needs_repair(description),
+        Answer::Died(description) => {
+            let suspects = context.environment.libraries_named_in(description);
+            Judgement::needs_repair(description).with_suspects(suspects)
+        }
     }
 }
 

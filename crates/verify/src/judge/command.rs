@@ -16,13 +16,13 @@ pub(crate) struct CommandRun {
     pub(crate) last_line: String,
 }
 
-pub(crate) fn command(measurements: &Value, _: &JudgeContext) -> JudgeResult {
+pub(crate) fn command(measurements: &Value, context: &JudgeContext) -> JudgeResult {
     let run = CommandRun::deserialize(measurements)?;
     if !run.succeeded {
-        return Ok(Judgement::fail(
-            format!("{} {}: {}", run.program, run.ending, run.last_line),
-            "its whole output is in the log",
-        ));
+        let detail = format!("{} {}: {}", run.program, run.ending, run.last_line);
+        let suspects = context.environment.libraries_named_in(&run.last_line);
+        let judgement = Judgement::fail(detail, "its whole output is in the log");
+        return Ok(judgement.with_suspects(suspects));
     }
     if run.last_line.is_empty() {
         return Ok(Judgement::pass(format!("{} {}", run.program, run.ending)));

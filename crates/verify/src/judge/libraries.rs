@@ -34,21 +34,26 @@ pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeRe
     let mut shadowed = Vec::new();
     let mut drifted = Vec::new();
     let mut installed = Vec::new();
+    let mut suspects = Vec::new();
     for library in Measured::deserialize(measurements)?.libraries {
         let name = &library.name;
         let requirements = environment.requirements_on(name);
         let Some(version) = &library.version else {
             if !is_conditional(&requirements) {
                 broken.push(format!("{name} is not installed"));
+                suspects.push(name.clone());
             }
             continue;
         };
         if let Some(error) = &library.error {
             let first_line = error.lines().next().unwrap_or("");
             broken.push(format!("{name} does not import: {first_line}"));
+            suspects.push(name.clone());
+            suspects.extend(environment.libraries_named_in(first_line));
         }
         if let Some(file) = &library.outside {
             shadowed.push(format!("{name} is imported from {file}"));
+            suspects.push(name.clone());
         }
         if let Some(requirement) = requirements.first()
             && !is_allowed(version, &requirements)
@@ -61,17 +66,15 @@ pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeRe
     }
 
     if !broken.is_empty() {
-        return Ok(Judgement::needs_repair(some_of(
-            broken,
-            PROBLEMS_NAMED,
-            "; ",
-        )));
+        let detail = some_of(broken, PROBLEMS_NAMED, "; ");
+        return Ok(Judgement::needs_repair(detail).with_suspects(suspects));
     }
     // An environment that someone else made may take its libraries from anywhere.
     let is_made_by_torchup = environment.repair_command.is_some();
     if !shadowed.is_empty() && is_made_by_torchup {
         let detail = some_of(shadowed, PROBLEMS_NAMED, "; ");
-        return Ok(Judgement::fail(detail, fix_for_shadowing(environment)));
+        let fix = fix_for_shadowing(environment);
+        return Ok(Judgement::fail(detail, fix).with_suspects(suspects));
     }
     if !drifted.is_empty() {
         return Ok(Judgement::warn(some_of(drifted, PROBLEMS_NAMED, "; ")));

@@ -280,10 +280,7 @@ impl UpRun<'_> {
 fn suspects(checks: &[Check]) -> BTreeSet<PackageName> {
     let mut names = BTreeSet::new();
     for check in checks {
-        if check.status == torchup_verify::Status::Fail {
-            let text = format!("{} {}", check.id, check.detail);
-            names.extend(text.split([' ', ':']).filter_map(|word| word.parse().ok()));
-        }
+        names.extend(check.suspects.iter().cloned());
     }
     names
 }

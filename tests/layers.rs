@@ -99,7 +99,6 @@ fn each_crate_depends_only_on_those_below_it() {
 }
 
 #[test]
-#[ignore = "fails while a crate has a cycle"]
 fn no_modules_import_each_other_in_a_cycle() {
     let mut report = String::new();
     for found in crates_on_disk() {

@@ -1,5 +1,10 @@
 //! End-to-end tests: the real binary, real uv and real Pythons, with tiny wheels and servers on loopback.
 
+#![expect(
+    clippy::disallowed_methods,
+    reason = "variables tell the tests where their tools are"
+)]
+
 mod bench;
 mod bootstrap;
 mod bundles;

@@ -6,8 +6,11 @@ use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "a build script has no `Settings`"
+)]
 fn main() -> Result<(), Box<dyn Error>> {
-    // A build script has no `Settings`. Cargo tells it where things are through its environment.
     let manifest_dir = std::env::var("CARGO_MANIFEST_DIR")?;
     let out_dir = std::env::var("OUT_DIR")?;
 

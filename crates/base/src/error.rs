@@ -69,9 +69,9 @@ pub struct Details {
 
 impl Error {
     /// Makes an error. `message` says what went wrong, and `fix` what to do about it.
-    pub fn new(kind: impl Into<ErrorKind>, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
+    pub fn new(kind: ErrorKind, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         Self(Box::new(Details {
-            kind: kind.into(),
+            kind,
             message: redact(message.as_ref()),
             fix: redact(fix.as_ref()),
             layer: None,
@@ -83,11 +83,7 @@ impl Error {
     }
 
     /// Makes an error for which an argument or an input file is at fault.
-    pub fn bad_input(
-        kind: impl Into<ErrorKind>,
-        message: impl AsRef<str>,
-        fix: impl AsRef<str>,
-    ) -> Self {
+    pub fn bad_input(kind: ErrorKind, message: impl AsRef<str>, fix: impl AsRef<str>) -> Self {
         let mut error = Self::new(kind, message, fix);
         error.0.is_bad_input = true;
         error

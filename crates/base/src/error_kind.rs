@@ -153,18 +153,6 @@ impl JsonSchema for ErrorKind {
     }
 }
 
-impl From<&String> for ErrorKind {
-    fn from(name: &String) -> Self {
-        Self::from(name.as_str())
-    }
-}
-
-impl From<&ErrorKind> for ErrorKind {
-    fn from(kind: &ErrorKind) -> Self {
-        kind.clone()
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -5,7 +5,6 @@
 
 pub mod cache;
 pub mod digest;
-pub mod dirs;
 mod error;
 mod error_kind;
 pub mod files;

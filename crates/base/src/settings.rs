@@ -22,6 +22,10 @@ pub struct Settings {
 
 impl Settings {
     /// Reads this process's environment.
+    #[expect(
+        clippy::disallowed_methods,
+        reason = "this is the one place that reads it"
+    )]
     pub fn from_process() -> Self {
         Self {
             variables: Arc::new(env::vars_os().collect()),
@@ -43,13 +47,6 @@ impl Settings {
             variables: Arc::new(map),
             home,
         }
-    }
-
-    /// Returns the settings for code that is not handed any yet.
-    pub fn of_process() -> &'static Self {
-        static SETTINGS: std::sync::LazyLock<Settings> =
-            std::sync::LazyLock::new(Settings::from_process);
-        &SETTINGS
     }
 
     /// Returns a variable's value, even if it is empty.
@@ -83,6 +80,11 @@ impl Settings {
         self.variables
             .iter()
             .filter_map(|(name, value)| Some((name.to_str()?, value.to_str()?)))
+    }
+
+    /// Returns the name of every variable, sorted, even if its value is not UTF-8.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.variables.keys().filter_map(|name| name.to_str())
     }
 
     pub fn home(&self) -> &Path {

@@ -41,11 +41,6 @@ pub(crate) fn terminate_group(leader: u32) {
     signal_group(leader, Signal::CONT);
 }
 
-/// Kills a child at once, with all that it has started.
-pub fn end_child(pid: u32) {
-    signal_group(pid, Signal::KILL);
-}
-
 /// Has the kernel kill the child when the thread that starts it ends, even by SIGKILL.
 #[cfg(target_os = "linux")]
 pub fn end_with_this_process(command: &mut Command) {

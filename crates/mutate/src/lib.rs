@@ -63,8 +63,11 @@ pub fn check(seeds: &[&str], property: impl Fn(&[u8])) {
     }
 }
 
+#[expect(
+    clippy::disallowed_methods,
+    reason = "only tests run this, and they have no `Settings`"
+)]
 fn fuzzing_time() -> Option<Duration> {
-    // This crate lies below the one that has `Settings`, and only a test's process runs it.
     let seconds = std::env::var("TORCHUP_FUZZ_SECONDS").ok()?;
     Some(Duration::from_secs(seconds.parse().ok()?))
 }

@@ -274,17 +274,15 @@ fn spawning_outside_a_runtime_is_an_error() {
 /// This variable tells a copy of the test program to play torchup, and in which folder.
 const VICTIM_FOLDER: &str = "TORCHUP_TEST_VICTIM_FOLDER";
 
-/// This is no test by itself. `signal_victim` starts it, since a signal ends a whole process.
-#[test]
-fn victim() {
-    let Some(folder) = Settings::from_process().path(VICTIM_FOLDER) else {
-        return;
-    };
+/// The test that plays torchup when it finds `VICTIM_FOLDER`.
+const VICTIM_TEST: &str = "process::tests::an_interrupt_ends_the_children_and_none_is_reported";
+
+/// Runs two children until a signal comes. That takes a process of its own.
+fn play_victim(folder: &Path) {
     let report = folder.join("report");
     signals::on_interrupt(move |name| fs::write(report, name).unwrap());
     thread::scope(|scope| {
         for (index, runner) in RUNNERS.into_iter().enumerate() {
-            let folder = &folder;
             scope.spawn(move || {
                 let script = format!(
                     "trap ': >term{index}; exit' TERM
@@ -298,10 +296,11 @@ fn victim() {
     });
 }
 
-/// Starts `victim` with SIGHUP ignored, sends it these signals, and waits until its children end.
+/// Starts a victim with SIGHUP ignored, sends it these signals, and waits until its children end.
 fn signal_victim(folder: &Path, to_send: &[Signal]) -> ExitStatus {
-    let mut victim = shell("trap '' HUP; exec \"$0\" --exact process::tests::victim >/dev/null")
+    let mut victim = shell("trap '' HUP; exec \"$0\" --exact \"$1\" >/dev/null")
         .arg(std::env::current_exe().unwrap())
+        .arg(VICTIM_TEST)
         .env(VICTIM_FOLDER, folder)
         .spawn()
         .unwrap();
@@ -322,6 +321,9 @@ fn signal_victim(folder: &Path, to_send: &[Signal]) -> ExitStatus {
 
 #[test]
 fn an_interrupt_ends_the_children_and_none_is_reported() {
+    if let Some(folder) = Settings::from_process().path(VICTIM_FOLDER) {
+        return play_victim(&folder);
+    }
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
     let status = signal_victim(folder, &[Signal::HUP, Signal::TERM]);

@@ -207,7 +207,7 @@ fn add_docker_variables(command: &mut Command, settings: &Settings) {
 /// Returns the names of the variables, without odd ones such as bash's exported functions.
 fn variable_names(settings: &Settings) -> Vec<&str> {
     let mut names = Vec::new();
-    for (name, _) in settings.variables() {
+    for name in settings.names() {
         if name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
             names.push(name);
         }

@@ -100,13 +100,7 @@ impl<'a> Provisioner<'a> {
             Ok(prepared) => prepared,
             Err(error) => {
                 let run = self.run(Timings::default(), false);
-                run.finish(
-                    &StepId::Preflight,
-                    StepStatus::Failed,
-                    &error.message,
-                    None,
-                    started,
-                );
+                run.fail(&StepId::Preflight, &error, started);
                 return Err(error);
             }
         };
@@ -136,13 +130,7 @@ impl<'a> Provisioner<'a> {
                 outcome
             }
             Err(error) => {
-                run.finish(
-                    &StepId::Preflight,
-                    StepStatus::Failed,
-                    &error.message,
-                    None,
-                    started,
-                );
+                run.fail(&StepId::Preflight, &error, started);
                 Err(error)
             }
         };

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use torchup_base::text::{rounded_seconds, some_of};
-use torchup_base::{Layer, Result, redact};
+use torchup_base::{Error, Layer, Result, redact};
 use torchup_venv::audit::Unpacked;
 
 use crate::apply::{Applied, apply};
@@ -104,7 +104,7 @@ impl Run<'_> {
                 Ok(())
             }
             Err(error) => {
-                self.finish(id, StepStatus::Failed, &error.message, None, started);
+                self.fail(id, &error, started);
                 Err(error
                     .in_layer(Layer::Libraries)
                     .with_log(self.runner.log.path()))
@@ -229,6 +229,12 @@ impl Run<'_> {
         }
     }
 
+    /// Reports that a step has ended with this error.
+    pub(crate) fn fail(&self, id: &StepId, error: &Error, started: Instant) {
+        self.finish(id, StepStatus::Failed, &error.message, None, started);
+    }
+
+    /// Reports how a step has ended.
     pub(crate) fn finish(
         &self,
         id: &StepId,

@@ -1,5 +1,6 @@
 //! What all commands print alike: JSON that fits its schema, the verdict, and the reasons of `-v`.
 
+mod plan;
 mod schema;
 
 use std::ffi::OsStr;

@@ -1,6 +1,8 @@
 //! Takes the reasons that the crates give through `tracing` to the log, and to the screen for `-v`.
 
+use std::collections::HashSet;
 use std::fmt;
+use std::sync::{Mutex, PoisonError};
 
 use torchup_base::{Log, redact};
 use tracing::field::{Field, Visit};
@@ -15,7 +17,7 @@ const OWN_TARGET: &str = "torchup";
 
 /// Installs the process's subscriber. Events are printed only if there is a `screen`.
 pub(crate) fn install(log: Log, screen: Option<Ui>) {
-    let subscriber = registry().with(ReasonLayer { log, screen });
+    let subscriber = registry().with(ReasonLayer::new(log, screen));
     // This fails only if there is a subscriber already, and nothing else installs one.
     let _ = tracing::subscriber::set_global_default(subscriber);
 }
@@ -23,6 +25,18 @@ pub(crate) fn install(log: Log, screen: Option<Ui>) {
 struct ReasonLayer {
     log: Log,
     screen: Option<Ui>,
+    /// `up` plans many times, and makes most choices again for the same reason. Each is given once.
+    given: Mutex<HashSet<String>>,
+}
+
+impl ReasonLayer {
+    fn new(log: Log, screen: Option<Ui>) -> Self {
+        Self {
+            log,
+            screen,
+            given: Mutex::default(),
+        }
+    }
 }
 
 impl<S: Subscriber> Layer<S> for ReasonLayer {
@@ -34,6 +48,10 @@ impl<S: Subscriber> Layer<S> for ReasonLayer {
     fn on_event(&self, event: &Event, _: Context<S>) {
         let mut line = EventText::default();
         event.record(&mut line);
+        let mut given = self.given.lock().unwrap_or_else(PoisonError::into_inner);
+        if !given.insert(line.text.clone()) {
+            return;
+        }
         // The log masks what it writes.
         self.log.note(&line.text);
         if let Some(screen) = &self.screen {
@@ -67,16 +85,15 @@ mod tests {
     use super::*;
 
     #[test]
-    fn the_log_gets_only_our_own_info_events_and_masks_them() {
+    fn the_log_gets_only_our_own_info_events_once_each_and_masked() {
         let home = tempfile::tempdir().unwrap();
         let settings = Settings::from_variables(&[("HOME", home.path().to_str().unwrap())]);
         let log = Log::new(&settings, "up");
-        let layer = ReasonLayer {
-            log: log.clone(),
-            screen: None,
-        };
+        let layer = ReasonLayer::new(log.clone(), None);
         tracing::subscriber::with_default(registry().with(layer), || {
-            tracing::info!(tries = 2, "The index is https://me:secret@a.example/.");
+            for _ in 0..2 {
+                tracing::info!(tries = 2, "The index is https://me:secret@a.example/.");
+            }
             tracing::debug!("This is too fine.");
             tracing::info!(target: "hyper_util", "This is another crate's.");
         });

@@ -87,7 +87,17 @@ pub(crate) fn choose(
     candidates.extend(installed_pythons(&spec.settings, |minor| {
         minors.contains(&minor)
     }));
-    best_of(spec, candidates, &preferred_minors(spec, records, layout))
+    let best = best_of(spec, candidates, &preferred_minors(spec, records, layout))?;
+    let prefer = spec.profile.python_prefer.as_ref();
+    let why = if minor_of_packages(spec, records, layout) == Some(best.minor()) {
+        "the venv's packages are for that version".to_owned()
+    } else if prefer.is_some_and(|version| version.minor == best.minor()) {
+        format!("`python_prefer` is 3.{}", best.minor())
+    } else {
+        format!("it is the newest suitable one that is {}", spec.python)
+    };
+    tracing::info!("{best} is used, because {why}.");
+    Ok(best)
 }
 
 fn best_of(
@@ -106,7 +116,6 @@ fn best_of(
             None => fitting.push(python),
         }
     }
-    let count = fitting.len();
     let best = fitting.into_iter().min_by_key(|python| {
         let preference = preferred.iter().position(|&minor| minor == python.minor());
         (
@@ -116,19 +125,7 @@ fn best_of(
             Reverse(python.minor()),
         )
     });
-    let Some(best) = best else {
-        return Err(NoPython { rejected });
-    };
-    let why = if preferred.contains(&best.minor()) {
-        "the venv's packages or `python_prefer` ask for that version"
-    } else {
-        "it is the newest of them that is a release and has headers, as far as one does"
-    };
-    tracing::info!(
-        "{best} is used. Of {count} found in the range {}, {why}.",
-        spec.python
-    );
-    Ok(best)
+    best.ok_or(NoPython { rejected })
 }
 
 pub(crate) fn incompatibility(spec: &Spec, python: &Interpreter) -> Option<Incompatibility> {

@@ -242,6 +242,34 @@ fn a_foreign_build_put_in_its_place_is_replaced() {
 }
 
 #[test]
+fn an_adopted_build_is_replaced_when_a_failed_check_names_it() {
+    for message in [
+        "ImportError: /site-packages/tiny/_C.so: undefined symbol",
+        "ImportError: cannot import name from 'tiny'",
+        "ModuleNotFoundError: tiny._C",
+    ] {
+        let world = prepared();
+        let venv = world.run("uv", &["venv", "--no-project", "venv"]);
+        venv.succeeds();
+        world.add(Wheel::new("tiny", "1.0"));
+        world.pip(&["install", "torch"]);
+        world.pip(&["install", "tiny"]);
+        let code =
+            format!("import sys, tiny\nif not hasattr(tiny, 'ANSWER'): sys.exit({message:?})");
+        world.write("own.py", code);
+        world.profile(&format!(
+            "{}\n[verify]\nchecks = []\n[[verify.command]]\nid = \"own\"\nrun = [\"python\", \"own.py\"]",
+            profile(FROM_PATH)
+        ));
+        world
+            .up_and(&[])
+            .succeeds()
+            .says("torchup did not build it");
+        assert_eq!(fact(&world, "ANSWER").unwrap(), "7");
+    }
+}
+
+#[test]
 fn the_system_toolkit_is_used_only_where_it_matches() {
     let mut world = prepared();
     world.gpu("NVIDIA H100", "9.0", "580.65");

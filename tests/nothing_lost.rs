@@ -204,6 +204,16 @@ fn a_change_of_profile_applies_just_the_difference() {
 }
 
 #[test]
+fn a_dropped_package_is_removed_although_its_metadata_is_beyond_repair() {
+    let world = World::with_app();
+    fs::remove_file(world.site("app-1.0.dist-info/METADATA")).unwrap();
+    fs::remove_file(world.path("wheels/app-1.0-py3-none-any.whl")).unwrap();
+    world.profile("packages = [\"lib\"]");
+    world.up().succeeds().says("removed app");
+    assert_eq!(world.python("import app"), None);
+}
+
+#[test]
 fn a_venv_made_by_a_script_is_adopted_without_reinstalling() {
     let world = World::new();
     crate::extensions::prepare(&world);

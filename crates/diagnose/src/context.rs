@@ -5,12 +5,12 @@ use std::path::Path;
 use torchup_base::{ErrorKind, Settings};
 use torchup_failures::{FailureContext, SitePackages, known_fix};
 use torchup_host::Host;
-use torchup_venv::environment::{Environment, Package};
+use torchup_venv::environment::{InspectedEnvironment, Package};
 
 #[derive(Clone, Copy)]
 pub(crate) struct RuleContext<'a> {
     pub(crate) host: &'a Host,
-    pub(crate) environment: &'a Environment,
+    pub(crate) environment: &'a InspectedEnvironment,
     pub(crate) settings: &'a Settings,
 }
 

@@ -11,14 +11,18 @@ mod torch;
 use torchup_base::Settings;
 use torchup_failures::Diagnosis;
 use torchup_host::Host;
-use torchup_venv::environment::Environment;
+use torchup_venv::environment::InspectedEnvironment;
 
 use crate::context::RuleContext;
 
 /// Applies every rule. The findings of the lowest layer come first, as they may cause the others.
 ///
 /// `environment` is `None` if it could not be read. The driver is then examined all the same.
-pub fn examine(host: &Host, environment: Option<&Environment>, settings: &Settings) -> Diagnosis {
+pub fn examine(
+    host: &Host,
+    environment: Option<&InspectedEnvironment>,
+    settings: &Settings,
+) -> Diagnosis {
     let mut diagnosis = Diagnosis::default();
     driver::examine(host, environment, settings, &mut diagnosis);
     if let Some(environment) = environment {

@@ -143,15 +143,16 @@ impl TorchTarget {
         }
         let name = &self.index().build.name;
         if self.is_nightly {
-            info!("torch comes from PyTorch's nightly {name} index, as a nightly was asked for.");
+            info!("The index for torch is PyTorch's nightly {name}, as a nightly was asked for.");
         } else if self.from_default_index {
-            info!("torch comes from the default index, whose build will do.");
+            info!("The index for torch is the default one, whose build will do.");
         } else {
             info!(
-                "torch comes from PyTorch's {name} index, \
+                "The index for torch is PyTorch's {name}, \
                  as the default index is not known to have that build."
             );
         }
+        info!("A torch that fits, in the venv or the wheelhouse, is taken before that index's.");
     }
 }
 

@@ -32,14 +32,14 @@ pub enum Event<'a> {
 }
 
 /// Sends events to the caller, and keeps those that belong in the final report.
-pub(crate) struct Reporter<'a> {
+pub(crate) struct StepReporter<'a> {
     events: &'a dyn Fn(Event),
     pub(crate) steps: RefCell<Vec<StepReport>>,
     pub(crate) damage: RefCell<Vec<Damage>>,
     pub(crate) warnings: RefCell<Vec<String>>,
 }
 
-impl<'a> Reporter<'a> {
+impl<'a> StepReporter<'a> {
     pub(crate) fn new(events: &'a dyn Fn(Event)) -> Self {
         Self {
             events,

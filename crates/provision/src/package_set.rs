@@ -9,7 +9,7 @@ use serde::{Serialize, Serializer};
 use torchup_base::{Settings, redact};
 use torchup_profile::builds::Index;
 
-/// A requirement or an address, with any credentials in it masked.
+/// A requirement or an address. Any credentials in it are masked when it is shown.
 #[derive(Clone, PartialEq, Eq, JsonSchema)]
 pub(crate) struct Masked(String);
 

@@ -23,16 +23,16 @@ const MIN_FREE_BYTES: u64 = 1 << 20;
 /// An installation is about this many times as large as its wheels.
 const UNPACKED_RATIO: u64 = 2;
 
-pub(crate) struct Summary {
+pub(crate) struct PreflightSummary {
     pub(crate) text: String,
     pub(crate) warnings: Vec<String>,
 }
 
-pub(crate) fn check(spec: &Spec, state: &State, plan: &Plan) -> Result<Summary> {
+pub(crate) fn check(spec: &Spec, state: &State, plan: &Plan) -> Result<PreflightSummary> {
     let snapshot = &state.snapshot;
     let mut problems = lock_problems(spec);
     problems.extend(spec.problems.iter().cloned());
-    let mut summary = Summary {
+    let mut summary = PreflightSummary {
         text: describe_machine(spec, snapshot),
         warnings: Vec::new(),
     };

@@ -13,15 +13,15 @@ use torchup_venv::Damage;
 use torchup_venv::audit::{Stamps, Unpacked};
 use torchup_venv::site::Site;
 
-use crate::events::{Event, Reporter};
+use crate::events::{Event, StepReporter};
 use crate::plan::PlannedAction;
-use crate::preflight::{self, Summary};
+use crate::preflight::{self, PreflightSummary};
 use crate::request::Request;
-use crate::run::{Position, Run, Timings};
+use crate::run::{PlannedState, Run, Timings};
 use crate::runner::ToolRunner;
 use crate::saved::SavedFiles;
 use crate::spec::Spec;
-use crate::state::{Groundwork, RunNotes, State, UvSearch};
+use crate::state::{PythonChoice, RunNotes, State, UvSearch};
 use crate::step::{StepId, StepReport, StepStatus};
 use crate::torch_report::TorchReport;
 use crate::uv::UvProgram;
@@ -45,7 +45,7 @@ pub struct Provisioner<'a> {
     spec: Spec,
     dry_run: bool,
     log: &'a Log,
-    reporter: Reporter<'a>,
+    reporter: StepReporter<'a>,
     saved: SavedFiles,
     venv_lock: Option<VenvLock>,
     /// What the last pass has learned, for a second one after failed checks.
@@ -56,9 +56,9 @@ pub struct Provisioner<'a> {
 
 /// A look at the venv, with what preflight has said of its plan.
 struct Prepared {
-    position: Position,
+    current: PlannedState,
     timings: Timings,
-    preflight: Result<Summary>,
+    preflight: Result<PreflightSummary>,
     preflight_started: Instant,
 }
 
@@ -68,7 +68,7 @@ impl<'a> Provisioner<'a> {
         Ok(Self {
             dry_run: request.dry_run,
             log,
-            reporter: Reporter::new(events),
+            reporter: StepReporter::new(events),
             saved: SavedFiles::new(request.venv),
             venv_lock: None,
             notes: RunNotes {
@@ -104,11 +104,11 @@ impl<'a> Provisioner<'a> {
                 return Err(error);
             }
         };
-        let mut position = prepared.position;
+        let mut current = prepared.current;
         self.first_plan
-            .get_or_insert_with(|| position.plan.to_list());
+            .get_or_insert_with(|| current.plan.to_list());
 
-        let was_in_use = !position.state.snapshot.layout.site_minors.is_empty();
+        let was_in_use = !current.state.snapshot.layout.site_minors.is_empty();
         let run = self.run(prepared.timings, was_in_use);
         let outcome = match prepared.preflight {
             Ok(summary) => {
@@ -123,9 +123,9 @@ impl<'a> Provisioner<'a> {
                 for warning in self.spec.warnings.iter().chain(&summary.warnings) {
                     self.reporter.warn(warning);
                 }
-                let outcome = run.carry_out(&mut position);
+                let outcome = run.carry_out(&mut current);
                 if !self.dry_run {
-                    self.store_stamps(&position.state.snapshot.audit.stamps);
+                    self.store_stamps(&current.state.snapshot.audit.stamps);
                 }
                 outcome
             }
@@ -134,8 +134,8 @@ impl<'a> Provisioner<'a> {
                 Err(error)
             }
         };
-        self.torch = self.spec.expected_torch(&position.state.snapshot.site);
-        self.notes = position.state.notes;
+        self.torch = self.spec.expected_torch(&current.state.snapshot.site);
+        self.notes = current.state.notes;
         outcome
     }
 
@@ -183,8 +183,7 @@ impl<'a> Provisioner<'a> {
             Stamps::read(venv, &self.spec.settings)
         };
         let first = self.look_and_check(&known, self.notes.clone());
-        let will_change =
-            !self.dry_run && first.preflight.is_ok() && first.position.plan.has_work();
+        let will_change = !self.dry_run && first.preflight.is_ok() && first.current.plan.has_work();
         if !will_change || self.venv_lock.is_some() {
             return Ok(first);
         }
@@ -193,7 +192,7 @@ impl<'a> Provisioner<'a> {
         self.venv_lock = Some(VenvLock::acquire(venv, &self.reporter)?);
         let State {
             snapshot, notes, ..
-        } = first.position.state;
+        } = first.current.state;
         let mut second = self.look_and_check(&snapshot.audit.stamps, notes);
         second.timings.audit += first.timings.audit;
         Ok(second)
@@ -206,9 +205,9 @@ impl<'a> Provisioner<'a> {
             State::remote(spec, notes)
         } else {
             let started = Instant::now();
-            let groundwork = Groundwork::read(spec, &notes, None);
+            let python_choice = PythonChoice::read(spec, &notes, None);
             timings.python = started.elapsed();
-            let state = State::read(spec, groundwork, known, &Unpacked::default(), notes);
+            let state = State::read(spec, python_choice, known, &Unpacked::default(), notes);
             timings.audit = started.elapsed() - timings.python;
             state
         };
@@ -224,24 +223,24 @@ impl<'a> Provisioner<'a> {
             None => BTreeSet::new(),
         };
 
-        let mut position = Position::new(spec, state);
-        let has_uv = matches!(position.state.notes.uv, UvSearch::Found(_));
-        if position.plan.needs_uv() && !has_uv && !spec.is_remote {
+        let mut current = PlannedState::new(spec, state);
+        let has_uv = matches!(current.state.notes.uv, UvSearch::Found(_));
+        if current.plan.needs_uv() && !has_uv && !spec.is_remote {
             let started = Instant::now();
-            let mut state = position.state;
+            let mut state = current.state;
             state.notes.uv = match UvProgram::find(&spec.settings) {
                 Some(program) => UvSearch::Found(program),
                 None => UvSearch::Missing,
             };
             timings.uv = started.elapsed();
-            position = Position::new(spec, state);
+            current = PlannedState::new(spec, state);
         }
 
         let preflight_started = Instant::now();
         Prepared {
-            preflight: preflight::check(spec, &position.state, &position.plan),
+            preflight: preflight::check(spec, &current.state, &current.plan),
             preflight_started,
-            position,
+            current,
             timings,
         }
     }

@@ -13,7 +13,7 @@ use crate::runner::ToolRunner;
 use crate::saved::SavedFiles;
 use crate::sources::Sources;
 use crate::spec::Spec;
-use crate::state::{Groundwork, State, UvSearch};
+use crate::state::{PythonChoice, State, UvSearch};
 use crate::step::{StepId, StepReport, StepStatus, had_no_effect};
 use crate::tools::Tools;
 
@@ -39,12 +39,12 @@ pub(crate) struct Run<'a> {
 }
 
 /// The latest look at the disk, and the plan that follows from it. They are replaced together.
-pub(crate) struct Position {
+pub(crate) struct PlannedState {
     pub(crate) state: State,
     pub(crate) plan: Plan,
 }
 
-impl Position {
+impl PlannedState {
     pub(crate) fn new(spec: &Spec, state: State) -> Self {
         Self {
             plan: plan::plan(spec, &state),
@@ -54,12 +54,21 @@ impl Position {
 }
 
 impl Run<'_> {
-    /// Takes the steps in order. After a failure, `now` is the last look that was taken.
-    pub(crate) fn carry_out(&self, now: &mut Position) -> Result<()> {
+    /// Takes the steps in order. After a failure, `current` is the last look that was taken.
+    pub(crate) fn carry_out(&self, current: &mut PlannedState) -> Result<()> {
+        let order = step_order(self.spec);
+        assert!(
+            current
+                .plan
+                .steps
+                .iter()
+                .all(|step| order.contains(&step.id)),
+            "a planned step has no place in `step_order`, and would never run"
+        );
         // Reading the settings of uv and pip takes time that a run with nothing to do is spared.
         let mut sources = None;
-        for id in step_order(self.spec) {
-            let Some(step) = now.plan.step(&id).cloned() else {
+        for id in order {
+            let Some(step) = current.plan.step(&id).cloned() else {
                 continue;
             };
             let started = Instant::now();
@@ -71,10 +80,10 @@ impl Run<'_> {
                 }
                 Need::Work(_) => {
                     let sources = sources.get_or_insert_with(|| Sources::new(self.spec));
-                    self.change(&step, sources, now, started)?;
+                    self.change(&step, sources, current, started)?;
                 }
             }
-            self.report_findings(&id, &now.plan);
+            self.report_findings(&id, &current.plan);
         }
         Ok(())
     }
@@ -83,7 +92,7 @@ impl Run<'_> {
         &self,
         step: &PlannedStep,
         sources: &Sources,
-        now: &mut Position,
+        current: &mut PlannedState,
         started: Instant,
     ) -> Result<()> {
         let id = &step.id;
@@ -91,8 +100,8 @@ impl Run<'_> {
             id,
             reason: &redact(&step.reason),
         });
-        self.report_findings(id, &now.plan);
-        match self.apply_step(step, sources, now) {
+        self.report_findings(id, &current.plan);
+        match self.apply_step(step, sources, current) {
             Ok(result) => {
                 self.finish(
                     id,
@@ -120,7 +129,7 @@ impl Run<'_> {
         &self,
         step: &PlannedStep,
         sources: &Sources,
-        now: &mut Position,
+        current: &mut PlannedState,
     ) -> Result<String> {
         let scope = steps_to_settle(&step.id);
         let mut applied: Vec<Action> = Vec::new();
@@ -131,7 +140,7 @@ impl Run<'_> {
             if applied.iter().any(|earlier| action.repeats(earlier)) {
                 return Err(had_no_effect(&still_wrong(&owner, action)));
             }
-            let result = self.apply_action(action, sources, now)?;
+            let result = self.apply_action(action, sources, current)?;
             // Mending after an install is reported as damage, and is not part of the result.
             if let Some(result) = result
                 && (owner.id != StepId::Files || step.id == StepId::Files)
@@ -145,11 +154,11 @@ impl Run<'_> {
             }
             applied.push(action.clone());
             if scope.contains(&StepId::Files) {
-                self.runner.reporter.report_damage(&now.plan.damage);
+                self.runner.reporter.report_damage(&current.plan.damage);
             }
             next = scope
                 .iter()
-                .filter_map(|id| now.plan.step(id))
+                .filter_map(|id| current.plan.step(id))
                 .find(|step| !step.actions().is_empty())
                 .cloned();
         }
@@ -159,15 +168,15 @@ impl Run<'_> {
         Ok(results.join("; "))
     }
 
-    /// Applies one action and replaces `now` with a new look. Returns what the action did.
+    /// Applies one action and replaces `current` with a new look. Returns what the action did.
     fn apply_action(
         &self,
         action: &Action,
         sources: &Sources,
-        now: &mut Position,
+        current: &mut PlannedState,
     ) -> Result<Option<String>> {
         let spec = self.spec;
-        let before = &now.state;
+        let before = &current.state;
         let uv = match &before.notes.uv {
             UvSearch::Found(program) => Some(program),
             UvSearch::NotDone | UvSearch::Missing => None,
@@ -195,10 +204,10 @@ impl Run<'_> {
         let mut after = if action.only_writes_records() {
             before.clone().with_new_records(spec)
         } else {
-            let groundwork = Groundwork::read(spec, &notes, before.snapshot.python.clone());
+            let python_choice = PythonChoice::read(spec, &notes, before.snapshot.python.clone());
             State::read(
                 spec,
-                groundwork,
+                python_choice,
                 &before.snapshot.audit.stamps,
                 &unpacked,
                 notes,
@@ -212,9 +221,9 @@ impl Run<'_> {
             after.notes.has_new_torch |= is_torch_new && after.snapshot.site.torch.is_some();
             after.notes.overrides = plan::accepted_overrides(spec, &after);
         }
-        *now = Position::new(spec, after);
+        *current = PlannedState::new(spec, after);
         review?;
-        Ok(describe(applied, spec, &now.state, is_torch_new))
+        Ok(describe(applied, spec, &current.state, is_torch_new))
     }
 
     /// Reports the details behind a step's reason.

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use torchup_base::{IoContext, Result, files};
 use torchup_venv::Venv;
 
-use crate::events::{Event, Reporter};
+use crate::events::{Event, StepReporter};
 
 /// A larger file is linked instead of copied, which takes no space.
 const MAX_COPY_BYTES: u64 = 16 << 20;
@@ -32,7 +32,7 @@ impl SavedFiles {
     }
 
     /// Saves a file and leaves it where it is. Does nothing where there is no file.
-    pub(crate) fn copy(&self, path: &Path, reporter: &Reporter) -> Result<()> {
+    pub(crate) fn copy(&self, path: &Path, reporter: &StepReporter) -> Result<()> {
         let Ok(metadata) = path.metadata() else {
             return Ok(());
         };
@@ -48,7 +48,7 @@ impl SavedFiles {
         files::write_atomically(&place, &fs::read(path).or_could_not("read", path)?)
     }
 
-    pub(crate) fn move_aside(&self, path: &Path, reporter: &Reporter) -> Result<()> {
+    pub(crate) fn move_aside(&self, path: &Path, reporter: &StepReporter) -> Result<()> {
         files::rename(path, &self.free_place_for(path, reporter)?)
     }
 
@@ -63,7 +63,7 @@ impl SavedFiles {
         Some(folder.strip_prefix(venv).ok()?.join(path.file_name()?))
     }
 
-    fn free_place_for(&self, path: &Path, reporter: &Reporter) -> Result<PathBuf> {
+    fn free_place_for(&self, path: &Path, reporter: &StepReporter) -> Result<PathBuf> {
         let folder = match self.folder.get() {
             Some(folder) => folder,
             None => {

@@ -63,13 +63,13 @@ pub(crate) enum UvSearch {
 }
 
 /// The first half of a look at the venv: all that is needed to choose its Python.
-pub(crate) struct Groundwork {
+pub(crate) struct PythonChoice {
     records: Records,
     layout: Layout,
     python: Result<Interpreter, NoPython>,
 }
 
-impl Groundwork {
+impl PythonChoice {
     /// Reads the venv's records and layout, and chooses its Python unless `chosen` has one.
     pub(crate) fn read(spec: &Spec, notes: &RunNotes, chosen: Option<Interpreter>) -> Self {
         let records = Records::read(&spec.venv);
@@ -98,22 +98,22 @@ impl Groundwork {
 impl State {
     /// Returns the state of a venv on another machine, of which nothing is known.
     pub(crate) fn remote(spec: &Spec, notes: RunNotes) -> Self {
-        Self::around(spec, Snapshot::absent(&spec.venv), None, notes)
+        Self::from_snapshot(spec, Snapshot::absent(&spec.venv), None, notes)
     }
 
     /// Completes a look at the venv with its packages and their audit.
     pub(crate) fn read(
         spec: &Spec,
-        groundwork: Groundwork,
+        python_choice: PythonChoice,
         known: &Stamps,
         unpacked: &Unpacked,
         notes: RunNotes,
     ) -> Self {
-        let Groundwork {
+        let PythonChoice {
             records,
             layout,
             python,
-        } = groundwork;
+        } = python_choice;
         let options = AuditOptions {
             depth: Depth::Full,
             trust: Trust::RunPthFiles,
@@ -122,7 +122,7 @@ impl State {
         };
         let no_python = python.as_ref().err().cloned();
         let snapshot = Snapshot::take(&spec.venv, records, layout, python.ok(), options);
-        Self::around(spec, snapshot, no_python, notes)
+        Self::from_snapshot(spec, snapshot, no_python, notes)
     }
 
     /// Returns the state after a change to the freeze file or the receipt, which leaves the
@@ -138,7 +138,7 @@ impl State {
         }
     }
 
-    fn around(
+    fn from_snapshot(
         spec: &Spec,
         snapshot: Snapshot,
         no_python: Option<NoPython>,

@@ -3,7 +3,7 @@
 use torchup_base::{Error, ErrorKind, Result};
 
 use crate::download::Downloader;
-use crate::events::Reporter;
+use crate::events::StepReporter;
 use crate::runner::ToolRunner;
 use crate::sources::Sources;
 use crate::uv::{Uv, UvProgram};
@@ -28,7 +28,7 @@ impl<'a> Tools<'a> {
         self.uv.as_ref().ok_or_else(|| changed_meanwhile("uv"))
     }
 
-    pub(crate) fn reporter(&self) -> &'a Reporter<'a> {
+    pub(crate) fn reporter(&self) -> &'a StepReporter<'a> {
         self.runner.reporter
     }
 }

@@ -8,7 +8,7 @@ use rustix::process::{Flock, FlockType, fcntl_getlk};
 use torchup_base::{Error, Result, files, redact};
 use torchup_venv::Venv;
 
-use crate::events::{Event, Reporter};
+use crate::events::{Event, StepReporter};
 
 /// This is a POSIX lock, because that works over NFS, names its holder, and ends with the process.
 pub(crate) struct VenvLock {
@@ -17,7 +17,7 @@ pub(crate) struct VenvLock {
 
 impl VenvLock {
     /// Takes the lock, and waits for as long as another process holds it.
-    pub(crate) fn acquire(venv: &Venv, reporter: &Reporter) -> Result<Self> {
+    pub(crate) fn acquire(venv: &Venv, reporter: &StepReporter) -> Result<Self> {
         let path = venv.lock_file();
         files::create_dir(&venv.state_dir())?;
         let mut at_once = FlockOperation::NonBlockingLockExclusive;

@@ -10,7 +10,7 @@ use crate::damage::{Damage, Problem};
 use crate::graph::Unsatisfied;
 
 #[derive(Default)]
-pub struct Environment {
+pub struct InspectedEnvironment {
     /// The interpreter as it is started, which for a venv is a link.
     pub program: PathBuf,
     pub python: Python,
@@ -68,7 +68,7 @@ pub struct LooseFile {
     pub problem: Problem,
 }
 
-impl Environment {
+impl InspectedEnvironment {
     pub fn get(&self, name: &str) -> Option<&Package> {
         self.packages.iter().find(|package| package.name == name)
     }

@@ -13,7 +13,7 @@ use torchup_host::Host;
 use torchup_profile::{Device, Profile, Requirement};
 
 use crate::audit::{Audit, AuditOptions, Depth, Stamps, Trust, Unpacked};
-use crate::environment::{Environment, LooseFile, Package, Python};
+use crate::environment::{InspectedEnvironment, LooseFile, Package, Python};
 use crate::findings::{Findings, SharedFiles};
 use crate::graph::{DependencyGraph, ImportPath, Roots, TorchRoot, Unsatisfied};
 use crate::interpreter::Interpreter;
@@ -41,7 +41,7 @@ pub fn inspect_environment(
     host: &Host,
     settings: &Settings,
     depth: Depth,
-) -> Result<Environment> {
+) -> Result<InspectedEnvironment> {
     let venv = Venv::at(program.ancestors().nth(2), settings)?;
     let is_venv = venv.is_venv();
     if is_venv {
@@ -106,7 +106,7 @@ pub fn inspect_environment(
         .retain(|one| is_worth_reporting(one, own_site));
 
     let torch = folders.iter().find_map(|folder| folder.site.torch.as_ref());
-    let mut environment = Environment {
+    let mut environment = InspectedEnvironment {
         program: program.into(),
         python: Python {
             version: python.version().to_string(),
@@ -118,7 +118,7 @@ pub fn inspect_environment(
         is_all_hashed: depth == Depth::Full,
         is_for_cpu: is_for_cpu(profile.as_ref(), receipt.as_ref(), host),
         torch_build: torch.and_then(|torch| torch.build.clone()),
-        ..Environment::default()
+        ..InspectedEnvironment::default()
     };
     for folder in &folders {
         add_folder(&mut environment, folder, &graph);
@@ -273,7 +273,7 @@ fn is_for_cpu(profile: Option<&Profile>, receipt: Option<&Receipt>, host: &Host)
 }
 
 /// Adds the packages of `folder` that no earlier folder hides.
-fn add_folder(environment: &mut Environment, folder: &Folder, graph: &DependencyGraph) {
+fn add_folder(environment: &mut InspectedEnvironment, folder: &Folder, graph: &DependencyGraph) {
     let site = &folder.site.path;
     let findings = Findings::new(&folder.audit, graph, SharedFiles::RestoreCritical);
     environment.folders.push(site.clone());

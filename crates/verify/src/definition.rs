@@ -3,7 +3,7 @@
 use torchup_base::Layer;
 
 use crate::answer::Answer;
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::judge::context::Judge;
 use crate::transcript::Transcript;
 
@@ -43,7 +43,7 @@ pub(crate) enum Method {
 pub(crate) struct FunctionContext<'a> {
     /// The id of the check that is running.
     pub(crate) id: &'a str,
-    pub(crate) environment: Environment<'a>,
+    pub(crate) environment: TestedEnvironment<'a>,
     pub(crate) transcript: &'a Transcript<'a>,
 }
 
@@ -123,7 +123,7 @@ impl Prerequisite {
     }
 
     /// Returns why the check does not apply, where that is known without running it.
-    pub(crate) fn reason_to_skip(self, environment: &Environment) -> Option<&'static str> {
+    pub(crate) fn reason_to_skip(self, environment: &TestedEnvironment) -> Option<&'static str> {
         if self.includes_torch() && environment.device.is_none() {
             return Some("the profile has no [torch]");
         }

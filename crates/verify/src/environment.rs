@@ -1,11 +1,9 @@
 //! The environment under test, as a probe or a judge sees it.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use pep508_rs::PackageName;
 use torchup_base::Settings;
 use torchup_failures::{FailureContext, Finding};
 use torchup_host::Host;
@@ -14,7 +12,7 @@ use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
 /// The part of a `VerifyTarget` that does not depend on which checks run; its fields are
 /// described there. The registry refers to the judges, so a judge cannot refer to check ids.
 #[derive(Clone, Copy)]
-pub(crate) struct Environment<'a> {
+pub(crate) struct TestedEnvironment<'a> {
     pub(crate) python: &'a Path,
     pub(crate) profile: Option<&'a Profile>,
     pub(crate) skipped: &'a [Name],
@@ -28,7 +26,7 @@ pub(crate) struct Environment<'a> {
     pub(crate) deadline: Duration,
 }
 
-impl Environment<'_> {
+impl TestedEnvironment<'_> {
     /// Returns the folder that holds the interpreter's `bin` and `lib`.
     pub(crate) fn prefix(&self) -> Option<&Path> {
         self.python.parent()?.parent()
@@ -75,14 +73,10 @@ impl Environment<'_> {
 
     /// Returns the profile's libraries whose names stand in `output`, which a program has printed.
     pub(crate) fn libraries_named_in(&self, output: &str) -> Vec<String> {
-        let mut words = BTreeSet::new();
-        for word in output.split([' ', ':', '\n']) {
-            if let Ok(name) = word.parse::<PackageName>() {
-                words.insert(name.to_string());
-            }
-        }
+        // A name can stand anywhere: in a path, in quotes, or at the start of a module's name.
+        let output = output.to_lowercase().replace(['_', '.'], "-");
         let mut libraries = self.libraries();
-        libraries.retain(|library| words.contains(library));
+        libraries.retain(|library| output.contains(library));
         libraries
     }
 

@@ -5,7 +5,7 @@ use torchup_host::Os;
 use torchup_profile::Verification;
 
 use crate::definition::{DefaultRule, Definition, Flag};
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::registry::{BUILTIN_CHECKS, CheckId, builtin_check_ids};
 use crate::target::VerifyTarget;
 
@@ -83,7 +83,7 @@ fn is_selected(id: &CheckId, target: &VerifyTarget) -> bool {
     runs_by_default(&definition, &target.environment())
 }
 
-fn runs_by_default(definition: &Definition, environment: &Environment) -> bool {
+fn runs_by_default(definition: &Definition, environment: &TestedEnvironment) -> bool {
     let applies = definition.requires.reason_to_skip(environment).is_none();
     match definition.by_default {
         DefaultRule::Always => applies || environment.device.is_some(),

@@ -8,7 +8,7 @@ use torchup_host::{GpuState, Host};
 use torchup_profile::{Device, Name, Profile, TorchVersion};
 
 use crate::check::{Check, FixKind};
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::judge::context::JudgeContext;
 use crate::options::{Options, timeout_override};
 use crate::registry::CheckId;
@@ -62,11 +62,11 @@ impl VerifyTarget<'_> {
             .any(|name| name == id.as_str())
     }
 
-    pub(crate) fn environment(&self) -> Environment<'_> {
+    pub(crate) fn environment(&self) -> TestedEnvironment<'_> {
         let deadline = timeout_override(self.settings).unwrap_or(PROBE_DEADLINE);
         // Any probe may have to wait until a burn is over.
         let burn = Duration::from_secs(self.options.burn_seconds.unwrap_or(0).into());
-        Environment {
+        TestedEnvironment {
             python: &self.python,
             profile: self.profile,
             skipped: self.skipped,

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use torchup_base::Settings;
 use torchup_failures::{Diagnosis, Severity};
 use torchup_host::{Host, Os};
-use torchup_venv::environment::Environment;
+use torchup_venv::environment::InspectedEnvironment;
 
 pub(crate) fn examine(
     host: &Host,
-    environment: Option<&Environment>,
+    environment: Option<&InspectedEnvironment>,
     settings: &Settings,
     diagnosis: &mut Diagnosis,
 ) {

@@ -6,7 +6,7 @@ use pep440_rs::Version;
 use torchup_base::text::python_constant;
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::Finding;
-use torchup_venv::environment::{Environment, Package};
+use torchup_venv::environment::{InspectedEnvironment, Package};
 
 use crate::context::RuleContext;
 use crate::libraries::requirements::demand_for_torch;
@@ -40,7 +40,10 @@ pub(super) fn torchvision_mismatch(context: RuleContext) -> Option<Finding> {
 }
 
 /// Returns a package's requirement of torch, if the installed torch does not meet it.
-fn unsatisfied_torch_pin<'a>(environment: &'a Environment, package: &Package) -> Option<&'a str> {
+fn unsatisfied_torch_pin<'a>(
+    environment: &'a InspectedEnvironment,
+    package: &Package,
+) -> Option<&'a str> {
     let demand = environment
         .unsatisfied
         .iter()
@@ -51,7 +54,7 @@ fn unsatisfied_torch_pin<'a>(environment: &'a Environment, package: &Package) ->
 
 /// Says whether torchvision is for another major version of CUDA than torch, or for the CPU beside
 /// a torch for CUDA. Of any other build nothing is concluded.
-fn is_of_another_build(torchvision: &Package, environment: &Environment) -> bool {
+fn is_of_another_build(torchvision: &Package, environment: &InspectedEnvironment) -> bool {
     let Some(label) = build_label(torchvision) else {
         return false;
     };

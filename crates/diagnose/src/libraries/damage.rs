@@ -3,7 +3,7 @@
 use torchup_base::text::{count, shell_word, some_of};
 use torchup_base::{ErrorKind, Layer};
 use torchup_failures::{Diagnosis, Finding, Severity};
-use torchup_venv::environment::{Environment, Package};
+use torchup_venv::environment::{InspectedEnvironment, Package};
 use torchup_venv::{Damage, Problem};
 
 use crate::context::RuleContext;
@@ -19,7 +19,7 @@ pub(super) fn check(context: RuleContext, diagnosis: &mut Diagnosis) {
     check_loose_files(context.environment, diagnosis);
 }
 
-fn check_venv(environment: &Environment, diagnosis: &mut Diagnosis) {
+fn check_venv(environment: &InspectedEnvironment, diagnosis: &mut Diagnosis) {
     let Some(cause) = &environment.venv_fault else {
         return;
     };
@@ -113,7 +113,7 @@ fn repair_fix(context: RuleContext, package: &Package, names: &[&str]) -> String
     }
 }
 
-fn check_loose_files(environment: &Environment, diagnosis: &mut Diagnosis) {
+fn check_loose_files(environment: &InspectedEnvironment, diagnosis: &mut Diagnosis) {
     for file in &environment.loose_files {
         let cause = format!("{} {}", file.path.display(), file.problem);
         let fix = format!("`mv {} ~/`", shell_word(&file.path));

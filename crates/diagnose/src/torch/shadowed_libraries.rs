@@ -6,7 +6,7 @@ use pep440_rs::Version;
 use torchup_base::text::{shell_word, some_of};
 use torchup_base::{ErrorKind, Layer, Settings, files};
 use torchup_failures::{Diagnosis, Finding, LibraryPath, Severity};
-use torchup_venv::environment::{Environment, Package};
+use torchup_venv::environment::{InspectedEnvironment, Package};
 
 use crate::context::RuleContext;
 
@@ -100,7 +100,7 @@ fn report(shadows: &[Shadow], library_path: &LibraryPath, diagnosis: &mut Diagno
     diagnosis.add(severity, finding);
 }
 
-fn bundled_libraries(environment: &Environment) -> Vec<BundledLibrary<'_>> {
+fn bundled_libraries(environment: &InspectedEnvironment) -> Vec<BundledLibrary<'_>> {
     let mut libraries = Vec::new();
     for package in &environment.packages {
         if package.name == "torch" || package.name.starts_with("nvidia-") {

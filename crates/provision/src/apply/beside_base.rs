@@ -15,14 +15,14 @@ use torchup_profile::Requirement;
 use torchup_venv::BaseEnv;
 use torchup_venv::site::{Dist, Site, torch_name};
 
-use super::context::Context;
+use super::context::ApplyContext;
 use crate::package_set::Masked;
 use crate::spec::conflict_with_base;
 use crate::uv::{Destination, InstallRequest};
 
 /// Returns `wanted` as exact versions of only the packages that both environments lack.
 pub(super) fn narrow(
-    context: &Context,
+    context: &ApplyContext,
     base: &BaseEnv,
     mut wanted: InstallRequest,
     doing: &str,

@@ -13,12 +13,12 @@ use torchup_venv::site::Site;
 use torchup_venv::site::record::{self, Entry};
 use walkdir::WalkDir;
 
-use super::context::Context;
+use super::context::ApplyContext;
 use super::swap;
 use crate::package_set::PinnedPackage;
 use crate::plan::CarryOver;
 
-pub(super) fn run(context: &Context, carry: &CarryOver) -> Result<String> {
+pub(super) fn run(context: &ApplyContext, carry: &CarryOver) -> Result<String> {
     let old = Site::read(carry.from.clone());
     let mut carried = Vec::new();
     for package in &carry.packages {
@@ -65,7 +65,7 @@ pub(super) fn run(context: &Context, carry: &CarryOver) -> Result<String> {
 
 /// Pure Python runs under any version, so it is taken as it is and needs no index. Any other
 /// package is installed anew.
-fn carry_package(context: &Context, old: &Site, package: &PinnedPackage) -> Result<()> {
+fn carry_package(context: &ApplyContext, old: &Site, package: &PinnedPackage) -> Result<()> {
     let Some(mut entries) = entries_if_pure(old, package) else {
         return swap::in_clean_copies(context, std::slice::from_ref(package), &BTreeMap::new());
     };
@@ -112,7 +112,7 @@ fn all_entries(site: &Site) -> Option<Vec<Entry>> {
 
 /// Saves the packages' files that were edited, and copies the files that belong to no package.
 /// Returns how many it has copied.
-fn carry_files(context: &Context, old: &Site, entries: &[Entry]) -> Result<usize> {
+fn carry_files(context: &ApplyContext, old: &Site, entries: &[Entry]) -> Result<usize> {
     for fault in hash_all(&old.path, entries) {
         context.save_copy(&old.path.join(&entries[fault.index].path))?;
     }

@@ -12,7 +12,7 @@ use crate::spec::Spec;
 use crate::tools::{Tools, changed_meanwhile};
 use crate::uv::InstallRequest;
 
-pub(super) struct Context<'a> {
+pub(super) struct ApplyContext<'a> {
     pub(super) spec: &'a Spec,
     /// The venv as it was when the action was planned.
     pub(super) snapshot: &'a Snapshot,
@@ -20,7 +20,7 @@ pub(super) struct Context<'a> {
     pub(super) saved: &'a SavedFiles,
 }
 
-impl Context<'_> {
+impl ApplyContext<'_> {
     pub(super) fn python(&self) -> Result<&Interpreter> {
         self.snapshot
             .python

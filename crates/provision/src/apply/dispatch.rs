@@ -10,7 +10,7 @@ use torchup_base::{Result, files};
 use torchup_venv::Snapshot;
 use torchup_venv::audit::Unpacked;
 
-use super::context::Context;
+use super::context::ApplyContext;
 use super::{carry_over, install, records, swap, venv};
 use crate::extension;
 use crate::package_set::{Masked, PinnedPackage};
@@ -51,7 +51,7 @@ pub(crate) fn apply<'a>(
     tools: &'a Tools<'a>,
     saved: &'a SavedFiles,
 ) -> Result<Applied> {
-    let context = &Context {
+    let context = &ApplyContext {
         spec,
         snapshot,
         tools,
@@ -104,7 +104,7 @@ pub(crate) fn apply<'a>(
     Ok(Applied::Done(done))
 }
 
-fn restore_packages(context: &Context, restore: &Restore) -> Result<Applied> {
+fn restore_packages(context: &ApplyContext, restore: &Restore) -> Result<Applied> {
     swap::in_clean_copies(context, &restore.packages, &restore.ceded)?;
     let mut restored = restore.packages.clone();
     let mut beyond_repair = Vec::new();
@@ -136,7 +136,7 @@ fn remove_bytecode(paths: &[PathBuf]) -> Result<String> {
     ))
 }
 
-fn move_aside(context: &Context, paths: &[PathBuf]) -> Result<String> {
+fn move_aside(context: &ApplyContext, paths: &[PathBuf]) -> Result<String> {
     let mut done = Vec::new();
     for path in paths {
         context.move_aside(path)?;
@@ -145,7 +145,7 @@ fn move_aside(context: &Context, paths: &[PathBuf]) -> Result<String> {
     Ok(done.join("; "))
 }
 
-fn build_extension(context: &Context, build: &Build) -> Result<String> {
+fn build_extension(context: &ApplyContext, build: &Build) -> Result<String> {
     let name = &build.name;
     let extension = context
         .spec

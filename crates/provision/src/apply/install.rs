@@ -7,14 +7,17 @@ use torchup_base::{ErrorKind, Result, Scratch};
 use torchup_venv::audit::Unpacked;
 
 use super::beside_base;
-use super::context::Context;
+use super::context::ApplyContext;
 use crate::plan::Install;
 use crate::uv::{Destination, InstallRequest, is_unavailable};
 
 const DOING: &str = "install the packages";
 
 /// Returns what uv has installed, as `name==version`, and the span of time that it took.
-pub(super) fn into_venv(context: &Context, install: &Install) -> Result<(Vec<String>, Unpacked)> {
+pub(super) fn into_venv(
+    context: &ApplyContext,
+    install: &Install,
+) -> Result<(Vec<String>, Unpacked)> {
     context.keep_displaced(&install.displaced)?;
     let request = InstallRequest {
         reinstall: install.reinstall.clone(),
@@ -45,7 +48,7 @@ pub(super) fn into_venv(context: &Context, install: &Install) -> Result<(Vec<Str
 
 /// Installs for `python` into a folder that is then thrown away. That proves that the packages can
 /// be had, and leaves them in uv's cache.
-pub(super) fn to_one_side(context: &Context, install: &Install, python: &Path) -> Result<()> {
+pub(super) fn as_trial(context: &ApplyContext, install: &Install, python: &Path) -> Result<()> {
     let folder = Scratch::under(&context.spec.venv.state_dir().join("tmp"))?;
     let request = InstallRequest {
         python: python.to_owned(),
@@ -58,7 +61,7 @@ pub(super) fn to_one_side(context: &Context, install: &Install, python: &Path) -
 
 /// Tries the versions of the last good run first.
 fn keeping_versions(
-    context: &Context,
+    context: &ApplyContext,
     install: &Install,
     request: InstallRequest,
 ) -> Result<Vec<String>> {
@@ -80,7 +83,7 @@ fn keeping_versions(
     run_uv(context, request)
 }
 
-fn run_uv(context: &Context, mut request: InstallRequest) -> Result<Vec<String>> {
+fn run_uv(context: &ApplyContext, mut request: InstallRequest) -> Result<Vec<String>> {
     if let Some(base) = context.spec.base()
         && context.spec.lock().is_none()
     {

@@ -11,7 +11,7 @@ use torchup_venv::audit::hash_all;
 use torchup_venv::site::record::{self, Entry};
 use torchup_venv::site::{Dist, Site};
 
-use super::context::Context;
+use super::context::ApplyContext;
 use super::records::write_record;
 use crate::package_set::{FromTorchIndex, NamedRequirement, PackageSet, PinnedPackage};
 use crate::step::had_no_effect;
@@ -19,7 +19,7 @@ use crate::uv::{Destination, InstallRequest};
 
 /// A stage is laid out like the venv and lies on its file system, so that its files can be renamed
 /// into place. Its scripts start the venv's Python.
-pub(super) struct Stage {
+pub(super) struct StagedCopies {
     pub(super) site: Site,
     _folder: Scratch,
 }
@@ -30,10 +30,13 @@ enum UvCache {
     Bypass,
 }
 
-impl Stage {
+impl StagedCopies {
     /// Installed files are hard links into uv's cache, so damage that was done in place is in the
     /// cache too. This clears the cache if it must, and bypasses it if that does not help.
-    pub(super) fn with_clean_copies(context: &Context, packages: &[PinnedPackage]) -> Result<Self> {
+    pub(super) fn with_clean_copies(
+        context: &ApplyContext,
+        packages: &[PinnedPackage],
+    ) -> Result<Self> {
         let stage = Self::install(context, packages, UvCache::Use)?;
         let spoiled = stage.spoiled_packages()?;
         if spoiled.is_empty() {
@@ -60,7 +63,7 @@ impl Stage {
         Ok(stage)
     }
 
-    fn install(context: &Context, packages: &[PinnedPackage], cache: UvCache) -> Result<Self> {
+    fn install(context: &ApplyContext, packages: &[PinnedPackage], cache: UvCache) -> Result<Self> {
         let folder = Scratch::under(&context.spec.venv.state_dir().join("tmp"))?;
         let doing = format!("get a clean copy of {}", some_of(packages, 3, ", "));
         for set in package_sets(context, packages) {
@@ -104,7 +107,7 @@ impl Stage {
 
     /// Some wheels are published with a RECORD that is wrong. What a fresh download holds is then
     /// the truth, and RECORD is corrected.
-    fn accept_as_published(&self, context: &Context, dist: &Dist) -> Result<()> {
+    fn accept_as_published(&self, context: &ApplyContext, dist: &Dist) -> Result<()> {
         let mut entries = read_fresh_record(dist)?;
         let faults = hash_all(&self.site.path, &entries);
         if faults.is_empty() {
@@ -137,7 +140,7 @@ impl Stage {
 }
 
 /// uv takes a lock alone, so the packages that come from it are a set of their own.
-fn package_sets(context: &Context, packages: &[PinnedPackage]) -> Vec<PackageSet> {
+fn package_sets(context: &ApplyContext, packages: &[PinnedPackage]) -> Vec<PackageSet> {
     let mut from_lock = PackageSet::default();
     let mut from_indexes = PackageSet::default();
     for package in packages {

@@ -14,8 +14,8 @@ use torchup_base::{IoContext, Result, files};
 use torchup_venv::site::Dist;
 use torchup_venv::site::record::Entry;
 
-use super::context::Context;
-use super::stage::{Stage, read_fresh_record};
+use super::context::ApplyContext;
+use super::stage::{StagedCopies, read_fresh_record};
 use crate::package_set::PinnedPackage;
 
 /// What stands where a clean file belongs.
@@ -32,14 +32,14 @@ enum Occupant {
 
 /// `ceded` has, for each package, the files that another package's copies rightly occupy.
 pub(super) fn in_clean_copies(
-    context: &Context,
+    context: &ApplyContext,
     packages: &[PinnedPackage],
     ceded: &BTreeMap<PackageName, BTreeSet<String>>,
 ) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
-    let stage = Stage::with_clean_copies(context, packages)?;
+    let stage = StagedCopies::with_clean_copies(context, packages)?;
     for clean in &stage.site.dists {
         swap_package(context, &stage, clean, ceded.get(&clean.name))?;
     }
@@ -47,8 +47,8 @@ pub(super) fn in_clean_copies(
 }
 
 fn swap_package(
-    context: &Context,
-    stage: &Stage,
+    context: &ApplyContext,
+    stage: &StagedCopies,
     clean: &Dist,
     ceded: Option<&BTreeSet<String>>,
 ) -> Result<()> {
@@ -107,7 +107,7 @@ fn is_metadata(entry: &Entry) -> bool {
 
 /// Moves the clean file `from` to `to`, after saving anything there that is the user's work.
 fn put_file(
-    context: &Context,
+    context: &ApplyContext,
     from: &Path,
     to: &Path,
     entry: &Entry,
@@ -164,7 +164,7 @@ fn is_executable(metadata: &Metadata) -> bool {
 }
 
 /// Removes a file that the clean copy does not have, and the folders that this leaves empty.
-fn discard_file(context: &Context, path: &Path, old_hashes: &[Digest]) -> Result<()> {
+fn discard_file(context: &ApplyContext, path: &Path, old_hashes: &[Digest]) -> Result<()> {
     if !context.saved.is_in_venv(path) {
         return Ok(());
     }

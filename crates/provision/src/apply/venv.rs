@@ -7,14 +7,14 @@ use torchup_venv::links::PTH_FILE;
 use torchup_venv::site::record::{self, SCRIPT_PREFIX};
 use torchup_venv::{Receipt, scripts};
 
-use super::context::Context;
+use super::context::ApplyContext;
 use super::install;
 use super::records::{write_receipt, write_record};
 use crate::plan::{CreateVenv, LinkChanges};
 use crate::python::how_to_install;
 
-pub(super) fn install_python(context: &Context, request: &str) -> Result<()> {
-    let Context { spec, snapshot, .. } = context;
+pub(super) fn install_python(context: &ApplyContext, request: &str) -> Result<()> {
+    let ApplyContext { spec, snapshot, .. } = context;
     let uv = context.tools.uv()?;
     let mut command = uv.command(&["python", "install", "--no-bin", request]);
     let doing = format!("download Python {}", spec.python);
@@ -29,11 +29,11 @@ pub(super) fn install_python(context: &Context, request: &str) -> Result<()> {
 }
 
 /// Creates the venv, or mends it in place. Whatever else is in its folder stays.
-pub(super) fn create(context: &Context, create: &CreateVenv) -> Result<String> {
-    let Context { spec, snapshot, .. } = context;
+pub(super) fn create(context: &ApplyContext, create: &CreateVenv) -> Result<String> {
+    let ApplyContext { spec, snapshot, .. } = context;
     let python = context.python()?;
     if let Some(trial) = &create.trial_install {
-        install::to_one_side(context, trial, &python.executable)?;
+        install::as_trial(context, trial, &python.executable)?;
     }
     if snapshot.receipt().is_none() {
         // With this, a plain `torchup up` can finish the work if it is cut off.
@@ -90,7 +90,7 @@ fn is_name_of_python(name: &str) -> bool {
 }
 
 /// Rewrites a moved venv's scripts in place, so that a move needs no package and no network.
-fn repoint_scripts(context: &Context, old_place: &Path) -> Result<()> {
+fn repoint_scripts(context: &ApplyContext, old_place: &Path) -> Result<()> {
     let venv = &context.spec.venv;
     for script in scripts::starting_python_of(venv, old_place) {
         let new_text = script.text_for(&venv.python());
@@ -114,7 +114,7 @@ fn repoint_scripts(context: &Context, old_place: &Path) -> Result<()> {
     Ok(())
 }
 
-pub(super) fn change_links(context: &Context, changes: &LinkChanges) -> Result<String> {
+pub(super) fn change_links(context: &ApplyContext, changes: &LinkChanges) -> Result<String> {
     for path in &changes.move_aside {
         context.move_aside(path)?;
     }

@@ -16,11 +16,11 @@ use torchup_venv::site::{Site, torch_name};
 use walkdir::WalkDir;
 
 use super::manifest::{BundledFile, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
-use crate::events::{Event, Reporter};
+use crate::events::{Event, StepReporter};
 use crate::lock::{Lock, LockedFile, LockedPackage};
+use crate::lock_resolver::{LockResolver, Resolution, ThisMachine};
 use crate::package_set::{Masked, PackageSet};
 use crate::request::Request;
-use crate::resolver::{Resolution, Resolver, ThisMachine};
 use crate::runner::ToolRunner;
 use crate::spec::Spec;
 use crate::step::had_no_effect;
@@ -59,8 +59,8 @@ pub fn bundle(
     }
 
     let spec = Spec::new(&request)?;
-    let reporter = Reporter::new(events);
-    let resolver = Resolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
+    let reporter = StepReporter::new(events);
+    let resolver = LockResolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
     let Resolution { lock, sources } = resolver.resolve_profile()?;
     if let Some(package) = lock
         .packages()
@@ -160,7 +160,7 @@ fn needs_of_target(spec: &Spec, lock: &Lock, python_minor: u64) -> Vec<String> {
 
 struct Gatherer<'a> {
     spec: &'a Spec,
-    resolver: &'a Resolver<'a>,
+    resolver: &'a LockResolver<'a>,
     lock: &'a Lock,
     root: &'a Path,
     /// The files that belong in the bundle, relative to its root.

@@ -1,4 +1,5 @@
-//! The changes that `up` can make. Each holds what it needs, so applying it decides nothing more.
+//! The changes that `up` can make. Each says what changes. Some fields only serve the JSON,
+//! because `apply` also has the spec and the snapshot from which the action was planned.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;

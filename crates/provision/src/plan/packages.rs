@@ -18,12 +18,16 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
     let dropped = dropped_packages(comparison);
     let mut actions = Vec::new();
     if !unsatisfied.is_empty() {
+        // What the new packages need is unknown until they are installed. So nothing is removed
+        // yet, and the next plan finds what is left over.
         actions.push(Action::Install(install_action(comparison)));
-    }
-    if !dropped.is_empty() {
+    } else if !dropped.is_empty() {
+        let mut displaced = comparison.displaced_by(|name| dropped.contains(name));
+        // Without its dist-info, uv would not know which files are the package's, and leave them.
+        displaced.move_aside.clear();
         actions.push(Action::Remove {
             packages: dropped.clone(),
-            displaced: comparison.displaced_by(|name| dropped.contains(name)),
+            displaced,
         });
     }
 

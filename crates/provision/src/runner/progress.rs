@@ -7,10 +7,10 @@ use std::fs;
 use torchup_base::process::Activity;
 use torchup_base::text::{human_bytes, some_of};
 
-use crate::events::Reporter;
+use crate::events::StepReporter;
 
 pub(super) struct ProgressTracker<'a> {
-    reporter: &'a Reporter<'a>,
+    reporter: &'a StepReporter<'a>,
     /// The downloads under way, with their sizes.
     pending: BTreeMap<String, u64>,
     total_bytes: u64,
@@ -18,7 +18,7 @@ pub(super) struct ProgressTracker<'a> {
 }
 
 impl<'a> ProgressTracker<'a> {
-    pub(super) fn new(reporter: &'a Reporter<'a>) -> Self {
+    pub(super) fn new(reporter: &'a StepReporter<'a>) -> Self {
         Self {
             reporter,
             pending: BTreeMap::new(),

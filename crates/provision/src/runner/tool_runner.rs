@@ -8,19 +8,19 @@ use torchup_failures::{FailureContext, explain_output};
 
 use super::excerpt::excerpt;
 use super::progress::ProgressTracker;
-use crate::events::Reporter;
+use crate::events::StepReporter;
 use crate::spec::Spec;
 
 /// In each method, `doing` completes the sentence "could not …".
 #[derive(Clone, Copy)]
 pub(crate) struct ToolRunner<'a> {
     pub(crate) log: &'a Log,
-    pub(crate) reporter: &'a Reporter<'a>,
+    pub(crate) reporter: &'a StepReporter<'a>,
     failure_context: FailureContext<'a>,
 }
 
 impl<'a> ToolRunner<'a> {
-    pub(crate) fn new(spec: &'a Spec, log: &'a Log, reporter: &'a Reporter<'a>) -> Self {
+    pub(crate) fn new(spec: &'a Spec, log: &'a Log, reporter: &'a StepReporter<'a>) -> Self {
         Self {
             log,
             reporter,

@@ -44,7 +44,7 @@ pub(super) async fn supervise_until<T>(
     let (keep_running, stop) = watch::channel(());
     let mut tasks = JoinSet::new();
     for process in processes {
-        let reporter = Reporter {
+        let reporter = RankReporter {
             rank: process.rank,
             events: events.clone(),
         };
@@ -56,19 +56,23 @@ pub(super) async fn supervise_until<T>(
     outcome
 }
 
-struct Reporter {
+struct RankReporter {
     rank: usize,
     events: UnboundedSender<RankEvent>,
 }
 
-impl Reporter {
+impl RankReporter {
     fn send(&self, message: Message) {
         // This fails only once the job has ended, when no message matters any more.
         let _ = self.events.send(RankEvent::Message(self.rank, message));
     }
 }
 
-async fn supervise(mut process: RankProcess, reporter: Reporter, mut stop: watch::Receiver<()>) {
+async fn supervise(
+    mut process: RankProcess,
+    reporter: RankReporter,
+    mut stop: watch::Receiver<()>,
+) {
     reporter.send(Message::Hello {
         host: resources::host_name(),
         facts: process.host_facts,

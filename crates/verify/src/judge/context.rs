@@ -4,7 +4,7 @@ use serde_json::Value;
 use torchup_host::GpuState;
 use torchup_profile::Device;
 
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::judgement::Judgement;
 use crate::train_options::TrainOptions;
 
@@ -19,7 +19,7 @@ pub(super) const WRONG_NUMBERS_FIX: &str = "do not train here yet: look for erro
 
 /// What a judge knows besides the measurements.
 pub(crate) struct JudgeContext<'a> {
-    pub(crate) environment: Environment<'a>,
+    pub(crate) environment: TestedEnvironment<'a>,
     pub(crate) train_options: &'a TrainOptions,
     /// Whether the profile requires this check, which then fails where it would be skipped.
     pub(crate) is_required: bool,

@@ -5,7 +5,7 @@ use serde_json::Value;
 use torchup_base::text::some_of;
 use torchup_profile::Requirement;
 
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::judge::context::{JudgeContext, JudgeResult};
 use crate::judgement::Judgement;
 
@@ -99,7 +99,7 @@ fn is_allowed(version: &str, requirements: &[&Requirement]) -> bool {
         .any(|requirement| requirement.allows(&version))
 }
 
-fn fix_for_shadowing(environment: &Environment) -> String {
+fn fix_for_shadowing(environment: &TestedEnvironment) -> String {
     let mut fix = String::from("take that folder off PYTHONPATH");
     // An inherited torch can also be hidden by a second one in the venv itself.
     if !environment.inherited.is_empty() {

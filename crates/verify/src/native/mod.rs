@@ -10,7 +10,7 @@ use torchup_base::Log;
 use torchup_profile::Device;
 
 use crate::answer::Answer;
-use crate::environment::Environment;
+use crate::environment::TestedEnvironment;
 use crate::native::libtorch::Libtorch;
 use crate::probe::run_to_answer;
 use crate::target::VerifyTarget;
@@ -53,7 +53,7 @@ pub(crate) fn prepare(
 pub(crate) fn run(
     mut command: Command,
     answer_file: &Path,
-    environment: &Environment,
+    environment: &TestedEnvironment,
     transcript: &Transcript,
 ) -> Answer {
     command.arg(answer_file);

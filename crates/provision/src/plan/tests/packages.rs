@@ -49,6 +49,14 @@ fn only_what_torchup_installed_and_nobody_needs_is_removed() {
 }
 
 #[test]
+fn what_a_replaced_package_needs_is_not_planned_for_removal() {
+    let mut fixture = Fixture::with_app();
+    fixture.change_profile("packages = [\"app==2.0\"]");
+    assert!(fixture.plans("install"));
+    assert!(!fixture.plans("remove"));
+}
+
+#[test]
 fn a_torch_of_the_wrong_build_is_installed_again() {
     let mut fixture = Fixture::empty_venv(TORCH);
     fixture.install_torch("2.13.0", "cu130");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use torchup_base::text::count;
 use torchup_host::Image;
-use torchup_venv::environment::Environment as PythonEnvironment;
+use torchup_venv::environment::InspectedEnvironment;
 use torchup_verify::{Status, StoredResult};
 
 use crate::context::Context;
@@ -30,7 +30,7 @@ const NOTABLE_PACKAGES: [&str; 12] = [
 pub(super) fn describe(
     context: &Context,
     python: &Path,
-    environment: Option<&PythonEnvironment>,
+    environment: Option<&InspectedEnvironment>,
     last_checks: &[StoredResult],
 ) -> Vec<Fact> {
     let mut facts = host_facts(context.host());
@@ -51,7 +51,7 @@ pub(super) fn describe(
     facts
 }
 
-fn describe_torch(environment: &PythonEnvironment) -> String {
+fn describe_torch(environment: &InspectedEnvironment) -> String {
     let Some(torch) = environment.get("torch") else {
         return "none".into();
     };
@@ -59,7 +59,7 @@ fn describe_torch(environment: &PythonEnvironment) -> String {
     format!("{}, the {build} build", torch.version)
 }
 
-fn describe_libraries(environment: &PythonEnvironment) -> String {
+fn describe_libraries(environment: &InspectedEnvironment) -> String {
     let mut text = format!(
         "{}, {} audited",
         count(environment.packages.len(), "package"),

@@ -13,7 +13,7 @@ use torchup_failures::{Diagnosis, Finding};
 use torchup_host::Host;
 use torchup_launch::container::CommandKind;
 use torchup_venv::audit::Depth;
-use torchup_venv::environment::{Environment as PythonEnvironment, Package};
+use torchup_venv::environment::{InspectedEnvironment, Package};
 use torchup_venv::{Venv, inspect_environment};
 use torchup_verify::{Status, StoredResult};
 use tracing::info;
@@ -151,7 +151,7 @@ fn inspect(
     resolver: &Resolver,
     python: &Path,
     options: &DoctorOptions,
-) -> Result<PythonEnvironment> {
+) -> Result<InspectedEnvironment> {
     if resolver.may_need_container() {
         let environment = resolver.resolve()?;
         if let Location::Container(request) = &environment.location {

@@ -14,7 +14,7 @@ use torchup_venv::search::installed_pythons;
 use torchup_venv::site::{Dist, Site, torch_name};
 use torchup_venv::{Interpreter, Receipt};
 
-use crate::events::{Event, Reporter};
+use crate::events::{Event, StepReporter};
 use crate::lock::{FORMAT, Facts, Lock, LockedExtension, LockedPackage, Pylock, Tool};
 use crate::package_set::{Masked, PackageSet};
 use crate::request::Request;
@@ -40,12 +40,12 @@ pub fn lock(
     events: &dyn Fn(Event),
 ) -> Result<Lock> {
     let spec = Spec::new(&request)?;
-    let reporter = Reporter::new(events);
-    let resolver = Resolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
+    let reporter = StepReporter::new(events);
+    let resolver = LockResolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
     Ok(resolver.resolve_profile()?.lock)
 }
 
-pub(crate) struct Resolver<'a> {
+pub(crate) struct LockResolver<'a> {
     pub(crate) spec: &'a Spec,
     pub(crate) tools: Tools<'a>,
     /// The minor version of the target's Python.
@@ -64,7 +64,7 @@ pub(crate) struct Resolution {
     pub(crate) sources: Vec<PathBuf>,
 }
 
-impl<'a> Resolver<'a> {
+impl<'a> LockResolver<'a> {
     pub(crate) fn new(
         spec: &'a Spec,
         runner: ToolRunner<'a>,

@@ -18,10 +18,16 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import beside, bytecode, cold, damage, diagnose, up, verify
+from benchmarks import beside, bytecode, cold, damage, diagnose, rollback, up, verify
 from benchmarks.workbench import Workbench
 
-PARTS = {"cold": cold.benchmark, "damage": damage.benchmark, "diagnose": diagnose.benchmark, "up": up.benchmark}
+PARTS = {
+    "cold": cold.benchmark,
+    "damage": damage.benchmark,
+    "diagnose": diagnose.benchmark,
+    "up": up.benchmark,
+    "rollback": rollback.benchmark,
+}
 RELEASE_BUILD = Path(__file__).parents[1] / "target/release/torchup"
 
 

@@ -196,6 +196,16 @@ fi
 test_with_engine podman "needs Podman"
 test_with_engine apptainer "needs Apptainer"
 
+stage "Tests with a free-threaded Python"
+free_threaded=${TORCHUP_TEST_FREE_THREADED:-$root/target/free-threaded/bin/python3.13t}
+if [ -x "$free_threaded" ] ||
+    { [ "$extent" != quick ] && conda_create "$root/target/free-threaded" python=3.13 python-freethreading >/dev/null; }; then
+    export TORCHUP_TEST_FREE_THREADED=$free_threaded
+    run_ignored_tests "needs a free-threaded Python"
+else
+    skip_ignored_tests "needs a free-threaded Python" "--quick installs none, or conda-forge cannot be had here"
+fi
+
 stage "Tests with the previous release"
 if [ -n "${TORCHUP_TEST_PREVIOUS:-}" ]; then
     run_ignored_tests "needs the previous release"

@@ -198,3 +198,31 @@ fn a_damaged_or_escaping_bundle_is_refused_before_the_venv_is_touched() {
     tar_gz(&world.path("sound"), "my bundle", &world.path("own.tar.gz"));
     up(&world, "own.tar.gz").succeeds();
 }
+
+#[test]
+fn the_uv_in_a_bundle_is_a_wheel_that_installs() {
+    let world = World::with_app();
+    bundle(&world, &["b", "--offline", "--wheelhouse", "wheels"]).succeeds();
+    bundle(&world, &["second", "--offline", "--wheelhouse", "b/wheels"]).succeeds();
+    world
+        .bash("uv pip install --python venv --no-index --find-links b/wheels uv; venv/bin/uv --version")
+        .succeeds();
+    assert_eq!(world.up().succeeds().kinds("damage"), [""; 0]);
+}
+
+#[test]
+fn an_archive_that_would_not_fit_the_disk_is_refused_before_it_is_unpacked() {
+    let world = World::new();
+    let mut header = tar::Header::new_gnu();
+    header.set_path("wheels/huge.whl").unwrap();
+    header.set_size(1 << 60);
+    header.set_cksum();
+    world.write("plain/huge.tar", header.as_bytes());
+    world
+        .bash("cp plain/huge.tar .; python3 -m gzip huge.tar")
+        .succeeds();
+    for archive in ["plain/huge.tar", "huge.tar.gz"] {
+        up(&world, archive).fails(3, "disk-full").says("is free");
+    }
+    assert!(!world.path("home/.cache/torchup/tmp").exists());
+}

@@ -223,10 +223,11 @@ fn a_venv_made_by_a_script_is_adopted_without_reinstalling() {
     world.pip(&["install", "torch"]);
     world.pip(&["install", "--no-build-isolation", "--no-deps", "./tiny"]);
     world.write("venv.freeze.txt", world.pip(&["freeze"]).stdout);
-    let before = snapshot(&world.venv.join("lib"));
+    let packages = || ["torch", "tiny"].map(|name| snapshot(&world.site(name)));
+    let before = packages();
     assert_eq!(world.up().succeeds().ids("steps", "changed"), ["receipt"]);
     world.up().changes_nothing();
-    assert_eq!(snapshot(&world.venv.join("lib")), before);
+    assert_eq!(packages(), before);
 
     world.gpu("NVIDIA H100", "9.0", "580.65");
     assert!(

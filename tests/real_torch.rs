@@ -41,6 +41,14 @@ fn verify(words: &str, variables: &[(&str, &str)]) -> Output {
 
 #[test]
 #[ignore = "needs real torch"]
+fn finetune_takes_no_notice_of_a_launchers_variables() {
+    let variables = [("RANK", "1"), ("LOCAL_RANK", "1"), ("WORLD_SIZE", "4")];
+    let output = verify("finetune", &variables).succeeds();
+    assert_eq!(output.ids("checks", "pass"), ["finetune"]);
+}
+
+#[test]
+#[ignore = "needs real torch"]
 fn the_first_command_ended_in_a_venv_that_trains() {
     let first = Output {
         status: Some(0),
@@ -214,4 +222,42 @@ fn sizes_follow_the_flags_the_variables_and_the_memory() {
     .exits(1)
     .says("can be spared");
     assert_eq!(output.json()["checks"][0]["metrics"]["size"], 512);
+}
+
+#[test]
+#[ignore = "needs real torch, and is slow"]
+fn full_a_bad_package_is_named_and_rolled_back_without_a_cache() {
+    let world = World::new();
+    world.profile(
+        "extends = \"cpu\"\n[torch]\nversion = \"2.12.0\"\n[verify]\nchecks = [\"finetune\"]\n",
+    );
+    let place = venv().with_file_name("generations");
+    let command = |args: &[&str]| {
+        let mut command = torchup(&world, args);
+        command.args(["--json", "--venv"]).arg(&place);
+        command
+    };
+    Output::capture(&mut command(&["up", "--profile", "profile.toml"])).succeeds();
+    Output::capture(&mut command(&["upgrade", "torch"]))
+        .succeeds()
+        .says("torch 2.12.0 -> ");
+    let broken = Output::capture(&mut command(&["add", "torchao==0.15.0"])).exits(1);
+    assert_eq!(broken.ids("checks", "fail"), ["finetune"]);
+    assert_eq!(
+        broken.says("+ torchao 0.15.0").json()["since_last_pass"]["generation"],
+        2
+    );
+
+    for (args, words) in [
+        (["rollback"].as_slice(), "- torchao 0.15.0"),
+        (&["rollback", "1"], " -> 2.12.0"),
+    ] {
+        let mut rollback = command(args);
+        rollback
+            .arg("--offline")
+            .env("UV_CACHE_DIR", world.path("empty"));
+        let output = Output::capture(&mut rollback).succeeds().says(words);
+        assert_eq!(output.ids("checks", "pass"), ["finetune"]);
+    }
+    std::fs::remove_dir_all(place).unwrap();
 }

@@ -3,13 +3,15 @@
 use std::process::ExitCode;
 
 use torchup_base::Result;
-use torchup_workflow::{self as workflow, Context, Report, VerifyOutcome};
+use torchup_workflow::{
+    self as workflow, ChangeOptions, Context, PackagesCommand, Report, VerifyOutcome,
+};
 
 use crate::args::command::{CacheAction, Command};
 use crate::exit;
 use crate::generate::generate;
 use crate::ui::screen::Ui;
-use crate::ui::{checks, comparison, findings, results, speeds, steps};
+use crate::ui::{checks, comparison, findings, history, results, speeds, steps};
 
 pub(crate) fn run(command: Command, context: &Context, ui: &Ui) -> Result<ExitCode> {
     match command {
@@ -22,6 +24,32 @@ pub(crate) fn run(command: Command, context: &Context, ui: &Ui) -> Result<ExitCo
             VerifyOutcome::WorkerPassed => Ok(ExitCode::SUCCESS),
             VerifyOutcome::WorkerFailed => Ok(ExitCode::from(exit::NEGATIVE)),
         },
+        Command::Add { requirements, args } => change_packages(
+            context,
+            ui,
+            &args.into(),
+            &PackagesCommand::Add(requirements),
+        ),
+        Command::Remove { names, args } => {
+            change_packages(context, ui, &args.into(), &PackagesCommand::Remove(names))
+        }
+        Command::Upgrade { names, args } => {
+            change_packages(context, ui, &args.into(), &PackagesCommand::Upgrade(names))
+        }
+        Command::History(args) => {
+            let report = workflow::history(context, args.venv.as_deref())?;
+            finish(ui, &report, history::print_report)
+        }
+        Command::Rollback(args) => {
+            let generation = args.generation;
+            let report = workflow::rollback(context, &args.into(), generation)?;
+            finish(ui, &report, steps::print_ending)
+        }
+        Command::Kernel(args) => {
+            let name = args.name.clone();
+            let report = workflow::kernel(context, &args.into(), name.as_deref())?;
+            finish(ui, &report, results::print_kernel)
+        }
         Command::Lock(args) => {
             let report = workflow::lock(context, &args.into())?;
             finish(ui, &report, results::print_lock)
@@ -75,6 +103,16 @@ pub(crate) fn run(command: Command, context: &Context, ui: &Ui) -> Result<ExitCo
         }
         Command::Generate { what } => finish(ui, &generate(what)?, results::print_generated),
     }
+}
+
+fn change_packages(
+    context: &Context,
+    ui: &Ui,
+    options: &ChangeOptions,
+    command: &PackagesCommand,
+) -> Result<ExitCode> {
+    let report = workflow::change_packages(context, options, command)?;
+    finish(ui, &report, steps::print_ending)
 }
 
 fn finish<R: Report>(ui: &Ui, report: &R, print_for_people: fn(&Ui, &R)) -> Result<ExitCode> {

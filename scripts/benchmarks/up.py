@@ -54,21 +54,21 @@ def benchmark(bench: Workbench) -> bool:
     first = cold + run(up(venv))
     second = run(up(work / "second"))
     shutil.rmtree(work / "second")
-    again = {}
-    for tool, command in bench.without_extension(work / "second").items():
-        again[tool] = run(command)
-        shutil.rmtree(work / "second")
+    commands = bench.without_extension(work / "second")
+    times = medians(list(commands.values()), 7, prepare=lambda: shutil.rmtree(work / "second", ignore_errors=True))
+    again = dict(zip(commands, times))
+    shutil.rmtree(work / "second")
     site = site_packages(venv)
 
     print(HEADER)
     met = [report("second venv / first, with the extension", second, first, 1 / 10)]
-    for tool in ("baseline", "plain uv"):
-        report(f"second venv / {tool}, without the extension", again["torchup"], again[tool])
+    report("second venv / baseline, without the extension", again["torchup"], again["baseline"])
+    met.append(report("second venv / plain uv, without the extension", again["torchup"], again["plain uv"], 1.5))
     script, uv = medians([["bash", bench.baseline, venv], bench.plain_uv(venv)], 3)
     idle, find = medians([up(venv), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
     memory = peak_megabytes(up(venv))
     met += [
-        report("nothing to do / find", idle, find, 2),
+        report("nothing to do / find", idle, find, 1.2),
         report("nothing to do / baseline", idle, script, 1 / 15),
         report("nothing to do / plain uv", idle, uv),
         report("nothing to do, memory / 100 MB", memory, 100, 1, "MB"),

@@ -3,6 +3,7 @@
 mod files;
 mod image;
 mod output;
+mod random;
 mod server;
 pub(crate) mod tools;
 mod wheel;
@@ -13,6 +14,7 @@ use std::time::Duration;
 pub(crate) use files::{ROOT, Stamp, TORCHUP, copy_tree, file_name, fixture, list, snapshot};
 pub(crate) use image::Image;
 pub(crate) use output::Output;
+pub(crate) use random::{Random, number_in};
 pub(crate) use server::{Server, closed_port};
 pub(crate) use wheel::{Wheel, tar_gz};
 pub(crate) use world::World;

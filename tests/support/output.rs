@@ -97,6 +97,16 @@ impl Output {
             .collect()
     }
 
+    /// Returns each of the `changes` as "NAME FROM TO", with a dash for an absent package.
+    pub(crate) fn changes(&self) -> Vec<String> {
+        let mut lines = Vec::new();
+        for change in self.json()["changes"].as_array().unwrap() {
+            let words = ["name", "from", "to"].map(|key| change[key].as_str().unwrap_or("-"));
+            lines.push(words.join(" "));
+        }
+        lines
+    }
+
     /// Returns the first command that holds `word`, out of the fix of the first finding.
     #[track_caller]
     pub(crate) fn fix_with(&self, word: &str) -> String {

@@ -169,6 +169,12 @@ pub(crate) fn real_venv() -> PathBuf {
     path_variable("TORCHUP_TEST_VENV").expect("run scripts/test.sh")
 }
 
+/// Returns the free-threaded Python that `scripts/test.sh` has found or installed.
+pub(crate) fn free_threaded_python() -> PathBuf {
+    path_variable("TORCHUP_TEST_FREE_THREADED")
+        .expect("set TORCHUP_TEST_FREE_THREADED, or run scripts/test.sh")
+}
+
 /// Returns the program of the previous release.
 pub(crate) fn previous_release() -> PathBuf {
     let program = path_variable("TORCHUP_TEST_PREVIOUS")

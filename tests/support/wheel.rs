@@ -18,6 +18,8 @@ pub(crate) struct Wheel {
     pub(crate) misrecorded: Option<&'static str>,
     requires: Vec<String>,
     files: Vec<(String, Vec<u8>)>,
+    /// The paths of the files that are executable.
+    programs: Vec<String>,
 }
 
 impl Wheel {
@@ -32,6 +34,7 @@ impl Wheel {
             misrecorded: None,
             requires: Vec::new(),
             files: Vec::new(),
+            programs: Vec::new(),
         };
         wheel.file(&init, format!("VERSION = '{version}'\n"))
     }
@@ -99,6 +102,12 @@ impl Wheel {
         self
     }
 
+    /// Adds a file that is executable.
+    pub(crate) fn program(mut self, path: &str, contents: impl AsRef<[u8]>) -> Self {
+        self.programs.push(path.into());
+        self.file(path, contents)
+    }
+
     /// Writes the wheel into `folder`, and returns its path.
     pub(crate) fn write(self, folder: &Path) -> PathBuf {
         let file_name = format!("{}-{}-{}.whl", self.name, self.version, self.tag);
@@ -107,8 +116,15 @@ impl Wheel {
         let mut zip = zip::ZipWriter::new(File::create(&path).unwrap());
         let options =
             SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
-        for (name, contents) in self.with_dist_info().files {
-            zip.start_file(name, options).unwrap();
+        let wheel = self.with_dist_info();
+        for (name, contents) in wheel.files {
+            let mode = if wheel.programs.contains(&name) {
+                0o755
+            } else {
+                0o644
+            };
+            zip.start_file(name, options.unix_permissions(mode))
+                .unwrap();
             zip.write_all(&contents).unwrap();
         }
         zip.finish().unwrap();

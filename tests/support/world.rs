@@ -250,6 +250,28 @@ impl World {
         self.up_and(&["--no-verify"])
     }
 
+    /// Returns a command such as `add` or `rollback` for the venv and the wheelhouse, with `--json`.
+    pub(crate) fn change_command(&self, args: &[&str]) -> Command {
+        let mut command = self.command(TORCHUP, args);
+        command.args(["--json", "--offline", "--wheelhouse", "wheels"]);
+        command.arg("--venv").arg(&self.venv);
+        command
+    }
+
+    /// Runs such a command, with the checks.
+    pub(crate) fn change(&self, args: &[&str]) -> Output {
+        Output::capture(&mut self.change_command(args))
+    }
+
+    pub(crate) fn read(&self, path: impl AsRef<Path>) -> String {
+        fs::read_to_string(self.root.join(path)).unwrap()
+    }
+
+    /// Runs `doctor --json` on the venv.
+    pub(crate) fn examine(&self) -> Output {
+        self.torchup(&["doctor", "--json", "--venv", self.venv.to_str().unwrap()])
+    }
+
     /// Runs `uv pip ARGS` on the venv, as the user would, and asserts that it succeeds.
     pub(crate) fn pip(&self, args: &[&str]) -> Output {
         let mut uv = self.command("uv", &["pip"]);

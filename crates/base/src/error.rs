@@ -8,7 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::error_kind::ErrorKind;
-use crate::redact::redact;
+use crate::secrets::redact;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -19,6 +19,7 @@ pub enum ErrorKind {
     BadProfile,
     BadTable,
     BadVenv,
+    NoGeneration,
     NotAVenv,
     UnknownTrack,
 

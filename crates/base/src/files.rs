@@ -18,13 +18,21 @@ pub fn write_program_atomically(path: &Path, contents: &[u8]) -> Result<()> {
     replace(path, contents, 0o777).or_could_not("write", path)
 }
 
-/// The user's umask is applied to `mode`, as it is for any new file.
+/// A new file gets `mode`, less the user's umask. One that replaces another keeps that one's mode.
 fn replace(path: &Path, contents: &[u8], mode: u32) -> io::Result<()> {
     let folder = path.parent().unwrap_or(Path::new("."));
     fs::create_dir_all(folder)?;
     let mut file = tempfile::Builder::new()
         .permissions(Permissions::from_mode(mode))
         .tempfile_in(folder)?;
+    if let Ok(old) = path.metadata()
+        && old.is_file()
+    {
+        // The owner's bits are added, because a program that was not executable must become so.
+        let kept = old.permissions().mode() | (mode & 0o700);
+        // Some file systems have no modes, and refuse to set one.
+        let _ = file.as_file().set_permissions(Permissions::from_mode(kept));
+    }
     file.write_all(contents)?;
     file.as_file().sync_data()?;
     file.persist(path)?;

@@ -4,14 +4,16 @@
 //! This crate depends on no other torchup crate. It knows nothing of GPUs, profiles or venvs.
 
 pub mod cache;
+mod descendants;
 pub mod digest;
 mod error;
 mod error_kind;
 pub mod files;
 mod log;
+pub mod outputs;
 pub mod process;
-mod redact;
 mod scratch;
+pub mod secrets;
 mod settings;
 pub mod signals;
 pub mod text;
@@ -19,6 +21,6 @@ pub mod text;
 pub use error::{Error, IoContext, Layer, Result};
 pub use error_kind::ErrorKind;
 pub use log::Log;
-pub use redact::{is_secret_name, mask_values, mask_variable, redact};
 pub use scratch::Scratch;
+pub use secrets::{public_requirement, redact, strip_credentials};
 pub use settings::{Settings, mask_secrets};

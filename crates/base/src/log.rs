@@ -1,4 +1,4 @@
-//! The log of one run: the whole output of every tool, with credentials masked.
+//! The log of one run: the output of every tool, with credentials masked.
 
 use std::fs::{self, File};
 use std::io::{self, Write};
@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use crate::files;
-use crate::redact::redact;
+use crate::secrets::redact;
 use crate::settings::Settings;
 
 const LOGS_KEPT: usize = 50;

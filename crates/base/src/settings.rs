@@ -6,7 +6,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use crate::redact::mask_variable;
+use crate::secrets::mask_variable;
 use crate::text::shell_word;
 
 /// A copy of the environment variables.
@@ -190,7 +190,7 @@ pub fn mask_secrets(settings: &Settings) {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::redact::redact;
+    use crate::secrets::redact;
 
     #[test]
     fn masks_the_secret_variables_of_the_settings() {

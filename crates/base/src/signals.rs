@@ -12,6 +12,8 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 use signal_hook::low_level::{emulate_default_handler, signal_name};
 
+use crate::descendants;
+
 /// After an interrupt the children have this long to handle SIGTERM. A person is waiting.
 const INTERRUPT_GRACE: Duration = Duration::from_millis(200);
 
@@ -88,13 +90,17 @@ fn end_groups(leaders: &[u32]) {
     if leaders.is_empty() {
         return;
     }
-    // ninja gives each compiler a process group of its own, and ends them only if it gets to run
-    // its handler.
+    let mut groups = leaders.to_vec();
     for &leader in leaders {
+        groups.extend(descendants::other_groups(leader));
+    }
+    // ninja gives each compiler a process group of its own. Where those cannot be seen, they end
+    // only if ninja gets to run its handler.
+    for &leader in &groups {
         terminate_group(leader);
     }
     thread::sleep(INTERRUPT_GRACE);
-    for &leader in leaders {
+    for &leader in &groups {
         signal_group(leader, Signal::KILL);
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Serialize;
-use torchup_base::{Settings, is_secret_name};
+use torchup_base::Settings;
 use torchup_host::{Gpu, GpuState, Host, Image, Os, resources};
 use torchup_profile::Profile;
 
@@ -64,19 +64,21 @@ impl<'a> MachineDescription<'a> {
 
 /// Returns the variables that can change a speed. The user's own value wins over the profile's.
 fn tuning_variables(settings: &Settings, profile: &Profile) -> BTreeMap<String, String> {
-    let mut variables = profile.public_env();
-    variables.retain(|name, _| is_tuning_variable(name));
+    let mut variables = profile.env.clone();
     for (name, value) in settings.variables() {
-        if is_tuning_variable(name) {
-            variables.insert(name.to_owned(), value.to_owned());
-        }
+        variables.insert(name.to_owned(), value.to_owned());
     }
+    let declared = &profile.declared_variables;
+    variables.retain(|name, value| {
+        is_tuning_variable(name)
+            && !declared.is_secret(name, value)
+            && !declared.has_credential(value)
+    });
     variables
 }
 
 fn is_tuning_variable(name: &str) -> bool {
-    let has_prefix = TUNING_PREFIXES
+    TUNING_PREFIXES
         .iter()
-        .any(|prefix| name.starts_with(prefix));
-    has_prefix && !is_secret_name(name)
+        .any(|prefix| name.starts_with(prefix))
 }

@@ -2,6 +2,7 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use torchup_base::redact;
 
 use crate::models::Precision;
 
@@ -68,8 +69,8 @@ impl Measurement {
     pub(crate) fn failed(self, reason: &str, fix: &str) -> Self {
         Self {
             status: MeasurementStatus::Failed,
-            reason: Some(reason.to_owned()),
-            fix: Some(fix.to_owned()),
+            reason: Some(redact(reason)),
+            fix: Some(redact(fix)),
             ..self
         }
     }
@@ -77,7 +78,7 @@ impl Measurement {
     pub(crate) fn skipped(self, reason: &str) -> Self {
         Self {
             status: MeasurementStatus::Skipped,
-            reason: Some(reason.to_owned()),
+            reason: Some(redact(reason)),
             ..self
         }
     }

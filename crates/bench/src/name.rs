@@ -1,6 +1,6 @@
 //! Names a run's row in the tables, in the form `TYPE_NxGPU_host_v2` that Lambda's tables use.
 
-use torchup_base::{Settings, redact};
+use torchup_base::{Settings, strip_credentials};
 use torchup_host::{Gpu, resources};
 
 use crate::options::BenchOptions;
@@ -44,7 +44,7 @@ pub(crate) fn row_name(settings: &Settings, options: &BenchOptions, gpu: Option<
         parts.push("tiny");
     }
     parts.push("v2");
-    redact(&parts.join("_"))
+    strip_credentials(&parts.join("_"))
 }
 
 /// Returns a label such as `A100_40GB_SXM4`: the model, the memory, and the connection if the GPU's

@@ -2,6 +2,7 @@
 //!
 //! The files are rewritten after each result, so an interrupted run keeps what it had measured.
 
+use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +10,7 @@ use jiff::Timestamp;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use torchup_base::{Error, ErrorKind, IoContext, Result, files, redact};
+use torchup_base::{Error, ErrorKind, IoContext, Result, files, outputs, strip_credentials};
 use torchup_host::resources;
 
 use crate::environment::MachineDescription;
@@ -56,11 +57,14 @@ pub struct BenchReport {
     pub record: BenchRecord,
     pub json_file: PathBuf,
     pub tables: Vec<PathBuf>,
+    /// A warning for each table of which a copy had to be saved.
+    pub warnings: Vec<String>,
 }
 
 /// Writes each result to the files as it arrives.
 pub(crate) struct Recorder {
     folder: PathBuf,
+    started: Timestamp,
     report: BenchReport,
 }
 
@@ -76,7 +80,15 @@ fn validate_folder(folder: &Path) -> Result<()> {
     }
     for precision in Precision::ALL {
         if let Some(file) = table_file(folder, precision) {
-            Table::read_or_new(&file)?;
+            // Reading a pipe could block for ever.
+            if file.exists() && !file.is_file() {
+                return Err(Error::bad_input(
+                    ErrorKind::BadTable,
+                    format!("{} is not a file", file.display()),
+                    "move it away, or give -o another folder",
+                ));
+            }
+            Table::read_or_new(&outputs::resolve(&file)?)?;
         }
     }
     Ok(())
@@ -92,11 +104,10 @@ impl Recorder {
     ) -> Result<Self> {
         validate_folder(folder)?;
         let now = Timestamp::now();
-        let json_file = unused_json_file(folder, now);
         let environment = serde_json::to_value(machine)
             .and_then(serde_json::from_value)
             .map_err(io::Error::from)
-            .or_could_not("write", &json_file)?;
+            .or_could_not("write into", folder)?;
         let record = BenchRecord {
             format: FORMAT,
             name,
@@ -109,10 +120,12 @@ impl Recorder {
         };
         Ok(Self {
             folder: folder.to_owned(),
+            started: now,
             report: BenchReport {
                 record,
-                json_file,
+                json_file: PathBuf::new(),
                 tables: Vec::new(),
+                warnings: Vec::new(),
             },
         })
     }
@@ -123,6 +136,9 @@ impl Recorder {
     }
 
     pub(crate) fn add(&mut self, measurement: &Measurement) -> Result<()> {
+        if self.report.record.results.is_empty() {
+            self.report.json_file = create_json_file(&self.folder, self.started)?;
+        }
         self.report.record.results.push(measurement.clone());
         self.write_json_file()?;
         self.update_table(measurement)
@@ -137,7 +153,7 @@ impl Recorder {
         let json = serde_json::to_string_pretty(&self.report.record)
             .map_err(io::Error::from)
             .or_could_not("write", file)?;
-        let contents = redact(&json) + "\n";
+        let contents = strip_credentials(&json) + "\n";
         files::write_atomically(file, contents.as_bytes())
     }
 
@@ -150,11 +166,15 @@ impl Recorder {
         let Some(column) = table.find_column(&measurement.model) else {
             return Ok(());
         };
+        if let Some(saved) = save_unless_reproducible(&file, &table)? {
+            let warning = outputs::saved_warning(&file, &saved);
+            self.report.warnings.push(warning);
+        }
         // In Lambda's tables, 0 stands for a run that is missing or has failed.
         let throughput = measurement.throughput().unwrap_or(0.0);
         table.set(&self.report.record.name, column, throughput);
         let contents = table.to_csv().or_could_not("write", &file)?;
-        files::write_atomically(&file, &contents)?;
+        outputs::replace(&file, &contents)?;
         if !self.report.tables.contains(&file) {
             self.report.tables.push(file);
         }
@@ -171,14 +191,68 @@ fn table_file(folder: &Path, precision: Precision) -> Option<PathBuf> {
     Some(folder.join(format!("pytorch-train-throughput-v2-{precision}.csv")))
 }
 
-/// Names the JSON file after the time, with a number if another run began in the same second.
-fn unused_json_file(folder: &Path, now: Timestamp) -> PathBuf {
-    let stem = format!("torchup-bench-{}", now.strftime("%Y%m%d-%H%M%S"));
+/// Creates an empty JSON file that is named after the time, with a number if that name is taken.
+/// Creating it claims the name, which another machine may want in the same second.
+fn create_json_file(folder: &Path, started: Timestamp) -> Result<PathBuf> {
+    files::create_dir(folder)?;
+    let stem = format!("torchup-bench-{}", started.strftime("%Y%m%d-%H%M%S"));
     let mut file = folder.join(format!("{stem}.json"));
     let mut number = 1;
-    while file.exists() {
+    loop {
+        match File::create_new(&file) {
+            Ok(_) => return Ok(file),
+            Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {}
+            Err(cause) => return Err(Error::io("write", &file, &cause)),
+        }
         number += 1;
         file = folder.join(format!("{stem}-{number}.json"));
     }
-    file
+}
+
+/// Saves a copy of a table if writing it again would lose anything, such as a spreadsheet's
+/// encoding, quotes or empty lines. Returns the copy's path.
+fn save_unless_reproducible(file: &Path, table: &Table) -> Result<Option<PathBuf>> {
+    let bytes = match fs::read(file) {
+        Ok(bytes) => bytes,
+        Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
+        Err(cause) => return Err(Error::io("read", file, &cause)),
+    };
+    if bytes.is_empty() || bytes == table.to_csv().or_could_not("write", file)? {
+        return Ok(None);
+    }
+    outputs::save_copy(file).map(Some)
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::fs::symlink;
+
+    use super::*;
+
+    #[test]
+    fn a_record_takes_no_name_that_is_in_use() {
+        let folder = tempfile::tempdir().unwrap();
+        let first = create_json_file(folder.path(), Timestamp::UNIX_EPOCH).unwrap();
+        fs::remove_file(&first).unwrap();
+        symlink("elsewhere", &first).unwrap();
+        let second = create_json_file(folder.path(), Timestamp::UNIX_EPOCH).unwrap();
+        assert!(second.ends_with("torchup-bench-19700101-000000-2.json"));
+    }
+
+    #[test]
+    fn a_table_is_saved_only_if_rewriting_it_would_lose_something() {
+        let folder = tempfile::tempdir().unwrap();
+        let file = folder.path().join("table.csv");
+        for (text, is_saved) in [
+            (",resnet50\nmine,1\n", false),
+            (",resnet50\r\n\r\n\"mine\",1\r\n", true),
+        ] {
+            fs::write(&file, text).unwrap();
+            let table = Table::read_or_new(&file).unwrap();
+            let saved = save_unless_reproducible(&file, &table).unwrap();
+            assert_eq!(saved.is_some(), is_saved);
+        }
+        let copy = folder.path().join("table.csv.saved");
+        assert!(fs::read_to_string(copy).unwrap().contains("\"mine\""));
+    }
 }

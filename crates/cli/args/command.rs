@@ -4,8 +4,10 @@ use std::path::PathBuf;
 
 use clap::{Parser, Subcommand, ValueEnum};
 use strum::IntoStaticStr;
+use torchup_profile::{Name, Requirement};
 
 use super::bench::{BenchArgs, CompareArgs};
+use super::change::{EditArgs, KernelArgs, RollbackArgs, VenvArgs};
 use super::doctor::DoctorArgs;
 use super::env::EnvArgs;
 use super::job::JobArgs;
@@ -48,6 +50,43 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     )]
     Verify(VerifyArgs),
 
+    /// Add packages to the profile and to the environment
+    #[command(
+        after_help = "Examples:\n  torchup add wandb 'numpy<2.3'\n  torchup add torch==2.12.0 --dry-run"
+    )]
+    Add {
+        /// A name, with or without versions, or NAME @ URL
+        #[arg(required = true, value_name = "REQUIREMENT")]
+        requirements: Vec<Requirement>,
+        #[command(flatten)]
+        args: EditArgs,
+    },
+    /// Remove packages from the profile and from the environment
+    #[command(after_help = "Example:\n  torchup remove wandb")]
+    Remove {
+        /// The packages to remove
+        #[arg(required = true, value_name = "NAME")]
+        names: Vec<Name>,
+        #[command(flatten)]
+        args: EditArgs,
+    },
+    /// Move packages to their newest versions
+    #[command(
+        after_help = "Examples:\n  torchup upgrade\n  torchup upgrade torch transformers --dry-run"
+    )]
+    Upgrade {
+        /// The packages to upgrade, whose pins move too [default: all that are not pinned]
+        #[arg(value_name = "NAME")]
+        names: Vec<Name>,
+        #[command(flatten)]
+        args: EditArgs,
+    },
+    /// List the generations of the environment, and what changed in each
+    #[command(after_help = "Example:\n  torchup history")]
+    History(VenvArgs),
+    /// Return to an earlier generation, with no download
+    #[command(after_help = "Examples:\n  torchup rollback\n  torchup rollback 3 --dry-run")]
+    Rollback(RollbackArgs),
     /// Write the exact environment as a pylock.toml
     #[command(
         after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml"
@@ -111,6 +150,9 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     #[command(after_help = "Example:\n  torchup shell --venv ./venv")]
     Shell(EnvArgs),
 
+    /// Register the environment as a Jupyter kernel
+    #[command(after_help = "Example:\n  torchup kernel --name train")]
+    Kernel(KernelArgs),
     /// Show what torchup has stored, or clear it
     #[command(after_help = "Examples:\n  torchup cache\n  torchup cache clear")]
     Cache {
@@ -137,7 +179,7 @@ pub(crate) enum CacheAction {
     /// Delete it, or some of its parts
     #[command(after_help = "Examples:\n  torchup cache clear\n  torchup cache clear wheels logs")]
     Clear {
-        /// As `torchup cache` lists them [default: all]
+        /// As `torchup cache` lists them, or generations [default: all but generations]
         parts: Vec<String>,
     },
 }

@@ -3,6 +3,7 @@
 //! The doc comments on commands and arguments are the text of `--help`.
 
 mod bench;
+mod change;
 pub(crate) mod command;
 mod doctor;
 mod env;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 use torchup_profile::{BuildName, Name};
-use torchup_workflow::{ExportOptions, InstallOptions, UpOptions};
+use torchup_workflow::{ChangeOptions, ExportOptions, InstallOptions, UpOptions};
 
 use super::env::EnvArgs;
 
@@ -21,6 +21,12 @@ pub(crate) struct UpArgs {
     #[arg(long)]
     no_verify: bool,
 
+    /// Like --dry-run, but exit with 1 if there is anything to do
+    #[arg(long)]
+    check: bool,
+    /// Also remove the packages that the profile does not need, your own too
+    #[arg(long)]
+    exact: bool,
     /// Hash every file, not only those that look touched
     #[arg(long)]
     deep: bool,
@@ -40,12 +46,16 @@ pub(crate) struct UpArgs {
 impl From<UpArgs> for UpOptions {
     fn from(args: UpArgs) -> Self {
         Self {
-            env: args.env.into(),
-            install: args.install.into(),
+            change: ChangeOptions {
+                env: args.env.into(),
+                install: args.install.into(),
+                dry_run: args.dry_run || args.check,
+                verify: !args.no_verify,
+            },
             lock: args.lock,
             bundle: args.bundle,
-            dry_run: args.dry_run,
-            verify: !args.no_verify,
+            exact: args.exact,
+            check: args.check,
             deep: args.deep,
         }
     }

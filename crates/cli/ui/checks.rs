@@ -7,6 +7,7 @@ use torchup_base::text::count;
 use torchup_verify::{Check, Event, Status, Summary, TrainingProof, Verdict};
 use torchup_workflow::VerifyReport;
 
+use super::history::print_regression;
 use super::screen::Ui;
 
 pub(super) fn print_event(ui: &Ui, event: &Event) {
@@ -29,6 +30,7 @@ fn print_check(ui: &Ui, check: &Check) {
 
 pub(crate) fn print_report(ui: &Ui, report: &VerifyReport) {
     print_summary(ui, &report.summary, &report.checks, report.log.as_deref());
+    print_regression(ui, report.since_last_pass.as_ref());
 }
 
 /// Prints how the checks came out. The log is named only if one of them failed.

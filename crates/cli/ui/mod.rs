@@ -7,6 +7,7 @@ pub(crate) mod checks;
 pub(crate) mod comparison;
 pub(crate) mod error;
 pub(crate) mod findings;
+pub(crate) mod history;
 pub(crate) mod progress;
 pub(crate) mod results;
 pub(crate) mod screen;

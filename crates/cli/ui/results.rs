@@ -1,9 +1,9 @@
 //! The results of the commands that print only a few lines.
 
-use torchup_base::text::{human_bytes, shell_word};
+use torchup_base::text::{count, human_bytes, shell_word};
 use torchup_workflow::{
     BundleReport, CacheClearReport, CacheReport, DetectReport, GenerateReport, JobReport,
-    LockReport, TrackReport, TracksReport,
+    KernelReport, LockReport, TrackReport, TracksReport,
 };
 
 use super::screen::Ui;
@@ -30,7 +30,7 @@ pub(crate) fn print_bundle(ui: &Ui, report: &BundleReport) {
 pub(crate) fn print_job(ui: &Ui, report: &JobReport) {
     match &report.job {
         Some(id) => ui.result_line(id),
-        None => ui.verbatim(&report.runnable_script),
+        None => ui.verbatim(&report.script),
     }
 }
 
@@ -73,6 +73,27 @@ pub(crate) fn print_cache(ui: &Ui, report: &CacheReport) {
     ui.result_line(
         "`torchup cache clear` deletes it, and `uv cache clean` the downloaded packages.",
     );
+    if report.generations.is_empty() {
+        return;
+    }
+    ui.result_line("\nEach venv keeps its earlier generations, for `torchup rollback`:");
+    for kept in &report.generations {
+        let size = human_bytes(kept.bytes);
+        ui.result_line(&format!(
+            "  {size:>9}  {} in {}",
+            count(kept.count, "generation"),
+            kept.venv.display()
+        ));
+    }
+    ui.result_line("`torchup cache clear generations` deletes all but the current ones.");
+}
+
+pub(crate) fn print_kernel(ui: &Ui, report: &KernelReport) {
+    ui.result_line(&format!("Wrote {}", report.file.display()));
+    ui.result_line(&format!(
+        "In Jupyter, choose the kernel \"{}\".",
+        report.display_name
+    ));
 }
 
 pub(crate) fn print_cleared_cache(ui: &Ui, report: &CacheClearReport) {

@@ -8,6 +8,7 @@ use torchup_workflow::{Activation, NextSteps, UpEnding, UpReport};
 
 use super::checks::print_summary;
 use super::error::print_warning;
+use super::history::{print_changes, print_regression};
 use super::screen::Ui;
 use super::stream::Stream;
 use super::text::duration;
@@ -30,6 +31,12 @@ pub(super) fn print_event(ui: &Ui, event: &Event) {
                 print_damage(ui, of_one_package);
             }
         }
+        Event::Recovered => ui.hanging(
+            Stream::Stderr,
+            "",
+            "An earlier run was cut off. The files that it was moving are in place now.",
+        ),
+        Event::Changes(changes) => print_changes(ui, changes),
         Event::Warning(text) => print_warning(ui, text),
         Event::Saved(folder) => {
             let text = format!("what is replaced is kept in {}", folder.display());
@@ -103,6 +110,7 @@ pub(crate) fn print_ending(ui: &Ui, report: &UpReport) {
         )),
         UpEnding::ChecksFailed { summary } => {
             print_summary(ui, summary, &report.checks, report.log.as_deref());
+            print_regression(ui, report.since_last_pass.as_ref());
         }
         UpEnding::ChecksPassed { summary, next } => {
             print_summary(ui, summary, &report.checks, None);

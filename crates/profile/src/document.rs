@@ -1,6 +1,7 @@
 //! Parses one profile file, and reports a mistake in it with its line.
 
-use torchup_base::{Error, ErrorKind, Result, is_secret_name, text};
+use torchup_base::secrets::{credentials_in, is_secret_name, mask_values};
+use torchup_base::{Error, ErrorKind, Result, text};
 
 use crate::keys::{FORMAT, ProfileKeys};
 use crate::located::Mistake;
@@ -63,7 +64,7 @@ fn error_with_line(
     let error = Error::bad_input(ErrorKind::BadProfile, message, fix);
 
     if let Some(line) = text.lines().nth(number - 1)
-        && let Some(quoted) = quote_line(line, variables)
+        && let Some(quoted) = quote_line(line, text, variables)
     {
         return error.with_excerpt([format!("{number} | {quoted}")]);
     }
@@ -71,16 +72,17 @@ fn error_with_line(
 }
 
 /// Returns a line as an error may show it, or `None` if it is empty or could give away a secret.
-fn quote_line(line: &str, variables: &DeclaredVariables) -> Option<String> {
+fn quote_line(line: &str, document: &str, variables: &DeclaredVariables) -> Option<String> {
     // A line that failed to parse has declared no variable, so its value could not be masked.
-    let mut words = line.split(|c: char| !c.is_alphanumeric() && c != '_');
-    if words.any(is_secret_name) {
-        return None;
+    for word in line.split(|c: char| !c.is_alphanumeric() && c != '_') {
+        if is_secret_name(word) || variables.marked().contains(word) || may_mark(document, word) {
+            return None;
+        }
     }
 
     // The masking comes first, because a secret that was cut short would not be recognised.
     let quoted: String = variables
-        .redact(line)
+        .redact(&mask_values(line, credentials_in(line)))
         .chars()
         .filter(|c| !c.is_control())
         .take(MAX_QUOTED_CHARS)
@@ -89,6 +91,15 @@ fn quote_line(line: &str, variables: &DeclaredVariables) -> Option<String> {
         return None;
     }
     Some(quoted)
+}
+
+/// Says whether the `secrets` of a document that does not parse seem to list `name`.
+fn may_mark(document: &str, name: &str) -> bool {
+    let Some((_, rest)) = document.split_once("secrets") else {
+        return false;
+    };
+    let list = rest.split(']').next().unwrap_or(rest);
+    !name.is_empty() && list.split(['"', '\'']).any(|word| word == name)
 }
 
 /// Puts serde's message into the words of the manual, which speaks of keys and lists.

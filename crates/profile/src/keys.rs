@@ -46,6 +46,9 @@ pub(crate) struct ProfileKeys {
     /// The packages to install, as PEP 508 requirements.
     #[serde(default)]
     pub(crate) packages: Vec<Located<Requirement>>,
+    /// The inherited packages and extensions to leave out, by name.
+    #[serde(default)]
+    pub(crate) without: Vec<Name>,
     /// The torch to use. Without it, the profile makes a plain venv.
     pub(crate) torch: Option<Located<TorchKeys>>,
     #[serde(default, rename = "extension")]
@@ -59,6 +62,9 @@ pub(crate) struct ProfileKeys {
     /// Variables for commands, checks and jobs.
     #[serde(default)]
     pub(crate) env: EnvTable,
+    /// More variables whose values are credentials. They are masked, and never stored.
+    #[serde(default)]
+    pub(crate) secrets: Vec<VariableName>,
     /// In a track: the machines for which it is chosen. This is not inherited.
     pub(crate) detect: Option<DetectKeys>,
     /// In a track: how far it can be relied on. This is not inherited.

@@ -4,7 +4,8 @@
 //! Loading has three steps. `document` parses one file into the structs of `keys`, `load` follows
 //! `extends` to make a chain of documents, and `overlay` lays each document over its parent.
 //!
-//! This crate reads files and changes nothing. It depends on `torchup-base` and `torchup-host`.
+//! This crate reads files and changes nothing: a [`Draft`] is edited in memory.
+//! It depends on `torchup-base` and `torchup-host`.
 
 mod build_choice;
 pub mod builds;
@@ -13,6 +14,8 @@ mod container;
 mod device;
 mod device_check;
 mod document;
+mod draft;
+mod edit;
 mod keys;
 mod load;
 mod located;
@@ -22,6 +25,7 @@ mod overlay;
 mod schema;
 pub mod speeds;
 mod spelling;
+mod stored;
 mod target;
 mod torch_target;
 mod track_status;
@@ -34,6 +38,8 @@ pub use builds::name::BuildName;
 pub use cluster::{Cluster, Launcher, Scheduler};
 pub use container::{Container, EngineName};
 pub use device::Device;
+pub use draft::Draft;
+pub use edit::Edit;
 pub use model::{Extension, Profile, Source, Torch};
 pub use origin::Origin;
 pub use schema::json_schema;

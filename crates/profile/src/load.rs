@@ -1,6 +1,6 @@
 //! Follows `extends` to make a chain of documents, and merges the chain into one profile.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use torchup_base::{Error, ErrorKind, Result, Settings, text};
@@ -9,6 +9,7 @@ use crate::builds::table::table;
 use crate::cluster::Cluster;
 use crate::container::Container;
 use crate::document::Document;
+use crate::draft::Draft;
 use crate::located::{Located, Mistake};
 use crate::model::Profile;
 use crate::origin::Origin;
@@ -41,6 +42,30 @@ impl Profile {
         Chain::read(document, settings)?.merge(settings, Some(builtin_checks))
     }
 
+    /// Reads the profile at `origin` with a draft in force. For a file, the draft takes the place
+    /// of its text. For a track, it is laid over the track.
+    pub fn from_draft(
+        origin: &Origin,
+        draft: &Draft,
+        settings: &Settings,
+        builtin_checks: &[&str],
+    ) -> Result<Self> {
+        let no_variables = DeclaredVariables::default();
+        let text = draft.text().to_owned();
+        if let Origin::File(_) = origin {
+            let document = Document::parse(origin.clone(), text, &no_variables)?;
+            return Chain::read(document, settings)?.merge(settings, Some(builtin_checks));
+        }
+
+        let mut chain = Chain::read(read_document(origin, &no_variables)?, settings)?;
+        let changes = Document::parse(Origin::File(draft.path().to_owned()), text, &no_variables)?;
+        chain.documents.insert(0, changes);
+        let mut profile = chain.merge(settings, Some(builtin_checks))?;
+        profile.origin = origin.clone();
+        profile.files.clear();
+        Ok(profile)
+    }
+
     /// Reads what [`Profile::to_toml`] wrote. The ids of its checks were validated when it was
     /// first loaded, and are not validated again.
     pub fn from_toml(
@@ -63,6 +88,7 @@ impl Profile {
             python: DEFAULT_PYTHON.parse().expect("a valid range"),
             python_prefer: Some(DEFAULT_PREFERRED_PYTHON.parse().expect("a valid version")),
             packages: Vec::new(),
+            secrets: declared_variables.marked().clone(),
             torch: None,
             extensions: Vec::new(),
             verify: Verification::default(),
@@ -131,7 +157,9 @@ impl Chain {
     /// Returns the variables of every document, with a parent's before its child's.
     fn declared_variables(&self) -> DeclaredVariables {
         let mut tables = Vec::new();
+        let mut marked = BTreeSet::new();
         for document in self.documents.iter().rev() {
+            marked.extend(document.keys.secrets.iter().map(ToString::to_string));
             tables.push(&document.keys.env);
             for extension in &document.keys.extensions {
                 tables.push(&extension.env);
@@ -142,7 +170,7 @@ impl Chain {
         for (name, value) in tables.into_iter().flatten() {
             variables.push((name.to_string(), value.value().clone()));
         }
-        DeclaredVariables::new(variables)
+        DeclaredVariables::new(variables, marked)
     }
 
     fn merge(&self, settings: &Settings, builtin_checks: Option<&[&str]>) -> Result<Profile> {
@@ -259,7 +287,9 @@ mod tests {
         let child = "
             extends = 'parent.toml'
             env = { HF_TOKEN = 'current-secret', PLAIN = '1' }
-            cluster = { account = 'extension-secret' }
+            container = { args = ['--init', '-e', 'X=extension-secret'] }
+            verify.command = [{ id = 'mine', run = ['check', 'current-secret'] }]
+            verify.require = ['mine']
             [[extension]]
             name = 'x'
             source = { package = 'x' }
@@ -267,9 +297,16 @@ mod tests {
         ";
         let profile = load_with_parent(parent, child).unwrap();
 
-        assert!(!profile.to_toml().unwrap().contains("-secret"));
+        let stored = profile.to_toml().unwrap();
+        assert!(!stored.contains("-secret") && !stored.contains("****"));
+        let stored = from_toml(&stored).unwrap();
+        assert_eq!(stored.container.args.unwrap(), ["--init"]);
+        assert!(stored.verify.is_default());
         assert_eq!(Vec::from_iter(profile.public_env().keys()), ["PLAIN"]);
-        assert_eq!(profile.extensions[0].public_env()["FLAGS"], "-D****");
+        assert_eq!(
+            profile.extensions[0].cache_words(),
+            ["x", "FLAGS", "-D****"]
+        );
         for secret in ["overridden-secret", "current-secret", "extension-secret"] {
             assert!(profile.variables().any(|(_, value)| value == secret));
             assert_eq!(redact(secret), secret);
@@ -325,10 +362,7 @@ mod tests {
         match from_toml(&String::from_utf8_lossy(input)) {
             Ok(profile) => {
                 let stored = profile.to_toml().unwrap();
-                // A value that was masked is not meant to be read back.
-                if !stored.contains("****") {
-                    assert_eq!(from_toml(&stored).unwrap().to_toml().unwrap(), stored);
-                }
+                assert_eq!(from_toml(&stored).unwrap().to_toml().unwrap(), stored);
             }
             Err(error) => assert!(error.is_bad_input && error.message.contains(':'), "{error}"),
         }

@@ -1,11 +1,11 @@
 //! A profile with `extends` followed and every value validated.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
 use serde::Serialize;
-use torchup_base::{Error, ErrorKind, Result, Settings, is_secret_name, redact};
+use torchup_base::{Settings, redact};
 use torchup_host::Host;
 
 use crate::builds::name::BuildName;
@@ -31,6 +31,9 @@ pub struct Profile {
     /// The Python to take where several fit, and to download where none does.
     pub python_prefer: Option<PythonVersion>,
     pub packages: Vec<Requirement>,
+    /// The variables that are secret whatever their names suggest.
+    #[serde(skip_serializing_if = "BTreeSet::is_empty")]
+    pub secrets: BTreeSet<String>,
     /// A profile without torch makes a plain venv.
     pub torch: Option<Torch>,
     #[serde(rename = "extension")]
@@ -47,7 +50,7 @@ pub struct Profile {
     /// The files that it was read from: its own, and those that it extends.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
-    /// The secrets among these are masked in whatever is stored of the profile.
+    /// The secrets among these stay out of whatever is stored of the profile.
     #[serde(skip)]
     pub declared_variables: DeclaredVariables,
 }
@@ -108,20 +111,9 @@ impl Profile {
     /// including values that were inherited and then overridden.
     ///
     /// Loading a profile changes nothing global. Pass each of these to
-    /// [`torchup_base::mask_variable`] to have the secrets masked in all messages and logs.
+    /// [`torchup_base::secrets::mask_variable`] to have the secrets masked in all messages and logs.
     pub fn variables(&self) -> impl Iterator<Item = (&str, &str)> {
         self.declared_variables.iter()
-    }
-
-    /// Returns its variables, less those that hold credentials.
-    pub fn public_env(&self) -> BTreeMap<String, String> {
-        let mut public = BTreeMap::new();
-        for (name, value) in &self.env {
-            if !is_secret_name(name) && self.declared_variables.redact(value) == *value {
-                public.insert(name.clone(), value.clone());
-            }
-        }
-        public
     }
 
     /// Returns those of its variables that the user has not set. An empty value counts as set.
@@ -129,26 +121,6 @@ impl Profile {
         self.env
             .iter()
             .filter(|(name, _)| settings.raw(name).is_none())
-    }
-
-    /// Returns the profile as one TOML document, without credentials.
-    ///
-    /// This fails if one of its paths is not UTF-8.
-    pub fn to_toml(&self) -> Result<String> {
-        let mut public = self.clone();
-        public.env = self.public_env();
-        for extension in &mut public.extensions {
-            extension.env = extension.public_env();
-        }
-
-        match toml::to_string(&public) {
-            Ok(text) => Ok(self.declared_variables.redact(&text)),
-            Err(cause) => Err(Error::new(
-                ErrorKind::Io,
-                format!("could not store the profile: {cause}"),
-                "use paths that are UTF-8",
-            )),
-        }
     }
 }
 
@@ -191,28 +163,19 @@ impl Torch {
     }
 }
 
-impl Extension {
-    /// Returns its variables, less those with a secret's name, and with credentials masked in the
-    /// values of the others.
-    pub fn public_env(&self) -> BTreeMap<String, String> {
-        let mut public = BTreeMap::new();
-        for (name, value) in &self.env {
-            if !is_secret_name(name) {
-                public.insert(name.clone(), self.declared_variables.redact(value));
-            }
+impl Source {
+    pub(crate) fn to_unmasked(&self) -> String {
+        match self {
+            Self::Package { package } => package.to_string(),
+            Self::Git { git, rev } => format!("{git} at {rev}"),
+            Self::Path { path } => path.display().to_string(),
         }
-        public
     }
 }
 
 /// A source is shown without its credentials.
 impl fmt::Display for Source {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let text = match self {
-            Self::Package { package } => package.to_string(),
-            Self::Git { git, rev } => format!("{git} at {rev}"),
-            Self::Path { path } => path.display().to_string(),
-        };
-        f.write_str(&redact(&text))
+        f.write_str(&redact(&self.to_unmasked()))
     }
 }

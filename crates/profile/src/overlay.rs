@@ -72,6 +72,15 @@ impl Overlay<'_> {
 
     /// Replaces every inherited requirement on a package that the document names.
     fn apply_packages(&self, profile: &mut Profile) {
+        for name in &self.document.keys.without {
+            profile
+                .packages
+                .retain(|inherited| inherited.name != name.normalized);
+            profile
+                .extensions
+                .retain(|inherited| inherited.name != *name);
+        }
+
         let packages = &self.document.keys.packages;
         let names: HashSet<_> = packages.iter().map(|package| &package.name).collect();
         profile

@@ -6,8 +6,7 @@ use std::path::{Path, PathBuf};
 
 use flate2::read::GzDecoder;
 use torchup_base::{Error, ErrorKind, IoContext, Result, files};
-use zip::write::SimpleFileOptions;
-use zip::{CompressionMethod, ZipArchive, ZipWriter};
+use zip::ZipArchive;
 
 /// Unpacks a zip or a gzipped tar, neither of which may write outside `folder`.
 ///
@@ -41,14 +40,4 @@ fn extract(mut file: File, folder: &Path) -> io::Result<()> {
     } else {
         tar::Archive::new(GzDecoder::new(file)).unpack(folder)
     }
-}
-
-/// Writes a zip archive that holds `file` under `name`.
-pub(crate) fn zip_one_file(file: &Path, name: &str, archive: &Path) -> io::Result<()> {
-    let mut zip = ZipWriter::new(File::create(archive)?);
-    let options = SimpleFileOptions::default().compression_method(CompressionMethod::Stored);
-    zip.start_file(name, options)?;
-    io::copy(&mut File::open(file)?, &mut zip)?;
-    zip.finish()?;
-    Ok(())
 }

@@ -3,6 +3,7 @@
 use std::fs::{self, File};
 use std::io::{Read, Write};
 use std::path::Path;
+use std::thread;
 use std::time::Duration;
 
 use reqwest::StatusCode;
@@ -11,6 +12,7 @@ use torchup_base::{Error, ErrorKind, IoContext, Result, digest, files, text};
 use url::Url;
 
 use crate::address::{file_name, local_path};
+use crate::retry::{Cause, DEFAULT_RETRIES, Failure};
 use crate::runner::ToolRunner;
 use crate::sources::{SHORT_TIMEOUT_SECONDS, Sources};
 
@@ -18,9 +20,12 @@ const MAX_PAGE_BYTES: u64 = 64 << 20;
 const NETWORK_FIX: &str = "check the network, the proxy and the index settings (UV_DEFAULT_INDEX), \
                            or use `--offline --wheelhouse DIR`";
 
+type Attempt<T> = std::result::Result<T, Failure>;
+
 pub(crate) struct Downloader<'a> {
     pub(crate) sources: Sources,
     timeout: Duration,
+    retries: u32,
     runner: ToolRunner<'a>,
 }
 
@@ -37,24 +42,54 @@ impl<'a> Downloader<'a> {
             Some(Ok(seconds)) => seconds,
             _ => SHORT_TIMEOUT_SECONDS,
         };
+        let retries = match sources.settings.text("UV_HTTP_RETRIES").map(str::parse) {
+            Some(Ok(retries)) => retries,
+            _ => DEFAULT_RETRIES,
+        };
         Self {
             sources,
+            retries,
             timeout: Duration::from_secs(seconds),
             runner,
         }
     }
 
     pub(crate) fn page(&self, url: &Url) -> Result<Page> {
+        let mut retries = 0;
+        loop {
+            match self.try_page(url) {
+                Ok(page) => return Ok(page),
+                Err(failure) => self.wait_to_retry(failure, retries)?,
+            }
+            retries += 1;
+        }
+    }
+
+    fn try_page(&self, url: &Url) -> Attempt<Page> {
         let response = self.get(url, 0)?;
-        let mut page = Page {
-            url: response.url().clone(),
-            text: String::new(),
-        };
+        let address = response.url().clone();
+        let mut bytes = Vec::new();
         response
             .take(MAX_PAGE_BYTES)
-            .read_to_string(&mut page.text)
-            .map_err(|cause| fetch_error(url, &cause))?;
-        Ok(page)
+            .read_to_end(&mut bytes)
+            .map_err(|cause| failure(url, &cause, Cause::Cut))?;
+        Ok(Page {
+            url: address,
+            text: String::from_utf8_lossy(&bytes).into_owned(),
+        })
+    }
+
+    /// Waits before another attempt, or returns the failure's error if there is to be none.
+    fn wait_to_retry(&self, failure: Failure, retries: u32) -> Result<()> {
+        let Some(wait) = failure.cause.wait(retries, self.retries) else {
+            return Err(failure.error);
+        };
+        let seconds = wait.as_secs_f64();
+        let text = format!("trying again in {seconds:.1} s: {}", failure.error.message);
+        self.runner.log.line(&text);
+        self.runner.reporter.progress(&text, None);
+        thread::sleep(wait);
+        Ok(())
     }
 
     /// Copies a `file:` or `http(s):` address to `path`, and checks it against `sha256` if given.
@@ -93,10 +128,23 @@ impl<'a> Downloader<'a> {
     }
 
     fn save(&self, url: &Url, path: &Path) -> Result<()> {
+        let mut retries = 0;
+        let mut most_bytes = size_of_file(path);
+        while let Err(failure) = self.try_save(url, path) {
+            // A large file may be cut many times, so an attempt that got further starts a new count.
+            if size_of_file(path) > most_bytes {
+                most_bytes = size_of_file(path);
+                retries = 0;
+            }
+            self.wait_to_retry(failure, retries)?;
+            retries += 1;
+        }
+        Ok(())
+    }
+
+    fn try_save(&self, url: &Url, path: &Path) -> Attempt<()> {
         // Starting one byte early leaves a range to ask for, even if the file is whole.
-        let start = path
-            .metadata()
-            .map_or(0, |metadata| metadata.len().saturating_sub(1));
+        let start = size_of_file(path).saturating_sub(1);
         let mut response = self.get(url, start)?;
         let mut received = if response.status() == StatusCode::PARTIAL_CONTENT {
             start
@@ -118,7 +166,7 @@ impl<'a> Downloader<'a> {
         loop {
             let read = response
                 .read(&mut buffer)
-                .map_err(|cause| fetch_error(url, &cause))?;
+                .map_err(|cause| failure(url, &cause, Cause::Cut))?;
             if read == 0 {
                 return Ok(());
             }
@@ -136,13 +184,14 @@ impl<'a> Downloader<'a> {
     }
 
     /// `start` is the first byte that is wanted. A server may send them all.
-    fn get(&self, url: &Url, start: u64) -> Result<Response> {
+    fn get(&self, url: &Url, start: u64) -> Attempt<Response> {
         if self.sources.offline {
             return Err(Error::new(
                 ErrorKind::PackageNotFound,
                 format!("offline, {url} cannot be fetched"),
                 "add that file to the wheelhouse",
-            ));
+            )
+            .into());
         }
         self.runner.log.line(&format!("GET {url}"));
         let indexes = &self.sources.indexes;
@@ -156,10 +205,18 @@ impl<'a> Downloader<'a> {
         if let Some(login) = indexes.stored_login(url) {
             request = request.basic_auth(login.user, Some(login.password));
         }
-        request
-            .send()
-            .and_then(Response::error_for_status)
-            .map_err(|cause| fetch_error(url, &cause.without_url()))
+        let response = request.send().map_err(|error| {
+            let cause = Cause::from_request(&error);
+            failure(url, &error.without_url(), cause)
+        })?;
+        // The part that is here is longer than the file, so it belongs to another one.
+        if start > 0 && response.status() == StatusCode::RANGE_NOT_SATISFIABLE {
+            return self.get(url, 0);
+        }
+        let cause = Cause::from_response(response.status(), response.headers());
+        response
+            .error_for_status()
+            .map_err(|error| failure(url, &error.without_url(), cause))
     }
 
     fn client(&self, url: &Url) -> reqwest::Result<Client> {
@@ -176,6 +233,17 @@ impl<'a> Downloader<'a> {
             builder = builder.tls_certs_only([]);
         }
         builder.build()
+    }
+}
+
+fn size_of_file(path: &Path) -> u64 {
+    path.metadata().map_or(0, |metadata| metadata.len())
+}
+
+fn failure(url: &Url, error: &dyn std::error::Error, cause: Cause) -> Failure {
+    Failure {
+        error: fetch_error(url, error),
+        cause,
     }
 }
 

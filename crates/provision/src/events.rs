@@ -7,6 +7,7 @@ use std::path::Path;
 use torchup_base::redact;
 use torchup_venv::Damage;
 
+use crate::generations::PackageChange;
 use crate::step::{StepId, StepReport};
 
 /// All text in an event is free of credentials.
@@ -15,6 +16,8 @@ pub enum Event<'a> {
     Waiting {
         holder: &'a str,
     },
+    /// The files that a killed run was moving are all in place now.
+    Recovered,
     Started {
         id: &'a StepId,
         reason: &'a str,
@@ -27,6 +30,8 @@ pub enum Event<'a> {
     Finished(&'a StepReport),
     Damage(&'a [Damage]),
     Warning(&'a str),
+    /// These packages have changed, or would in a dry run.
+    Changes(&'a [PackageChange]),
     /// What is about to be replaced will be kept in this folder.
     Saved(&'a Path),
 }

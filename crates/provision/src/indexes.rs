@@ -1,10 +1,10 @@
 //! The package indexes that the user has configured, for the requests that torchup makes itself.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use toml::Value;
 use torchup_base::{Settings, files};
+use torchup_venv::uv_config::{self, UvConfig};
 use url::Url;
 
 #[derive(Clone, Default)]
@@ -41,12 +41,6 @@ pub(crate) struct Login {
     pub(crate) password: String,
 }
 
-/// One of uv's settings files, or the `[tool.uv]` table of a project.
-struct UvConfig {
-    file: PathBuf,
-    table: Value,
-}
-
 impl Indexes {
     pub(crate) fn from_settings(settings: &Settings) -> Self {
         let mut indexes = Self {
@@ -59,7 +53,7 @@ impl Indexes {
         indexes.add_variable(settings, "UV_EXTRA_INDEX_URL", Role::Extra);
         indexes.add_variable(settings, "UV_DEFAULT_INDEX", Role::Default);
         indexes.add_variable(settings, "UV_INDEX_URL", Role::Default);
-        for config in uv_configs(settings) {
+        for config in uv_config::discover(settings) {
             indexes.add_config(settings, &config);
         }
         if !indexes.has_default()
@@ -130,6 +124,8 @@ impl Indexes {
         }
         let url = match Url::parse(address) {
             Ok(url) => Ok(url),
+            // As a path, a URL with a slash in its password would no longer be masked.
+            Err(_) if address.contains("://") => Err(()),
             Err(_) => Url::from_directory_path(files::absolute(Path::new(address))),
         };
         // uv itself reports an address that is neither a URL nor a path.
@@ -246,40 +242,6 @@ fn text<'a>(table: &'a Value, key: &str) -> Option<&'a str> {
 
 fn is_on(table: &Value, key: &str) -> bool {
     table.get(key) == Some(&Value::Boolean(true))
-}
-
-/// Returns uv's settings files, the strongest first. uv itself reports one that is garbled.
-fn uv_configs(settings: &Settings) -> Vec<UvConfig> {
-    let mut configs = Vec::new();
-    if let Some(file) = settings.path("UV_CONFIG_FILE") {
-        configs.extend(read_config(file));
-    } else if !settings.flag("UV_NO_CONFIG") {
-        let working_dir = files::absolute(Path::new("."));
-        configs.extend(working_dir.ancestors().find_map(project_config));
-        configs.extend(read_config(
-            settings
-                .xdg_dir("XDG_CONFIG_HOME", ".config")
-                .join("uv/uv.toml"),
-        ));
-        configs.extend(read_config("/etc/uv/uv.toml".into()));
-    }
-    configs
-}
-
-fn read_config(file: PathBuf) -> Option<UvConfig> {
-    let table = toml::from_str(&fs::read_to_string(&file).ok()?).ok()?;
-    Some(UvConfig { file, table })
-}
-
-fn project_config(folder: &Path) -> Option<UvConfig> {
-    if let Some(config) = read_config(folder.join("uv.toml")) {
-        return Some(config);
-    }
-    let project = read_config(folder.join("pyproject.toml"))?;
-    Some(UvConfig {
-        table: project.table.get("tool")?.get("uv")?.clone(),
-        file: project.file,
-    })
 }
 
 fn pip_index(settings: &Settings) -> Option<String> {

@@ -3,45 +3,63 @@
 //!
 //! Three plain values carry the work. A `Spec` is what is wanted, a `State` is what is there, and
 //! a `Plan` is the difference. Only `apply` changes the venv, one [`Action`] at a time, and after
-//! each the disk is read again. [`Provisioner`] runs that loop. Nothing here prints: progress goes
+//! each the disk is read again. [`Provisioner`] runs that loop. Every file comes and goes through
+//! `transaction`, and each finished change is recorded in `generations`.
+//! Nothing here prints: progress goes
 //! to the caller as [`Event`]s.
 
 mod address;
 mod apply;
 mod archive;
 mod bundle;
+mod closing;
 mod download;
 mod events;
 mod extension;
+mod generations;
+mod in_use;
 mod indexes;
 mod lock;
 mod lock_resolver;
+mod modes;
+mod other_builds;
 mod package_set;
 mod plan;
+mod prefix;
 mod preflight;
+mod preview;
 mod provisioner;
 mod python;
+mod recovery;
 mod request;
 mod requirements;
+mod retry;
 mod run;
 mod runner;
-mod saved;
+mod shims;
 mod sources;
 mod spec;
 mod state;
 mod step;
 mod tools;
 mod torch_report;
+mod transaction;
 mod uv;
 mod venv_lock;
 mod wheelhouse;
 
 pub use bundle::{Bundle, Manifest, bundle};
+pub use closing::{clear_history, known_venvs, record_pass};
 pub use events::Event;
+pub use generations::{Generation, History, PackageChange, SinceLastPass};
 pub use lock::{Lock, LockSummary};
 pub use lock_resolver::{ThisMachine, lock};
 pub use plan::{Action, PlannedAction};
+pub use preview::{newest_torch, preview};
 pub use provisioner::{Provisioner, Report};
-pub use request::Request;
+pub use recovery::{Unfinished, edits_to_return_to, lock_and_recover, recover_if_free};
+pub use request::{Change, Goal, Request};
+pub use shims::add_shims;
 pub use step::{StepId, StepReport, StepStatus};
 pub use torch_report::TorchReport;
+pub use venv_lock::VenvLock;

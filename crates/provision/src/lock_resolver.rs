@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
+use torchup_base::secrets::reveals_masked_secret;
 use torchup_base::text::{major_of, some_of};
 use torchup_base::{Error, ErrorKind, Log, Result, Scratch, files};
 use torchup_host::{Host, Os};
@@ -137,6 +138,7 @@ impl<'a> LockResolver<'a> {
             sources.push(tree);
         }
         let packages = self.resolve_like_the_venv(set)?;
+        refuse_secrets_in_paths(&packages)?;
         let torch = self.pin_profile(&mut profile, &packages);
 
         let host = &spec.host;
@@ -162,8 +164,7 @@ impl<'a> LockResolver<'a> {
                     arch: host.arch.clone(),
                     python,
                     track: profile.track.clone(),
-                    // An address must still work where its masked credentials are not needed.
-                    profile: profile.to_toml()?.replace("://****@", "://"),
+                    profile: profile.to_toml()?,
                     torch,
                     extensions,
                 },
@@ -369,6 +370,28 @@ impl<'a> LockResolver<'a> {
             device: target.device,
         })
     }
+}
+
+/// Some indexes take a token as a folder in the address. Unlike a login, it cannot be left out and
+/// supplied again at install time.
+fn refuse_secrets_in_paths(packages: &[LockedPackage]) -> Result<()> {
+    for file in packages.iter().flat_map(LockedPackage::files) {
+        let Some(url) = file.remote_url() else {
+            continue;
+        };
+        // The scheme, the server and the file's name can hold a secret only by chance.
+        let parts: Vec<&str> = url.split('/').collect();
+        if let [_, _, _, folders @ .., _] = parts.as_slice()
+            && reveals_masked_secret(&format!("/{}/", folders.join("/")))
+        {
+            return Err(Error::new(
+                ErrorKind::BadLock,
+                format!("the address {url} holds a credential, which a lock must not"),
+                "give the index its login as user:password@ or in ~/.netrc, or use --wheelhouse",
+            ));
+        }
+    }
+    Ok(())
 }
 
 fn choose_minor(spec: &Spec, venv_minor: Option<u64>, pythons: &[Interpreter]) -> u64 {

@@ -12,6 +12,7 @@ use torchup_venv::Snapshot;
 use walkdir::WalkDir;
 
 use crate::extension::{self, HOW_TO_GET_CXX};
+use crate::in_use;
 use crate::plan::{Action, Plan};
 use crate::python::how_to_install;
 use crate::spec::{Spec, conflict_with_base};
@@ -76,6 +77,9 @@ pub(crate) fn check(spec: &Spec, state: &State, plan: &Plan) -> Result<Preflight
         if let Some(disk) = resources::disk(spec.venv.path()) {
             summary.text += &format!(", {} free", human_bytes(disk.free_bytes));
         }
+        if plan.changes_files() {
+            summary.warnings.extend(in_use::warning(&spec.venv));
+        }
         if spec.profile.torch.is_some() && toolchain::cxx(&spec.settings).is_none() {
             let warning =
                 format!("there is no C++ compiler, which torch.compile needs: {HOW_TO_GET_CXX}");
@@ -124,8 +128,8 @@ fn lock_problems(spec: &Spec) -> Vec<Error> {
         return vec![problem];
     }
     let mut problems = lock.incompatibilities(&spec.host, spec.torch_target());
-    // A bundle brings its own copies of the sources.
-    if lock.sources.is_some() {
+    // A bundle brings its own copies of the sources, and a rollback builds nothing.
+    if lock.sources.is_some() || spec.generation().is_some() {
         return problems;
     }
     for extension in &spec.profile.extensions {

@@ -10,22 +10,25 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::{Log, Result, files};
 use torchup_venv::Damage;
-use torchup_venv::audit::{Stamps, Unpacked};
+use torchup_venv::audit::{Arrivals, SharedStamps, Stamps};
 use torchup_venv::site::Site;
 
 use crate::events::{Event, StepReporter};
-use crate::plan::PlannedAction;
+use crate::generations::{PackageChange, PackageVersions, version_changes, versions_in};
+use crate::plan::{PlannedAction, recorded_overrides};
 use crate::preflight::{self, PreflightSummary};
+use crate::preview::planned_versions;
 use crate::request::Request;
 use crate::run::{PlannedState, Run, Timings};
 use crate::runner::ToolRunner;
-use crate::saved::SavedFiles;
 use crate::spec::Spec;
 use crate::state::{PythonChoice, RunNotes, State, UvSearch};
 use crate::step::{StepId, StepReport, StepStatus};
 use crate::torch_report::TorchReport;
+use crate::transaction::{Pending, Transaction};
 use crate::uv::UvProgram;
 use crate::venv_lock::VenvLock;
+use crate::{closing, shims};
 
 /// What `up` has planned and done.
 #[derive(Clone, Debug, Default, Serialize, JsonSchema)]
@@ -34,6 +37,9 @@ pub struct Report {
     /// The actions that the first look at the venv called for. A real run plans again after each.
     pub plan: Vec<PlannedAction>,
     pub steps: Vec<StepReport>,
+    /// The packages whose versions have changed. A dry run of `up` resolves nothing, and so lists
+    /// only those that it would remove.
+    pub changes: Vec<PackageChange>,
     pub damage: Vec<Damage>,
     /// The folder that holds the files which this run replaced or moved aside.
     pub saved: Option<PathBuf>,
@@ -46,12 +52,17 @@ pub struct Provisioner<'a> {
     dry_run: bool,
     log: &'a Log,
     reporter: StepReporter<'a>,
-    saved: SavedFiles,
+    transaction: Transaction<'a>,
     venv_lock: Option<VenvLock>,
     /// What the last pass has learned, for a second one after failed checks.
     notes: RunNotes,
     first_plan: Option<Vec<PlannedAction>>,
     torch: Option<TorchReport>,
+    /// The packages at the first look, and how they have changed since.
+    found: Option<PackageVersions>,
+    changes: Vec<PackageChange>,
+    /// The venv as the last pass has left it.
+    last_state: Option<State>,
 }
 
 /// A look at the venv, with what preflight has said of its plan.
@@ -69,7 +80,10 @@ impl<'a> Provisioner<'a> {
             dry_run: request.dry_run,
             log,
             reporter: StepReporter::new(events),
-            saved: SavedFiles::new(request.venv),
+            transaction: Transaction::new(request.venv, events),
+            found: None,
+            changes: Vec::new(),
+            last_state: None,
             venv_lock: None,
             notes: RunNotes {
                 is_deep: request.deep,
@@ -88,7 +102,8 @@ impl<'a> Provisioner<'a> {
             plan: self.first_plan.clone().unwrap_or_default(),
             steps: self.reporter.steps.borrow().clone(),
             damage: self.reporter.damage.borrow().clone(),
-            saved: self.saved.folder(),
+            changes: self.changes.clone(),
+            saved: self.transaction.saved_folder(),
             warnings: self.reporter.warnings.borrow().clone(),
         }
     }
@@ -108,6 +123,12 @@ impl<'a> Provisioner<'a> {
         self.first_plan
             .get_or_insert_with(|| current.plan.to_list());
 
+        let snapshot = &current.state.snapshot;
+        let fullest_site = match snapshot.other_sites.first() {
+            Some((_, old_site)) if snapshot.site.dists.is_empty() => old_site,
+            _ => &snapshot.site,
+        };
+        self.found.get_or_insert_with(|| versions_in(fullest_site));
         let was_in_use = !current.state.snapshot.layout.site_minors.is_empty();
         let run = self.run(prepared.timings, was_in_use);
         let outcome = match prepared.preflight {
@@ -123,11 +144,11 @@ impl<'a> Provisioner<'a> {
                 for warning in self.spec.warnings.iter().chain(&summary.warnings) {
                     self.reporter.warn(warning);
                 }
-                let outcome = run.carry_out(&mut current);
-                if !self.dry_run {
-                    self.store_stamps(&current.state.snapshot.audit.stamps);
+                if self.dry_run {
+                    run.carry_out(&mut current)
+                } else {
+                    self.make_change(&run, &mut current)
                 }
-                outcome
             }
             Err(error) => {
                 run.fail(&StepId::Preflight, &error, started);
@@ -135,8 +156,86 @@ impl<'a> Provisioner<'a> {
             }
         };
         self.torch = self.spec.expected_torch(&current.state.snapshot.site);
-        self.notes = current.state.notes;
+        self.report_changes(&current);
+        self.notes = current.state.notes.clone();
+        self.last_state = Some(current.state);
+        // A second pass after failed checks must not edit the profile again.
+        self.spec.change.edits.clear();
         outcome
+    }
+
+    /// Carries the plan out as one transaction, and records the generation that comes of it.
+    fn make_change(&self, run: &Run, current: &mut PlannedState) -> Result<()> {
+        let spec = &self.spec;
+        if !self.will_change(current) {
+            run.carry_out(current)?;
+            self.store_stamps(&current.state.snapshot.audit.stamps);
+            if shims::were_added(&spec.venv) {
+                // Someone who may only read the venv can still check it.
+                let _ = shims::add_shims(&spec.venv, &spec.settings);
+            }
+            return Ok(());
+        }
+
+        self.transaction
+            .intend(closing::intent(spec, &current.state)?);
+        let outcome = run
+            .carry_out(current)
+            .and_then(|()| closing::finish(spec, &self.transaction));
+        match &outcome {
+            Ok(true) => self.store_stamps_after_linking(&current.state),
+            _ => self.store_stamps(&current.state.snapshot.audit.stamps),
+        }
+        if outcome.is_err() && spec.generation().is_some() {
+            self.transaction.give_up_rollback()?;
+        }
+        outcome.map(|_| ())
+    }
+
+    fn will_change(&self, current: &PlannedState) -> bool {
+        let has_more_to_record = current.state.notes.is_resumed
+            || !self.spec.change.edits.is_empty()
+            || self.spec.generation().is_some();
+        !self.dry_run && (current.plan.has_work() || has_more_to_record)
+    }
+
+    fn report_changes(&mut self, current: &PlannedState) {
+        let Some(found) = &self.found else { return };
+        let snapshot = &current.state.snapshot;
+        let mut now = versions_in(&snapshot.site);
+        if self.dry_run {
+            now = planned_versions(&current.plan, found);
+        } else if now.is_empty()
+            && let Some((_, old_site)) = snapshot.other_sites.first()
+        {
+            // The change of Python has failed before it began.
+            now = versions_in(old_site);
+        }
+        let changes = version_changes(found, &now);
+        // The steps have said enough of a first install.
+        if changes != self.changes && !found.is_empty() && !self.dry_run {
+            self.reporter.send(Event::Changes(&changes));
+        }
+        self.changes = changes;
+    }
+
+    /// Marks the venv's generation as one whose checks have passed.
+    pub fn record_pass(&mut self) {
+        let Spec { venv, settings, .. } = &self.spec;
+        if !torchup_host::resources::can_write_into(&venv.state_dir()) {
+            return;
+        }
+        match closing::mark_as_verified(venv, settings) {
+            Ok(true) => {
+                if let Some(state) = &self.last_state {
+                    self.store_stamps_after_linking(state);
+                }
+            }
+            Ok(false) => {}
+            Err(error) => self.reporter.warn(&format!(
+                "this pass is not on record for a rollback: {error}"
+            )),
+        }
     }
 
     /// Hashes every file after checks have failed, and mends what that finds. `suspects` are the
@@ -158,7 +257,7 @@ impl<'a> Provisioner<'a> {
         Run {
             spec: &self.spec,
             runner: ToolRunner::new(&self.spec, self.log, &self.reporter),
-            saved: &self.saved,
+            transaction: &self.transaction,
             dry_run: self.dry_run,
             reports_changes_only: self.notes.suspects.is_some(),
             was_in_use,
@@ -175,6 +274,7 @@ impl<'a> Provisioner<'a> {
         }
         if !self.dry_run && self.venv_lock.is_none() && venv.lock_file().is_file() {
             self.venv_lock = Some(VenvLock::acquire(venv, &self.reporter)?);
+            self.transaction.recover()?;
         }
         // A deep run trusts nothing that was hashed before it.
         let known = if self.notes.is_deep {
@@ -183,13 +283,14 @@ impl<'a> Provisioner<'a> {
             Stamps::read(venv, &self.spec.settings)
         };
         let first = self.look_and_check(&known, self.notes.clone());
-        let will_change = !self.dry_run && first.preflight.is_ok() && first.current.plan.has_work();
+        let will_change = first.preflight.is_ok() && self.will_change(&first.current);
         if !will_change || self.venv_lock.is_some() {
             return Ok(first);
         }
 
         // Another run may have begun since the plan was made, so it is made again under the lock.
         self.venv_lock = Some(VenvLock::acquire(venv, &self.reporter)?);
+        self.transaction.recover()?;
         let State {
             snapshot, notes, ..
         } = first.current.state;
@@ -207,7 +308,7 @@ impl<'a> Provisioner<'a> {
             let started = Instant::now();
             let python_choice = PythonChoice::read(spec, &notes, None);
             timings.python = started.elapsed();
-            let state = State::read(spec, python_choice, known, &Unpacked::default(), notes);
+            let state = State::read(spec, python_choice, known, &Arrivals::default(), notes);
             timings.audit = started.elapsed() - timings.python;
             state
         };
@@ -218,14 +319,32 @@ impl<'a> Provisioner<'a> {
             .iter()
             .map(|dist| dist.name.clone())
             .collect();
-        state.notes.overrides = match snapshot.receipt() {
-            Some(receipt) => receipt.overrides.clone(),
-            None => BTreeSet::new(),
+        state.notes.to_remove = spec.change.remove.iter().cloned().collect();
+        state.notes.to_upgrade = spec.change.names_to_upgrade();
+        let pending = if spec.is_remote {
+            None
+        } else {
+            Pending::read(&spec.venv)
+        };
+        state.notes.is_resumed = pending.is_some();
+        if let Some(pending) = pending {
+            state.notes.found_at_start = pending.found_at_start;
+            if spec.generation().is_none() {
+                state.notes.to_remove.extend(pending.remove);
+                if state.notes.to_upgrade.is_none() {
+                    state.notes.to_upgrade = pending.upgrade;
+                }
+            }
+        }
+        state.notes.overrides = match spec.generation() {
+            Some(generation) => generation.receipt.overrides.clone(),
+            None => recorded_overrides(spec, snapshot),
         };
 
         let mut current = PlannedState::new(spec, state);
         let has_uv = matches!(current.state.notes.uv, UvSearch::Found(_));
-        if current.plan.needs_uv() && !has_uv && !spec.is_remote {
+        // A rollback needs uv only for a package that the store has lost.
+        if (current.plan.needs_uv() || spec.generation().is_some()) && !has_uv && !spec.is_remote {
             let started = Instant::now();
             let mut state = current.state;
             state.notes.uv = match UvProgram::find(&spec.settings) {
@@ -245,14 +364,25 @@ impl<'a> Provisioner<'a> {
         }
     }
 
+    /// A new hard link moves a file's change time, which would have the next run hash it again.
+    fn store_stamps_after_linking(&self, state: &State) {
+        let snapshot = &state.snapshot;
+        self.store_stamps(&snapshot.audit.stamps_after_linking(&snapshot.site));
+    }
+
     /// Keeps what the audit has learned, so that the next run need not hash those files again.
     fn store_stamps(&self, stamps: &Stamps) {
-        let file = Stamps::file(&self.spec.venv, &self.spec.settings);
+        let settings = &self.spec.settings;
+        let file = Stamps::file(&self.spec.venv, settings);
         let bytes = stamps.to_bytes();
         // A missing file stands for no stamps.
-        if fs::read(&file).unwrap_or_default() != bytes {
-            // Failing to write them costs the next run some time, and nothing else.
-            let _ = files::write_atomically(&file, &bytes);
+        if fs::read(&file).unwrap_or_default() == bytes {
+            return;
         }
+        let mut shared = SharedStamps::read(settings);
+        shared.add(stamps);
+        // Failing to write them costs the next run some time, and nothing else.
+        let _ = files::write_atomically(&file, &bytes);
+        let _ = files::write_atomically(&SharedStamps::file(settings), &shared.to_bytes());
     }
 }

@@ -123,6 +123,8 @@ fn best_of(
             python.version().any_prerelease(),
             preference.unwrap_or(usize::MAX),
             Reverse(python.minor()),
+            // A free-threaded Python fits only where the venv's packages are for one.
+            !python.free_threaded,
         )
     });
     best.ok_or(NoPython { rejected })
@@ -138,7 +140,9 @@ pub(crate) fn incompatibility(spec: &Spec, python: &Interpreter) -> Option<Incom
     if !spec.python.contains(python.version()) {
         return Some(Incompatibility::OutsideRange(spec.python.to_string()));
     }
-    if python.markers.implementation_name() != "cpython" || python.free_threaded {
+    // Fewer wheels exist for a free-threaded Python, so only a venv that was made for one gets it.
+    let is_unasked_for = python.free_threaded && !spec.venv.is_free_threaded(python.minor());
+    if python.markers.implementation_name() != "cpython" || is_unasked_for {
         return Some(Incompatibility::NotStandardCPython);
     }
     let machine = torchup_host::canonical_arch(python.markers.platform_machine());

@@ -1,12 +1,14 @@
-//! What the caller asks of `up`, `lock` or `bundle`.
+//! What the caller asks of a command that changes a venv, of `lock` or of `bundle`.
 
 use std::path::PathBuf;
 
+use pep508_rs::PackageName;
 use torchup_base::Settings;
 use torchup_host::Host;
-use torchup_profile::{BuildName, Name, Profile};
+use torchup_profile::{BuildName, Edit, Name, Profile};
 use torchup_venv::{ContainerRecord, Venv};
 
+use crate::generations::Generation;
 use crate::lock::Lock;
 
 pub struct Request<'a> {
@@ -32,6 +34,53 @@ pub struct Request<'a> {
     pub container: Option<ContainerRecord>,
     /// Every package comes from this lock, and `profile` must be the lock's own.
     pub lock: Option<&'a Lock>,
+    pub change: Change,
+}
+
+/// What a command wants besides a venv that fits the profile. The default is a plain `up`.
+#[derive(Clone)]
+pub struct Change {
+    /// The command as `torchup history` shows it, such as "add numpy".
+    pub command: String,
+    pub goal: Goal,
+    /// The packages to remove, whoever has installed them.
+    pub remove: Vec<PackageName>,
+    /// Every package that the profile does not need is removed, the user's too.
+    pub exact: bool,
+    /// The edits that the request's profile has, and its file gets when the change begins.
+    pub edits: Vec<Edit>,
+}
+
+#[derive(Clone)]
+pub enum Goal {
+    /// Packages stay at the versions that they have, as far as the profile allows.
+    Keep,
+    /// These packages get their newest versions. If there are none, all of the profile's do.
+    Upgrade(Vec<PackageName>),
+    /// The venv gets the very packages of this generation. The profile must be that one's.
+    ReturnTo(Box<Generation>),
+}
+
+impl Change {
+    /// Returns `None` unless this is an upgrade.
+    pub(crate) fn names_to_upgrade(&self) -> Option<Vec<PackageName>> {
+        match &self.goal {
+            Goal::Upgrade(names) => Some(names.clone()),
+            Goal::Keep | Goal::ReturnTo(_) => None,
+        }
+    }
+}
+
+impl Default for Change {
+    fn default() -> Self {
+        Self {
+            command: "up".into(),
+            goal: Goal::Keep,
+            remove: Vec::new(),
+            exact: false,
+            edits: Vec::new(),
+        }
+    }
 }
 
 impl<'a> Request<'a> {
@@ -57,6 +106,7 @@ impl<'a> Request<'a> {
             deep: false,
             container: None,
             lock: None,
+            change: Change::default(),
         }
     }
 }

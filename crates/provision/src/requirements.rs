@@ -2,7 +2,7 @@
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
-use torchup_base::redact;
+use torchup_base::public_requirement;
 use torchup_profile::builds::{self, Index};
 use torchup_profile::{Requirement, TorchTarget};
 use torchup_venv::site::{Site, torch_name};
@@ -10,6 +10,7 @@ use torchup_venv::site::{Site, torch_name};
 use crate::package_set::{
     FromTorchIndex, Masked, NamedRequirement, PackageSet, PinnedPackage, TorchIndex,
 };
+use crate::request::Goal;
 use crate::spec::Spec;
 
 /// torch's requirement, and the index of its own that must supply it.
@@ -102,8 +103,12 @@ pub(crate) fn torch_requirement(
     site: &Site,
     wanted: &TorchTarget,
 ) -> TorchRequirement {
+    // A nightly has no version in the profile that an upgrade could move.
+    let wants_newer_nightly = wanted.is_nightly
+        && matches!(&spec.change.goal, Goal::Upgrade(names) if names.contains(&torch_name()));
     if let Some(installed) = &site.torch
         && installed.incompatibility(wanted).is_none()
+        && !wants_newer_nightly
     {
         return TorchRequirement {
             requirement: format!("torch==={}", installed.version),
@@ -210,7 +215,7 @@ pub(crate) fn pin(
     // An installed package remembers its address without credentials. Only the profile has them.
     let with_credentials = spec.profile.packages.iter().find(|requirement| {
         let text = requirement.to_string();
-        &requirement.name == name && redact(&text) != text
+        &requirement.name == name && public_requirement(&text) != text
     });
     let requirement = match (with_credentials, direct) {
         (Some(requirement), _) => Masked::new(requirement),

@@ -4,18 +4,18 @@ use std::time::{Duration, Instant};
 
 use torchup_base::text::{rounded_seconds, some_of};
 use torchup_base::{Error, Layer, Result, redact};
-use torchup_venv::audit::Unpacked;
+use torchup_venv::audit::{Arrivals, SharedStamps};
 
 use crate::apply::{Applied, apply};
 use crate::events::Event;
 use crate::plan::{self, Action, Need, Plan, PlannedStep};
 use crate::runner::ToolRunner;
-use crate::saved::SavedFiles;
 use crate::sources::Sources;
 use crate::spec::Spec;
 use crate::state::{PythonChoice, State, UvSearch};
 use crate::step::{StepId, StepReport, StepStatus, had_no_effect};
 use crate::tools::Tools;
+use crate::transaction::Transaction;
 
 /// How long the first look at the venv took. The report shows it beside the steps that it served.
 #[derive(Clone, Copy, Default)]
@@ -29,7 +29,7 @@ pub(crate) struct Timings {
 pub(crate) struct Run<'a> {
     pub(crate) spec: &'a Spec,
     pub(crate) runner: ToolRunner<'a>,
-    pub(crate) saved: &'a SavedFiles,
+    pub(crate) transaction: &'a Transaction<'a>,
     pub(crate) dry_run: bool,
     /// The second look after failed checks reports only the steps that it changes.
     pub(crate) reports_changes_only: bool,
@@ -148,8 +148,14 @@ impl Run<'_> {
                 results.push(result);
             }
 
-            if matches!(action, Action::Install(_) | Action::Remove { .. }) {
-                // uv has changed files again, so what was mended before may rightly need it again.
+            if matches!(
+                action,
+                Action::Install(_)
+                    | Action::Remove { .. }
+                    | Action::Return(_)
+                    | Action::CarryOver(_)
+            ) {
+                // Packages have come and gone, so what was mended before may rightly need it again.
                 applied.retain(|earlier| !is_mending(earlier));
             }
             applied.push(action.clone());
@@ -182,10 +188,15 @@ impl Run<'_> {
             UvSearch::NotDone | UvSearch::Missing => None,
         };
         let tools = Tools::new(sources, self.runner, uv);
-        let applied = apply(action, spec, &before.snapshot, &tools, self.saved)?;
+        let applied = apply(action, spec, &before.snapshot, &tools, self.transaction)?;
 
         let mut notes = before.notes.clone();
-        let mut unpacked = Unpacked::default();
+        // A deep run hashes even what has only just arrived.
+        let mut arrivals = Arrivals::default();
+        if !notes.is_deep && !action.only_writes_records() {
+            arrivals = Arrivals::new(SharedStamps::read(&spec.settings));
+        }
+        notes.has_installed |= matches!(action, Action::Install(_) | Action::Return(_));
         match &applied {
             Applied::FetchedUv { program, .. } => notes.uv = UvSearch::Found(program.clone()),
             Applied::Restored { beyond_repair, .. } => {
@@ -193,9 +204,10 @@ impl Run<'_> {
             }
             Applied::Installed { span, .. } => {
                 self.runner.reporter.progress("checking the files", None);
-                // A deep run hashes even what uv has only just unpacked.
-                if !notes.is_deep {
-                    unpacked = span.clone();
+                if !notes.is_deep
+                    && let Some((start, end)) = *span
+                {
+                    arrivals.set_unpacking_time(start, end);
                 }
             }
             Applied::DownloadedPython | Applied::Done(_) => {}
@@ -209,7 +221,7 @@ impl Run<'_> {
                 spec,
                 python_choice,
                 &before.snapshot.audit.stamps,
-                &unpacked,
+                &arrivals,
                 notes,
             )
         };
@@ -302,6 +314,7 @@ fn step_order(spec: &Spec) -> Vec<StepId> {
 fn steps_to_settle(id: &StepId) -> Vec<StepId> {
     match id {
         StepId::Packages => vec![StepId::Files, StepId::Packages],
+        StepId::CarryOver => vec![id.clone(), StepId::Files, StepId::Packages],
         StepId::Extension(_) => vec![StepId::Files, StepId::Packages, id.clone()],
         _ => vec![id.clone()],
     }
@@ -310,7 +323,10 @@ fn steps_to_settle(id: &StepId) -> Vec<StepId> {
 fn is_mending(action: &Action) -> bool {
     matches!(
         action,
-        Action::Restore(_) | Action::RemoveBytecode { .. } | Action::MoveAside { .. }
+        Action::Restore(_)
+            | Action::MakeExecutable { .. }
+            | Action::RemoveBytecode { .. }
+            | Action::MoveAside { .. }
     )
 }
 

@@ -11,8 +11,9 @@ use torchup_profile::{
 use torchup_venv::site::Site;
 use torchup_venv::{BaseEnv, ContainerRecord, ImportPath, Inherited, Receipt, Snapshot, Venv};
 
+use crate::generations::Generation;
 use crate::lock::Lock;
-use crate::request::Request;
+use crate::request::{Change, Goal, Request};
 use crate::torch_report::TorchReport;
 use crate::wheelhouse::Wheelhouse;
 
@@ -35,12 +36,16 @@ pub(crate) struct Spec {
     pub(crate) torch: TorchSource,
     /// The build that `--torch-build` named.
     pub(crate) torch_build: Option<BuildName>,
-    pub(crate) versions: Versions,
+    /// Every package comes from this lock.
+    pub(crate) lock: Option<Box<Lock>>,
+    pub(crate) change: Change,
     pub(crate) skip: Vec<Name>,
     pub(crate) container: Option<ContainerRecord>,
     pub(crate) offline: bool,
     pub(crate) wheelhouse: Option<Wheelhouse>,
     pub(crate) bytecode: Bytecode,
+    /// The checks come next.
+    pub(crate) will_verify: bool,
     /// The receipt of a venv for which this was asked, and nothing is done yet.
     pub(crate) blank_receipt: Receipt,
     /// Why the profile cannot work on this host. Preflight reports these along with its own.
@@ -58,13 +63,6 @@ pub(crate) enum TorchSource {
         target: TorchTarget,
         base: Option<Box<BaseEnv>>,
     },
-}
-
-#[derive(Clone)]
-pub(crate) enum Versions {
-    /// Packages stay at the versions that they have, as far as the profile allows.
-    Keep,
-    Locked(Box<Lock>),
 }
 
 /// When uv compiles all modules at once, instead of Python compiling each on its first import.
@@ -88,24 +86,28 @@ impl Spec {
             },
             Some(target) => TorchSource::Install(target),
         };
-        let versions = match request.lock {
-            Some(lock) => Versions::Locked(Box::new(lock.clone())),
-            None => Versions::Keep,
-        };
+        let mut python = target.python;
+        if let Goal::ReturnTo(generation) = &request.change.goal
+            && let Ok(only) = format!("3.{}", generation.installed.python_minor).parse()
+        {
+            python = only;
+        }
         Ok(Self {
             settings: request.settings.clone(),
             host: request.host.clone(),
             is_remote: request.host_is_remote,
             venv: request.venv.clone(),
             profile: request.profile.clone(),
-            python: target.python,
+            python,
             torch_build: request.torch_build.clone(),
-            versions,
+            lock: request.lock.cloned().map(Box::new),
+            change: request.change.clone(),
             skip: request.skip.clone(),
             container: request.container.clone(),
             offline: request.offline,
             wheelhouse: request.wheelhouse.as_deref().map(Wheelhouse::read),
             bytecode: choose_bytecode(request),
+            will_verify: request.will_verify,
             blank_receipt: blank_receipt(request, &torch)?,
             torch,
             problems: target.problems,
@@ -147,9 +149,14 @@ impl Spec {
     }
 
     pub(crate) fn lock(&self) -> Option<&Lock> {
-        match &self.versions {
-            Versions::Keep => None,
-            Versions::Locked(lock) => Some(lock),
+        self.lock.as_deref()
+    }
+
+    /// Returns the generation that a rollback returns to.
+    pub(crate) fn generation(&self) -> Option<&Generation> {
+        match &self.change.goal {
+            Goal::ReturnTo(generation) => Some(generation),
+            Goal::Keep | Goal::Upgrade(_) => None,
         }
     }
 
@@ -323,7 +330,7 @@ fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
         Some(lock) => Some(lock.digest()?),
         None => None,
     };
-    Ok(Receipt {
+    let mut receipt = Receipt {
         format: Receipt::FORMAT,
         complete: false,
         venv: request.venv.path().to_owned(),
@@ -339,5 +346,10 @@ fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
         inherited,
         container: request.container.clone(),
         lock,
-    })
+    };
+    if let Goal::ReturnTo(generation) = &request.change.goal {
+        receipt.profile.clone_from(&generation.receipt.profile);
+        receipt.lock.clone_from(&generation.receipt.lock);
+    }
+    Ok(receipt)
 }

@@ -4,11 +4,12 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use pep508_rs::PackageName;
 use torchup_profile::{Extension, Source};
-use torchup_venv::audit::{AuditOptions, Depth, Stamps, Trust, Unpacked};
+use torchup_venv::audit::{Arrivals, AuditOptions, Depth, Stamps, Trust};
 use torchup_venv::{Interpreter, Layout, Records, Snapshot};
 
 use crate::extension::{CacheKey, CachedOrigin, fingerprint};
 use crate::lock::Lock;
+use crate::other_builds;
 use crate::python::{self, Incompatibility, NoPython};
 use crate::spec::Spec;
 use crate::uv::UvProgram;
@@ -24,6 +25,8 @@ pub(crate) struct State {
     pub(crate) extensions: BTreeMap<PackageName, ExtensionState>,
     /// The venv has a readable copy of a lock. This is looked up only for a locked spec.
     pub(crate) has_lock_copy: bool,
+    /// The packages that have the locked version, and perhaps not the locked file's contents.
+    pub(crate) other_builds: BTreeSet<PackageName>,
     pub(crate) notes: RunNotes,
 }
 
@@ -43,6 +46,15 @@ pub(crate) struct RunNotes {
     pub(crate) is_deep: bool,
     /// The packages that were in the venv when the run began.
     pub(crate) found_at_start: BTreeSet<PackageName>,
+    /// An earlier run began a change and did not end it.
+    pub(crate) is_resumed: bool,
+    /// The packages that this run, or the one that it finishes, was asked to remove.
+    pub(crate) to_remove: BTreeSet<PackageName>,
+    /// The names that this upgrade, or the one that this run finishes, was given.
+    pub(crate) to_upgrade: Option<Vec<PackageName>>,
+    /// This run has upgraded, or exchanged for the locked files or a generation's, all that it
+    /// should. The disk cannot show that.
+    pub(crate) has_installed: bool,
     /// This run has installed a torch that the venv did not have.
     pub(crate) has_new_torch: bool,
     /// The descriptions of the unmet requirements that uv has accepted.
@@ -106,7 +118,7 @@ impl State {
         spec: &Spec,
         python_choice: PythonChoice,
         known: &Stamps,
-        unpacked: &Unpacked,
+        arrivals: &Arrivals,
         notes: RunNotes,
     ) -> Self {
         let PythonChoice {
@@ -118,7 +130,7 @@ impl State {
             depth: Depth::Full,
             trust: Trust::RunPthFiles,
             known,
-            unpacked,
+            arrivals,
         };
         let no_python = python.as_ref().err().cloned();
         let snapshot = Snapshot::take(&spec.venv, records, layout, python.ok(), options);
@@ -156,6 +168,11 @@ impl State {
             no_python,
             extensions,
             has_lock_copy: has_lock_copy(spec),
+            other_builds: if notes.has_installed {
+                BTreeSet::new()
+            } else {
+                other_builds::find(spec, &snapshot, notes.is_deep)
+            },
             notes,
             snapshot,
         }

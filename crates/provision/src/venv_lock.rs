@@ -11,11 +11,25 @@ use torchup_venv::Venv;
 use crate::events::{Event, StepReporter};
 
 /// This is a POSIX lock, because that works over NFS, names its holder, and ends with the process.
-pub(crate) struct VenvLock {
+pub struct VenvLock {
     _file: File,
 }
 
 impl VenvLock {
+    /// Returns `None` if another process holds the lock, or if this user may not change the venv.
+    pub(crate) fn acquire_if_free(venv: &Venv) -> Option<Self> {
+        let file = File::options()
+            .write(true)
+            .create(true)
+            .truncate(false)
+            .open(venv.lock_file())
+            .ok()?;
+        match fcntl_lock(&file, FlockOperation::NonBlockingLockExclusive) {
+            Err(Errno::AGAIN | Errno::ACCESS) => None,
+            _ => Some(Self { _file: file }),
+        }
+    }
+
     /// Takes the lock, and waits for as long as another process holds it.
     pub(crate) fn acquire(venv: &Venv, reporter: &StepReporter) -> Result<Self> {
         let path = venv.lock_file();

@@ -46,6 +46,7 @@ pub enum Problem {
 pub enum StrayEffect {
     ExtendsPath,
     RunsCode,
+    RaisesError,
     /// It is `sitecustomize` or `usercustomize`.
     Customizes,
     BreaksPython,
@@ -94,6 +95,7 @@ impl fmt::Display for StrayEffect {
         match self {
             Self::ExtendsPath => write!(f, "adds to the end of sys.path"),
             Self::RunsCode => write!(f, "runs code at every start of Python"),
+            Self::RaisesError => write!(f, "raises an error at every start of Python"),
             Self::Customizes => write!(f, "runs at every start of Python"),
             Self::BreaksPython => write!(f, "keeps Python from starting"),
             Self::HidesModules(modules) => {

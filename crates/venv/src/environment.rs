@@ -6,6 +6,7 @@ use pep440_rs::Version;
 use schemars::JsonSchema;
 use serde::Serialize;
 
+use crate::audit::DeadPath;
 use crate::damage::{Damage, Problem};
 use crate::graph::Unsatisfied;
 
@@ -28,6 +29,8 @@ pub struct InspectedEnvironment {
     pub unsatisfied: Vec<Unsatisfied>,
     /// The files that no package owns and that break an import.
     pub loose_files: Vec<LooseFile>,
+    /// The editable installs and `.pth` files whose folders are gone.
+    pub dead_paths: Vec<DeadPath>,
     /// The number of files that were audited.
     pub files: usize,
     /// Every file was hashed, so the damage may be of a kind that a plain `up` would not see.

@@ -29,6 +29,7 @@ pub struct Findings {
 
 /// A file in site-packages that no package owns.
 pub struct Stray {
+    /// Its path, relative to site-packages.
     pub name: String,
     pub effect: StrayEffect,
     /// It keeps one of the profile's packages from being imported.
@@ -150,6 +151,7 @@ fn judge_stray(file: &StrayFile, graph: &DependencyGraph) -> Stray {
     let effect = match &file.kind {
         StrayKind::PathList => StrayEffect::ExtendsPath,
         StrayKind::Customization => StrayEffect::Customizes,
+        StrayKind::FailingCode => StrayEffect::RaisesError,
         StrayKind::FatalCode => {
             is_harmful = true;
             StrayEffect::BreaksPython

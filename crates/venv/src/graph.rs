@@ -3,11 +3,14 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use pep508_rs::{ExtraName, MarkerEnvironment, PackageName};
-use torchup_base::redact;
+use torchup_base::public_requirement;
 use torchup_profile::{Requirement, TorchTarget};
 
 use crate::base_env::BaseEnv;
 use crate::site::{Dist, Site, torch_name};
+
+/// These words stand in the description of a requirement that names a URL.
+pub(crate) const URL_DEMAND: &str = " must come from ";
 
 /// The packages that a venv's Python can import: its own, and any that it inherits.
 #[derive(Clone, Copy)]
@@ -43,6 +46,8 @@ pub struct DependencyGraph {
     /// torch, and the packages that it needs.
     pub needed_by_torch: BTreeSet<PackageName>,
     pub unsatisfied: Vec<Unsatisfied>,
+    /// The unmet requirements that uv has accepted, and that are therefore not among the others.
+    pub overridden: Vec<Unsatisfied>,
 }
 
 /// A requirement that the installed packages do not meet.
@@ -109,9 +114,9 @@ impl DependencyGraph {
 
         let mut graph = walker.graph;
         graph.needed.extend(roots.extensions.iter().cloned());
-        graph
-            .unsatisfied
-            .retain(|one| !(one.may_be_overridden && roots.overrides.contains(&one.description)));
+        (graph.overridden, graph.unsatisfied) = std::mem::take(&mut graph.unsatisfied)
+            .into_iter()
+            .partition(|one| one.may_be_overridden && roots.overrides.contains(&one.description));
         graph
     }
 
@@ -229,8 +234,8 @@ impl<'a> Walker<'a> {
                 let origin = dist.direct.as_deref().unwrap_or("an index");
                 self.graph.unsatisfied.push(Unsatisfied {
                     name: name.clone(),
-                    description: redact(&format!(
-                        "{name} must come from {url}, and came from {origin}"
+                    description: public_requirement(&format!(
+                        "{name}{URL_DEMAND}{url}, and came from {origin}"
                     )),
                     is_missing: false,
                     may_be_overridden: true,

@@ -12,12 +12,13 @@ use torchup_base::{Error, ErrorKind, Result, Settings, files, process};
 use torchup_host::Host;
 use torchup_profile::{Device, Profile, Requirement};
 
-use crate::audit::{Audit, AuditOptions, Depth, Stamps, Trust, Unpacked};
+use crate::audit::{Arrivals, Audit, AuditOptions, Depth, KnownPrograms, Stamps, Trust};
 use crate::environment::{InspectedEnvironment, LooseFile, Package, Python};
 use crate::findings::{Findings, SharedFiles};
 use crate::graph::{DependencyGraph, ImportPath, Roots, TorchRoot, Unsatisfied};
 use crate::interpreter::Interpreter;
 use crate::layout::Layout;
+use crate::overrides::{self, Basis};
 use crate::receipt::{Receipt, Records};
 use crate::site::{Dist, Site, record};
 use crate::snapshot::Snapshot;
@@ -64,7 +65,7 @@ pub fn inspect_environment(
         depth,
         trust: Trust::RunNothing,
         known: &known,
-        unpacked: &Unpacked::default(),
+        arrivals: &Arrivals::default(),
     };
     let snapshot = if is_venv {
         let records = Records::read(&venv);
@@ -95,7 +96,19 @@ pub fn inspect_environment(
         folders.push(read_outside_folder(path, &python, options));
     }
 
-    let mut graph = graph_of_all(&folders, &python, profile.as_ref(), receipt.as_ref());
+    let accepted = match &receipt {
+        Some(receipt) => {
+            Basis::new(settings, receipt.lock.is_some()).still_accepted(&receipt.overrides)
+        }
+        None => BTreeSet::new(),
+    };
+    let mut graph = graph_of_all(&folders, &python, profile.as_ref(), &accepted);
+    if is_venv && receipt.is_none() && !graph.unsatisfied.is_empty() {
+        let overridden = overrides::named_by_project(&venv);
+        graph
+            .unsatisfied
+            .retain(|one| !overridden.contains(&one.name));
+    }
     let own_site = if has_own_folder {
         Some(&folders[0].site)
     } else {
@@ -180,7 +193,7 @@ fn read_outside_folder(path: PathBuf, python: &Interpreter, options: AuditOption
     );
     Folder {
         packages,
-        audit: Audit::run(&site, python, None, options),
+        audit: Audit::run(&site, python, None, &KnownPrograms::default(), options),
         site,
     }
 }
@@ -203,7 +216,7 @@ fn graph_of_all(
     folders: &[Folder],
     python: &Interpreter,
     profile: Option<&Profile>,
-    receipt: Option<&Receipt>,
+    overrides: &BTreeSet<String>,
 ) -> DependencyGraph {
     let mut importable = BTreeMap::new();
     for dist in folders.iter().flat_map(|folder| &folder.packages) {
@@ -220,12 +233,11 @@ fn graph_of_all(
     }
     packages.extend(names.iter().filter_map(|name| name.parse().ok()));
 
-    let none = BTreeSet::new();
     let roots = Roots {
         torch: TorchRoot::None,
         packages: &packages,
         extensions: &BTreeSet::new(),
-        overrides: receipt.map_or(&none, |receipt| &receipt.overrides),
+        overrides,
     };
     let site = Site {
         dists: importable.into_values().cloned().collect(),
@@ -258,10 +270,13 @@ fn venv_fault(snapshot: &Snapshot, python: &Interpreter) -> Option<String> {
             "its packages are for Python 3.{minor}, and its Python is now 3.{own}"
         ));
     }
-    let place = layout.former_place.as_ref()?.display();
-    Some(format!(
-        "it was moved or copied from {place}, which its scripts still start"
-    ))
+    match &layout.former_place {
+        Some(place) => Some(format!(
+            "it was moved or copied from {}, which its scripts still start",
+            place.display()
+        )),
+        None => layout.describe_faulty_parts(),
+    }
 }
 
 fn is_for_cpu(profile: Option<&Profile>, receipt: Option<&Receipt>, host: &Host) -> bool {
@@ -278,6 +293,9 @@ fn add_folder(environment: &mut InspectedEnvironment, folder: &Folder, graph: &D
     let findings = Findings::new(&folder.audit, graph, SharedFiles::RestoreCritical);
     environment.folders.push(site.clone());
     environment.files += folder.audit.files;
+    environment
+        .dead_paths
+        .extend_from_slice(&folder.audit.dead_paths);
     for damage in findings.unowned_damage() {
         environment.loose_files.push(LooseFile {
             path: site.join(damage.path),

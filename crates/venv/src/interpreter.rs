@@ -57,6 +57,11 @@ impl Interpreter {
         self.version().release().get(1).copied().unwrap_or(0)
     }
 
+    /// Returns the site-packages that this Python uses in the venv or the prefix at `prefix`.
+    pub fn site_packages_under(&self, prefix: &Path) -> PathBuf {
+        site_packages_under(prefix, self.minor(), self.free_threaded)
+    }
+
     /// Looks on the disk for `Python.h`, which can be installed or removed at any time.
     pub fn has_headers(&self) -> bool {
         self.include.join("Python.h").is_file()
@@ -72,6 +77,11 @@ impl fmt::Display for Interpreter {
             self.executable.display()
         )
     }
+}
+
+pub(crate) fn site_packages_under(prefix: &Path, minor: u64, is_free_threaded: bool) -> PathBuf {
+    let suffix = if is_free_threaded { "t" } else { "" };
+    prefix.join(format!("lib/python3.{minor}{suffix}/site-packages"))
 }
 
 fn stamp_of(executable: &Path) -> Option<(u64, i64)> {

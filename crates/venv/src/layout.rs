@@ -2,8 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
+use torchup_base::files;
+use torchup_base::text::some_of;
+
+use crate::activation;
 use crate::interpreter::Interpreter;
 use crate::receipt::Receipt;
 use crate::scripts;
@@ -24,8 +29,12 @@ pub struct Layout {
     pub site_minors: Vec<u64>,
     /// The place from which the venv was moved or copied, if its scripts still name it.
     pub former_place: Option<PathBuf>,
-    /// The parts that every venv has and this one lacks, relative to its folder.
+    /// The parts of a venv that this one lacks or that do not work, relative to its folder.
     pub missing_parts: Vec<PathBuf>,
+    /// For each of those parts that is there, the rest of a sentence that says what is wrong.
+    pub part_problems: BTreeMap<PathBuf, &'static str>,
+    /// The scripts in `bin` that name a Python which is not there, by their full paths.
+    pub broken_scripts: Vec<PathBuf>,
 }
 
 /// The settings in `pyvenv.cfg`.
@@ -36,6 +45,8 @@ pub struct VenvConfig {
     /// The folder that the key `home` names exists.
     pub has_home: bool,
     pub sees_system_packages: bool,
+    /// Its scripts find Python beside themselves, so it can be moved.
+    pub is_relocatable: bool,
     pub prompt: Option<String>,
 }
 
@@ -47,15 +58,41 @@ impl Layout {
         if !venv.python().exists() {
             dangling_python = fs::read_link(venv.python()).ok();
         }
+        let part_problems = part_problems(venv);
+        let mut missing_parts = absent_parts(venv, python.as_ref());
+        missing_parts.retain(|part| !part_problems.contains_key(part));
+        missing_parts.extend(part_problems.keys().cloned());
         Self {
             exists: !venv.is_empty(),
             config: VenvConfig::read(venv),
             dangling_python,
             site_minors: venv.site_minors(),
             former_place: former_place(venv, receipt),
-            missing_parts: missing_parts(venv, python.as_ref()),
+            missing_parts,
+            part_problems,
+            broken_scripts: scripts::with_broken_interpreter(venv)
+                .into_iter()
+                .map(|script| script.path)
+                .collect(),
             python,
         }
+    }
+
+    /// Says what is wrong with the venv's parts and scripts, if anything is.
+    pub fn describe_faulty_parts(&self) -> Option<String> {
+        let mut sentences = Vec::new();
+        for part in &self.missing_parts {
+            let problem = self.part_problems.get(part).unwrap_or(&"is missing");
+            sentences.push(format!("{} {problem}", part.display()));
+        }
+        for script in &self.broken_scripts {
+            let name = files::name_of(script);
+            sentences.push(format!("bin/{name} names a Python that is not there"));
+        }
+        if sentences.is_empty() {
+            return None;
+        }
+        Some(some_of(sentences, 4, "; "))
     }
 }
 
@@ -77,6 +114,7 @@ impl VenvConfig {
                 .get("home")
                 .is_some_and(|home| Path::new(home).is_dir()),
             sees_system_packages: values.get("include-system-site-packages") == Some(&"true"),
+            is_relocatable: values.get("relocatable") == Some(&"true"),
             prompt: values
                 .get("prompt")
                 .map(|prompt| prompt.trim_matches(['\'', '"']).to_owned()),
@@ -94,10 +132,10 @@ fn read_python(venv: &Venv, known: &[&Interpreter]) -> Option<Interpreter> {
     Interpreter::query(&executable)
 }
 
-fn missing_parts(venv: &Venv, python: Option<&Interpreter>) -> Vec<PathBuf> {
+fn absent_parts(venv: &Venv, python: Option<&Interpreter>) -> Vec<PathBuf> {
     let mut parts = vec![venv.bin().join("activate"), venv.bin().join("python3")];
     if let Some(python) = python {
-        parts.push(venv.site_packages(python.minor()));
+        parts.push(python.site_packages_under(venv.path()));
     }
     let mut missing = Vec::new();
     for part in &parts {
@@ -110,6 +148,61 @@ fn missing_parts(venv: &Venv, python: Option<&Interpreter>) -> Vec<PathBuf> {
         }
     }
     missing
+}
+
+/// Finds the activation scripts and the links to Python that are there, and do not work.
+fn part_problems(venv: &Venv) -> BTreeMap<PathBuf, &'static str> {
+    let mut problems = BTreeMap::new();
+    for path in files::list(&venv.bin()) {
+        let name = files::name_of(&path);
+        let problem = if activation::is_activation_script(name) {
+            activation_problem(&path)
+        } else if is_versioned_python(name) {
+            link_problem(&path, venv)
+        } else {
+            None
+        };
+        if let Some(problem) = problem {
+            problems.insert(Path::new("bin").join(name), problem);
+        }
+    }
+    problems
+}
+
+fn activation_problem(script: &Path) -> Option<&'static str> {
+    // Reading a pipe would wait for ever.
+    if !script.is_file() {
+        return Some("is not a file");
+    }
+    let Ok(bytes) = fs::read(script) else {
+        return Some("cannot be read");
+    };
+    if activation::is_whole(files::name_of(script), &String::from_utf8_lossy(&bytes)) {
+        None
+    } else {
+        Some("is cut short or garbled")
+    }
+}
+
+/// Says whether a name is like `python3`, `python3.12` or `python3.13t`.
+fn is_versioned_python(name: &str) -> bool {
+    match name.strip_prefix("python3.") {
+        Some(minor) => minor.trim_end_matches('t').parse::<u64>().is_ok(),
+        None => name == "python3",
+    }
+}
+
+fn link_problem(link: &Path, venv: &Venv) -> Option<&'static str> {
+    // `python -m venv --copies` gives each name a copy of its own.
+    if !link.is_symlink() {
+        return None;
+    }
+    let python = venv.python().metadata().ok()?;
+    match link.metadata() {
+        Ok(target) if target.dev() == python.dev() && target.ino() == python.ino() => None,
+        Ok(_) => Some("leads to another Python than bin/python"),
+        Err(_) => Some("is a link to nothing"),
+    }
 }
 
 fn former_place(venv: &Venv, receipt: Option<&Receipt>) -> Option<PathBuf> {

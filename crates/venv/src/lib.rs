@@ -5,6 +5,7 @@
 //! [`inspect_environment`] joins the snapshots of all the folders that `doctor` examines.
 //! It depends on `torchup-profile`, `torchup-host` and `torchup-base`.
 
+mod activation;
 pub mod audit;
 mod base_env;
 mod damage;
@@ -15,11 +16,13 @@ mod inspect;
 mod interpreter;
 mod layout;
 pub mod links;
+pub mod overrides;
 mod receipt;
 pub mod scripts;
 pub mod search;
 pub mod site;
 mod snapshot;
+pub mod uv_config;
 mod venv;
 
 pub use base_env::{BaseEnv, ConsoleScript};

@@ -15,6 +15,9 @@ use crate::venv::Venv;
 
 /// Python reads `.pth` files in order of name, and the venv's editable installs must come first.
 pub const PTH_FILE: &str = "zz_torchup_inherit.pth";
+/// This leads to the stand-in for pip, which must come after any pip that is inherited.
+pub const PIP_PTH_FILE: &str = "zz_torchup_pip.pth";
+
 const PTH_HEADER: &str = "# torch ";
 const LAUNCHER_MARK: &str = "# torchup: starts an inherited program with this venv's Python.\n";
 const MAX_LAUNCHER_BYTES: u64 = 4096;
@@ -99,6 +102,26 @@ pub fn launcher_text(python: &Path, name: &str, script: &ConsoleScript) -> Strin
         name = python_string(name),
         entry_point = python_string(&script.entry_point),
     )
+}
+
+/// Says whether `text` is a launcher or the `.pth` file with no line of anyone else's in it.
+pub fn is_unedited(text: &str) -> bool {
+    const LINE_STARTS: [&str; 10] = [
+        "#!",
+        "'''exec' ",
+        "' '''",
+        PTH_HEADER,
+        "import site; site.addsitedir(",
+        LAUNCHER_MARK,
+        "import sys\n",
+        "from importlib.metadata import EntryPoint\n",
+        "if __name__ == \"__main__\":\n",
+        "    sys.exit(EntryPoint(",
+    ];
+    let is_ours = text.starts_with(PTH_HEADER) || text.contains(LAUNCHER_MARK);
+    let mut lines = text.split_inclusive('\n');
+    is_ours
+        && lines.all(|line| line == "\n" || LINE_STARTS.iter().any(|start| line.starts_with(start)))
 }
 
 /// Quotes text for Python in ASCII, because a `.pth` file is read in the locale's encoding.

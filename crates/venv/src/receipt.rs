@@ -38,7 +38,8 @@ pub struct Receipt {
     /// For each extension that torchup found installed and kept, the cache key that it would have
     /// built it with.
     pub adopted: BTreeMap<PackageName, String>,
-    /// The unmet requirements that uv has accepted, as it does under a user's override.
+    /// The unmet requirements that uv has accepted, as it does under a user's override, and a
+    /// fingerprint of its settings at the time. [`crate::overrides`] says which of them still hold.
     #[serde(rename = "tolerated")]
     pub overrides: BTreeSet<String>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -1,6 +1,8 @@
 //! Everything that one look at a venv shows.
 
-use crate::audit::{Audit, AuditOptions};
+use std::path::Path;
+
+use crate::audit::{Audit, AuditOptions, KnownPrograms};
 use crate::interpreter::Interpreter;
 use crate::layout::Layout;
 use crate::links::Links;
@@ -51,19 +53,25 @@ impl Snapshot {
         options: AuditOptions,
     ) -> Self {
         let mut snapshot = Self::absent(venv);
-        let minor = python.as_ref().map(Interpreter::minor);
-        for &other in &layout.site_minors {
-            if Some(other) != minor {
-                let site = Site::read(venv.site_packages(other));
-                snapshot.other_sites.push((other, site));
+        let own_site = python
+            .as_ref()
+            .map(|python| python.site_packages_under(venv.path()));
+        for (minor, path) in venv.sites() {
+            if !own_site
+                .as_ref()
+                .is_some_and(|own| is_same_folder(own, &path))
+            {
+                snapshot.other_sites.push((minor, Site::read(path)));
             }
         }
-        if let Some(python) = &python {
-            let mut site = Site::read(venv.site_packages(python.minor()));
+        if let (Some(python), Some(own_site)) = (&python, own_site) {
+            let mut site = Site::read(own_site);
             if let Some(receipt) = &records.receipt {
                 receipt.undo_drift(venv, &mut site);
             }
-            snapshot.audit = Audit::run(&site, python, records.receipt.as_ref(), options);
+            let programs = KnownPrograms::read(venv);
+            let receipt = records.receipt.as_ref();
+            snapshot.audit = Audit::run(&site, python, receipt, &programs, options);
             snapshot.links = Links::read(venv, Some(&site));
             snapshot.site = site;
         } else {
@@ -80,4 +88,8 @@ impl Snapshot {
     pub fn receipt(&self) -> Option<&Receipt> {
         self.records.receipt.as_ref()
     }
+}
+
+fn is_same_folder(one: &Path, other: &Path) -> bool {
+    one == other || one.canonicalize().ok() == other.canonicalize().ok()
 }

@@ -5,6 +5,9 @@ use std::fs;
 use std::path::{Component, Path, PathBuf};
 
 use torchup_base::{Error, ErrorKind, Result, Settings, files, text};
+use torchup_profile::Origin;
+
+use crate::interpreter::site_packages_under;
 
 /// The place of a venv, which need not exist.
 #[derive(Clone, Debug)]
@@ -80,30 +83,73 @@ impl Venv {
         self.state_dir().join("pylock.toml")
     }
 
+    /// Returns the file that `add`, `remove` and `upgrade` edit. A built-in track has no file, so
+    /// the venv keeps the changes to it.
+    pub fn editable_profile(&self, origin: &Origin) -> PathBuf {
+        match origin {
+            Origin::File(path) => path.clone(),
+            Origin::Track(_) => self.state_dir().join("changes.toml"),
+        }
+    }
+
     /// Returns the file that `up` locks while it changes the venv.
     pub fn lock_file(&self) -> PathBuf {
         self.state_dir().join("lock")
     }
 
+    /// Returns the file that lists the programs inside the venv's packages.
+    pub fn programs_file(&self) -> PathBuf {
+        self.state_dir().join("programs")
+    }
+
+    /// Returns the site-packages for a minor version of Python, free-threaded or not.
     pub fn site_packages(&self, minor: u64) -> PathBuf {
-        self.path.join(format!("lib/python3.{minor}/site-packages"))
+        site_packages_under(&self.path, minor, self.is_free_threaded(minor))
+    }
+
+    /// Says whether the venv is laid out for the free-threaded build of this minor version.
+    pub fn is_free_threaded(&self, minor: u64) -> bool {
+        let has_standard_site = site_packages_under(&self.path, minor, false).is_dir();
+        let has_free_threaded_site = site_packages_under(&self.path, minor, true).is_dir();
+        if has_standard_site != has_free_threaded_site {
+            return has_free_threaded_site;
+        }
+        let name = format!("python3.{minor}t");
+        match self.python().canonicalize() {
+            Ok(python) => {
+                files::name_of(&python) == name
+                    || self.bin().join(name).canonicalize().ok() == Some(python)
+            }
+            Err(_) => false,
+        }
+    }
+
+    /// Returns each site-packages in the venv with its minor version of Python, the fullest first.
+    pub(crate) fn sites(&self) -> Vec<(u64, PathBuf)> {
+        let mut sites = Vec::new();
+        for folder in files::list(&self.path.join("lib")) {
+            let site = folder.join("site-packages");
+            if let Some(version) = files::name_of(&folder).strip_prefix("python3.")
+                && let Ok(minor) = version.strip_suffix('t').unwrap_or(version).parse()
+                && site.is_dir()
+                && !is_link_to_sibling(&folder)
+            {
+                sites.push((minor, site));
+            }
+        }
+        if sites.len() > 1 {
+            sites.sort_by_cached_key(|(_, site)| Reverse(files::list(site).len()));
+        }
+        sites
     }
 
     /// Returns the minor versions of Python that have a site-packages here, the fullest first.
     pub fn site_minors(&self) -> Vec<u64> {
         let mut minors = Vec::new();
-        for folder in files::list(&self.path.join("lib")) {
-            if let Some(minor) = files::name_of(&folder).strip_prefix("python3.")
-                && let Ok(minor) = minor.parse()
-                && self.site_packages(minor).is_dir()
-            {
+        for (minor, _) in self.sites() {
+            if !minors.contains(&minor) {
                 minors.push(minor);
             }
-        }
-        if minors.len() > 1 {
-            minors.sort_by_cached_key(|&minor| {
-                Reverse(files::list(&self.site_packages(minor)).len())
-            });
         }
         minors
     }
@@ -166,6 +212,17 @@ impl Venv {
             Err(Error::new(ErrorKind::NoVenv, message, fix))
         }
     }
+}
+
+/// Such a link is another name for a folder, as `python3.13` can be for `python3.13t`.
+fn is_link_to_sibling(folder: &Path) -> bool {
+    if !folder.is_symlink() {
+        return false;
+    }
+    let (Ok(target), Some(parent)) = (folder.canonicalize(), folder.parent()) else {
+        return false;
+    };
+    parent.canonicalize().ok().as_deref() == target.parent()
 }
 
 fn bad_path(given: &Path, problem: &str) -> Error {

@@ -91,7 +91,7 @@ impl<'a> ResultCollector<'a> {
     /// Stores the checks for the next run to compare with, and returns them in report order.
     pub(crate) fn finish(mut self) -> Vec<Check> {
         self.checks.sort_by(|a, b| a.id.cmp(&b.id));
-        self.history.store(&self.checks);
+        self.history.store(&self.checks, self.target.profile);
         self.checks
     }
 

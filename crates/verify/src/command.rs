@@ -23,6 +23,8 @@ pub(crate) fn run(context: &FunctionContext) -> Answer {
     let mut command = Command::new(program);
     command.args(args).current_dir(&check.folder);
     environment.activate(&mut command);
+    environment.leave_launchers_job(&mut command);
+    process::adopt_orphans(&mut command);
     let deadline = match check.timeout {
         Some(seconds) => Duration::from_secs(seconds.into()),
         None => environment.deadline,

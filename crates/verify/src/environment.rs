@@ -9,6 +9,8 @@ use torchup_failures::{FailureContext, Finding};
 use torchup_host::Host;
 use torchup_profile::{Device, Name, Profile, Requirement, TorchVersion};
 
+use crate::shell_variables;
+
 /// The part of a `VerifyTarget` that does not depend on which checks run; its fields are
 /// described there. The registry refers to the judges, so a judge cannot refer to check ids.
 #[derive(Clone, Copy)]
@@ -36,11 +38,26 @@ impl TestedEnvironment<'_> {
     pub(crate) fn activate(&self, command: &mut Command) {
         let bin = self.python.parent().unwrap_or(Path::new("/"));
         command
-            .env_remove("PYTHONHOME")
             .env("PATH", self.settings.path_with(bin))
             .envs(torchup_host::gpu_variables(self.settings));
         if let Some(profile) = self.profile {
             command.envs(profile.default_env(self.settings));
+        }
+        self.withhold(command, shell_variables::changes_python);
+    }
+
+    /// Keeps the command from taking itself for a rank of a job that the user's shell is part of.
+    pub(crate) fn leave_launchers_job(&self, command: &mut Command) {
+        self.withhold(command, shell_variables::is_from_launcher);
+    }
+
+    /// Runs the command as if the shell did not have these variables, so the profile's values hold.
+    fn withhold(&self, command: &mut Command, is_withheld: fn(&str) -> bool) {
+        for name in self.settings.names().filter(|name| is_withheld(name)) {
+            match self.profile.and_then(|profile| profile.env.get(name)) {
+                Some(value) => command.env(name, value),
+                None => command.env_remove(name),
+            };
         }
     }
 
@@ -58,7 +75,7 @@ impl TestedEnvironment<'_> {
                 libraries.push(package.name.to_string());
             }
         }
-        // A package is listed once for each of its markers.
+        // A package is listed once for each requirement on it.
         libraries.dedup();
         if has_torch {
             libraries.insert(0, "torch".to_owned());

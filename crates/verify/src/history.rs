@@ -1,16 +1,20 @@
 //! The last result of each check, kept for each environment, so that a slower run can say so.
 
+use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use torchup_base::{Settings, digest, files};
+use torchup_profile::Profile;
 
 use crate::check::Check;
 use crate::clock::current_date;
 use crate::judge::rating::format_speed;
+use crate::profile_checks::{can_run, is_listed};
 use crate::registry::CheckId;
 use crate::status::Status;
 
@@ -33,16 +37,49 @@ pub struct StoredResult {
     pub before: Option<Box<StoredResult>>,
 }
 
-/// Returns the last result of each check that has run with this interpreter.
-pub fn last_results(settings: &Settings, python: &Path) -> Vec<StoredResult> {
-    History::read(settings, python).results
+/// Returns the last result of each check that has run with this interpreter. A failure is left out
+/// if its venv has been made anew since, or if `profile` no longer has its check.
+pub fn last_results(
+    settings: &Settings,
+    python: &Path,
+    profile: Option<&Profile>,
+) -> Vec<StoredResult> {
+    let History {
+        mut results,
+        unlisted,
+        ..
+    } = History::read(settings, python);
+    results.retain(|result| {
+        let id = &result.check.id;
+        // A check that was run by name was never in the profile's list, so it has not left it.
+        let is_wanted = is_listed(id, profile) || unlisted.contains(id.as_str());
+        result.check.status != Status::Fail || (can_run(id, profile) && is_wanted)
+    });
+    results
+}
+
+/// Returns when the environment of `python` was made, in seconds and nanoseconds. That tells it
+/// from an earlier one at the same path.
+fn creation_time(python: &Path) -> Option<(i64, i64)> {
+    let config = python.parent()?.with_file_name("pyvenv.cfg");
+    let metadata = config
+        .metadata()
+        .or_else(|_| python.symlink_metadata())
+        .ok()?;
+    Some((metadata.mtime(), metadata.mtime_nsec()))
 }
 
 /// The layout of the file in the cache.
-#[derive(Deserialize, Serialize)]
+#[derive(Default, Deserialize, Serialize)]
 struct HistoryFile {
     format: u32,
     python: PathBuf,
+    /// The [`creation_time`] of the environment that was checked. Older files lack it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    created: Option<(i64, i64)>,
+    /// The checks that last ran although the profile's own list leaves them out.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    unlisted: BTreeSet<String>,
     /// A [`StoredResult`] for each check id. This map type keeps the order of the file.
     checks: Map<String, Value>,
 }
@@ -51,6 +88,8 @@ struct HistoryFile {
 pub(crate) struct History {
     path: PathBuf,
     python: PathBuf,
+    created: Option<(i64, i64)>,
+    unlisted: BTreeSet<String>,
     results: Vec<StoredResult>,
 }
 
@@ -59,13 +98,18 @@ impl History {
     pub(crate) fn read(settings: &Settings, python: &Path) -> Self {
         let key = digest::key([python.as_os_str().as_encoded_bytes()]);
         let path = settings.cache_dir().join("results").join(key + ".json");
-        let results = match fs::read(&path) {
-            Ok(bytes) => parse_results(&bytes),
-            Err(_) => Vec::new(),
-        };
+        let file = parse_file(&fs::read(&path).unwrap_or_default());
+        let created = creation_time(python);
+        let mut results = parse_results(file.checks);
+        if file.created.is_some() && file.created != created {
+            // The failures were another venv's. The speeds are still this machine's.
+            results.retain(|result| result.check.status != Status::Fail);
+        }
         Self {
             path,
             python: python.into(),
+            created,
+            unlisted: file.unlisted,
             results,
         }
     }
@@ -106,9 +150,14 @@ impl History {
     }
 
     /// Adds these results and writes the file.
-    pub(crate) fn store(mut self, checks: &[Check]) {
+    pub(crate) fn store(mut self, checks: &[Check], profile: Option<&Profile>) {
         for check in checks {
             self.add(check);
+            if is_listed(&check.id, profile) {
+                self.unlisted.remove(check.id.as_str());
+            } else {
+                self.unlisted.insert(check.id.to_string());
+            }
         }
         // A cache that cannot be written costs only the next comparison, so it fails nothing.
         if let Ok(bytes) = self.to_json() {
@@ -124,6 +173,8 @@ impl History {
         serde_json::to_vec_pretty(&HistoryFile {
             format: FORMAT,
             python: self.python.clone(),
+            created: self.created,
+            unlisted: self.unlisted.clone(),
             checks,
         })
     }
@@ -160,17 +211,20 @@ fn is_success(status: Status) -> bool {
     matches!(status, Status::Pass | Status::Warn)
 }
 
-/// Returns the results in a history file. The file is only a cache, so whatever cannot be
-/// understood is left out, and the next run of that check replaces it.
-fn parse_results(bytes: &[u8]) -> Vec<StoredResult> {
+/// The file is only a cache, so one that cannot be understood counts as empty.
+fn parse_file(bytes: &[u8]) -> HistoryFile {
     match serde_json::from_slice::<HistoryFile>(bytes) {
-        Ok(file) if file.format == FORMAT => file
-            .checks
-            .into_values()
-            .filter_map(|entry| serde_json::from_value(entry).ok())
-            .collect(),
-        _ => Vec::new(),
+        Ok(file) if file.format == FORMAT => file,
+        _ => HistoryFile::default(),
     }
+}
+
+/// A result that cannot be understood is left out, and the next run of its check replaces it.
+fn parse_results(checks: Map<String, Value>) -> Vec<StoredResult> {
+    checks
+        .into_values()
+        .filter_map(|entry| serde_json::from_value(entry).ok())
+        .collect()
 }
 
 /// What two runs must have in common for their speeds to be comparable.
@@ -210,7 +264,9 @@ mod tests {
         History {
             path: PathBuf::new(),
             python: "/home/user/venv/bin/python".into(),
-            results: parse_results(STORED),
+            created: None,
+            unlisted: BTreeSet::new(),
+            results: parse_results(parse_file(STORED).checks),
         }
     }
 

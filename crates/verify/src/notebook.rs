@@ -1,12 +1,12 @@
 //! `--record`: an entry for a lab notebook, in Markdown.
 
 use std::fs::{self, File};
-use std::io::Write;
+use std::io::{Read, Write};
 use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use torchup_base::text::human_bytes;
-use torchup_base::{Error, ErrorKind, IoContext, Result, Settings, redact};
+use torchup_base::{Error, ErrorKind, IoContext, Result, Settings, outputs, strip_credentials};
 use torchup_host::Image;
 use torchup_profile::{Profile, tracks};
 
@@ -24,6 +24,13 @@ const STACK_VERSIONS: [(&str, &str); 4] = [
     ("driver", "driver"),
 ];
 
+/// A program reads a file with one of these extensions, and Markdown at its end would break it.
+const DATA_EXTENSIONS: [&str; 12] = [
+    "cfg", "csv", "html", "ini", "ipynb", "json", "lock", "py", "sh", "toml", "yaml", "yml",
+];
+/// A binary file has a zero byte within this many of its start.
+const SNIFFED_BYTES: u64 = 8192;
+
 /// A Markdown file that is open for appending.
 pub struct Notebook {
     path: PathBuf,
@@ -33,6 +40,9 @@ pub struct Notebook {
 impl Notebook {
     /// Opens the file. Do this before the checks run, so that a wrong path costs no time.
     pub fn open(path: &Path) -> Result<Self> {
+        if would_be_damaged(path) {
+            return Err(outputs::refusal(path, "a file of notes", "--record"));
+        }
         match File::options().append(true).create(true).open(path) {
             Ok(file) => Ok(Self {
                 path: path.into(),
@@ -54,9 +64,29 @@ impl Notebook {
             text.insert(0, '\n');
         }
         self.file
-            .write_all(redact(&text).as_bytes())
+            .write_all(strip_credentials(&text).as_bytes())
             .or_could_not("append to", &self.path)
     }
+}
+
+/// Says whether `path` holds something that an entry at its end would ruin.
+fn would_be_damaged(path: &Path) -> bool {
+    // Reading a pipe or a terminal would block, and appending to one harms nothing.
+    if !path.is_file() {
+        return false;
+    }
+    let mut start = Vec::new();
+    if let Ok(file) = File::open(path) {
+        // A file that cannot be read is reported when it cannot be appended to either.
+        let _ = file.take(SNIFFED_BYTES).read_to_end(&mut start);
+    }
+    // An entry begins like this, so such a file is a notebook whatever its name.
+    if start.is_empty() || start.starts_with(b"## ") {
+        return false;
+    }
+    let real_path = path.canonicalize().unwrap_or_else(|_| path.to_owned());
+    let extension = real_path.extension().unwrap_or_default();
+    start.contains(&0) || DATA_EXTENSIONS.iter().any(|data| extension == *data)
 }
 
 fn format_entry(target: &VerifyTarget, checks: &[Check]) -> String {

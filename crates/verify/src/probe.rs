@@ -96,7 +96,13 @@ impl<'a> PythonProbe<'a> {
             .current_dir(folder)
             .args(["run_probe.py", self.module, &self.request_json()?])
             .arg(answer_file);
-        self.target.environment().activate(&mut command);
+        let environment = self.target.environment();
+        environment.activate(&mut command);
+        if self.target.options.rank.is_none() {
+            environment.leave_launchers_job(&mut command);
+        }
+        // The probes import each other from their folder, whatever the profile sets.
+        command.env_remove("PYTHONSAFEPATH");
         // A kernel from a warm cache would pass on a machine that can no longer compile.
         command
             .env("TORCHINDUCTOR_CACHE_DIR", folder.join("inductor"))

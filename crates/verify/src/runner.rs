@@ -16,7 +16,6 @@ use crate::collector::{CheckRun, ResultCollector};
 use crate::definition::{FunctionContext, GpuAccess, Method};
 use crate::distributed::roles::run_as_leader;
 use crate::gate::{self, Gate};
-use crate::native;
 use crate::probe::PythonProbe;
 use crate::probe_folder::ProbeFolder;
 use crate::registry::CheckId;
@@ -24,6 +23,7 @@ use crate::selection::select_checks;
 use crate::target::VerifyTarget;
 use crate::telemetry::Telemetry;
 use crate::transcript::Transcript;
+use crate::{markers, native};
 
 /// This covers a CUDA context and the cap on a probe's tensors.
 const GPU_MIB_PER_PROBE: u64 = 4096;
@@ -45,6 +45,13 @@ enum WorkerMessage {
 
 /// Runs the selected checks, and returns their results in the order of a report.
 pub fn run(target: &VerifyTarget, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<Check>> {
+    let profile = target
+        .profile
+        .map(|profile| markers::apply(profile, &target.python));
+    let target = &VerifyTarget {
+        profile: profile.as_ref(),
+        ..target.clone()
+    };
     let selected = select_checks(target)?;
     let pool = WorkerPool {
         target,

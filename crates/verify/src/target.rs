@@ -19,6 +19,7 @@ const FIX_WHEN_FILES_ARE_INTACT: &str =
     "read the traceback in the log; check PYTHONPATH, LD_LIBRARY_PATH and the profile's versions";
 
 /// The environment to verify, and what is expected of it.
+#[derive(Clone)]
 pub struct VerifyTarget<'a> {
     pub python: PathBuf,
     /// This is `None` for someone else's environment, of which only a working torch is expected.

@@ -1,7 +1,10 @@
 //! What `up`, `verify` and `bench` share in order to run probes in a venv.
 
+use schemars::JsonSchema;
+use serde::Serialize;
 use torchup_base::Result;
-use torchup_venv::Receipt;
+use torchup_provision::{History, SinceLastPass};
+use torchup_venv::{Receipt, Venv};
 use torchup_verify::{Check, Options, VerifyTarget};
 
 use crate::context::Context;
@@ -42,4 +45,22 @@ pub(crate) fn run_checks(context: &Context, target: &VerifyTarget) -> Result<Vec
     let checks = torchup_verify::run(target, context.log, &|event| reporter.verify_event(&event));
     reporter.end_activity();
     checks
+}
+
+/// The changes that may be behind a failed check.
+#[derive(Serialize, JsonSchema)]
+pub struct Regression {
+    #[serde(flatten)]
+    pub since: SinceLastPass,
+    /// The command that undoes them.
+    pub fix: String,
+}
+
+pub(crate) fn changes_since_last_pass(venv: &Venv) -> Option<Regression> {
+    // A history that cannot be read takes nothing from the checks' own results.
+    let since = History::read(venv).ok()?.since_last_pass()?;
+    Some(Regression {
+        since,
+        fix: venv.command("rollback"),
+    })
 }

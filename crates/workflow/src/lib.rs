@@ -6,6 +6,7 @@
 //!
 //! This crate may use every other library crate. It never prints: progress goes to a [`Reporter`].
 
+mod change;
 mod checks;
 mod commands;
 mod container;
@@ -17,7 +18,11 @@ mod interpreter;
 mod manual;
 mod output;
 mod reporter;
+mod unfinished;
 
+pub use change::report::{Activation, NextSteps, UpEnding, UpReport};
+pub use change::run::ChangeOptions;
+pub use checks::Regression;
 pub use commands::bench::{BenchCommandOptions, BenchCommandReport, bench};
 pub use commands::cache::{CacheClearReport, CacheReport, cache, clear_cache};
 pub use commands::compare::{CompareReport, compare};
@@ -25,10 +30,13 @@ pub use commands::detect::{DetectReport, detect};
 pub use commands::doctor::{DoctorOptions, DoctorReport, doctor};
 pub use commands::explain::{ExplainReport, explain};
 pub use commands::export::{BundleReport, ExportOptions, LockReport, bundle, lock};
+pub use commands::history::{GenerationReport, HistoryReport, history};
 pub use commands::job::{JobOptions, JobReport, job};
+pub use commands::kernel::{KernelReport, kernel};
+pub use commands::packages::{PackagesCommand, change_packages};
+pub use commands::rollback::rollback;
 pub use commands::run::{RunOutcome, run, shell};
 pub use commands::tracks::{TrackReport, TrackSummary, TracksReport, track, tracks};
-pub use commands::up::report::{Activation, NextSteps, UpEnding, UpReport};
 pub use commands::up::{UpOptions, up};
 pub use commands::verify::{VerifyOptions, VerifyOutcome, VerifyReport, verify};
 pub use context::Context;

@@ -8,6 +8,7 @@ use schemars::{JsonSchema, Schema};
 use strum::IntoEnumIterator;
 use torchup_base::ErrorKind;
 
+use crate::change::report::UpReport;
 use crate::commands::bench::BenchCommandReport;
 use crate::commands::cache::{CacheClearReport, CacheReport};
 use crate::commands::compare::CompareReport;
@@ -15,9 +16,10 @@ use crate::commands::detect::DetectReport;
 use crate::commands::doctor::DoctorReport;
 use crate::commands::explain::ExplainReport;
 use crate::commands::export::{BundleReport, LockReport};
+use crate::commands::history::HistoryReport;
 use crate::commands::job::JobReport;
+use crate::commands::kernel::KernelReport;
 use crate::commands::tracks::{TrackReport, TracksReport};
-use crate::commands::up::report::UpReport;
 use crate::commands::verify::VerifyReport;
 use crate::output::{Document, ErrorReport, GenerateReport};
 
@@ -32,6 +34,8 @@ use crate::output::{Document, ErrorReport, GenerateReport};
 enum AnyDocument<'a> {
     Up(Document<'a, UpReport>),
     Verify(Document<'a, VerifyReport>),
+    History(Document<'a, HistoryReport>),
+    Kernel(Document<'a, KernelReport>),
     Lock(Document<'a, LockReport>),
     Bundle(Document<'a, BundleReport>),
     Job(Document<'a, JobReport>),

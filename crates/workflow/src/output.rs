@@ -8,7 +8,7 @@ use torchup_verify::Verdict;
 const FORMAT: u32 = 1;
 
 /// The commands whose object always has a verdict.
-const COMMANDS_WITH_VERDICT: [&str; 2] = ["up", "verify"];
+const COMMANDS_WITH_VERDICT: [&str; 6] = ["up", "verify", "add", "remove", "upgrade", "rollback"];
 
 /// The result of a command. The fields that it serialises are the keys of the command's JSON.
 pub trait Report: Serialize + JsonSchema {
@@ -45,7 +45,7 @@ impl<'a, R: Report> Document<'a, R> {
 /// The result of any command that fails before it has anything else to report.
 #[derive(Serialize, JsonSchema)]
 pub struct ErrorReport {
-    /// Only `up` and `verify` have this key, and it is always `failed`.
+    /// Only the commands that run checks have this key, and it is always `failed`.
     #[serde(skip_serializing_if = "Option::is_none")]
     verdict: Option<Verdict>,
     error: Error,

@@ -9,6 +9,7 @@ use tokio::time::timeout;
 use crate::error::{Error, Result};
 use crate::error_kind::ErrorKind;
 use crate::log::Log;
+use crate::process::bounded_log::BoundedLog;
 use crate::process::child::Child;
 use crate::process::finished::Finished;
 use crate::text::shell_word;
@@ -75,7 +76,8 @@ pub fn run(
     }
 }
 
-/// Does the same as [`run`], and writes the command line and the output to `log`.
+/// Does the same as [`run`], and writes the command line and the output to `log`. Of a huge
+/// output, only the start and the end are written.
 pub fn run_logged(
     command: &mut Command,
     deadline: Option<Duration>,
@@ -83,12 +85,14 @@ pub fn run_logged(
     watch: &mut dyn FnMut(Activity),
 ) -> Result<Finished> {
     log.line(&format!("$ {}", command_line(command)));
+    let mut output = BoundedLog::new(log);
     let finished = run(command, deadline, &mut |activity| {
         if let Activity::Line(line) = activity {
-            log.line(line);
+            output.line(line);
         }
         watch(activity);
     })?;
+    output.finish();
     if !finished.succeeded() {
         log.line(&format!("[{}]", finished.ending));
     }

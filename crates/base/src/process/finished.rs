@@ -47,7 +47,7 @@ pub struct Finished {
     pub ending: Ending,
     /// The first 16 MiB of standard output, with its line ends.
     pub stdout: String,
-    /// The last 20,000 lines of both streams, in the order of arrival.
+    /// The last lines of both streams in the order of arrival, up to 20,000 lines and 4 MiB.
     pub lines: Vec<String>,
 }
 

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use rustix::process::{Pid, Signal, test_kill_process_group};
 
-use crate::signals;
+use crate::{descendants, signals};
 
 /// Makes the command start a session of its own, and die if this process is killed.
 pub(super) fn isolate(command: &mut Command) {
@@ -22,9 +22,29 @@ pub(super) fn isolate(command: &mut Command) {
     signals::end_with_this_process(command);
 }
 
+/// Makes the command the parent of each of its descendants whose own parent exits. So even a worker
+/// that was started as a daemon is found and ended at the command's deadline.
+#[cfg(target_os = "linux")]
+pub fn adopt_orphans(command: &mut Command) {
+    // SAFETY: the closure only makes system calls, which is safe between fork and exec.
+    unsafe {
+        command.pre_exec(|| {
+            // A sandbox may refuse this, and the command is still worth running.
+            let _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+            Ok(())
+        });
+    }
+}
+
+/// Does nothing, because only Linux lets a process adopt orphans.
+#[cfg(not(target_os = "linux"))]
+pub fn adopt_orphans(_command: &mut Command) {}
+
 /// A process group that an interrupt would end. Dropping it kills what is left in it.
 pub(super) struct ProcessGroup {
     leader: u32,
+    /// The groups that its descendants have made, and that end together with it.
+    other_groups: Vec<u32>,
     /// The kernel may give the number of an ended group to another, so it gets no more signals.
     has_ended: bool,
 }
@@ -38,6 +58,7 @@ impl ProcessGroup {
         running.push(leader);
         let group = Self {
             leader,
+            other_groups: Vec::new(),
             has_ended: false,
         };
         Ok((handle, group))
@@ -47,25 +68,42 @@ impl ProcessGroup {
         self.leader
     }
 
+    /// Has the descendants that have left the group end together with it. They can be found only
+    /// while the child runs.
+    pub(super) fn include_descendants(&mut self) {
+        for group in descendants::other_groups(self.leader) {
+            if !self.other_groups.contains(&group) {
+                self.other_groups.push(group);
+            }
+        }
+    }
+
     pub(super) fn terminate(&self) {
         if !self.has_ended {
-            signals::terminate_group(self.leader);
+            for leader in self.leaders() {
+                signals::terminate_group(leader);
+            }
         }
     }
 
     pub(super) fn kill(&mut self) {
         if !self.has_ended {
-            signals::signal_group(self.leader, Signal::KILL);
+            for leader in self.leaders() {
+                signals::signal_group(leader, Signal::KILL);
+            }
             self.has_ended = true;
         }
     }
 
-    /// Says whether any process in the group is still running.
+    /// Says whether any process in the group, or in an included one, is still running.
     pub(super) fn is_alive(&self) -> bool {
-        let Some(group) = signals::to_pid(self.leader) else {
-            return false;
-        };
-        test_kill_process_group(group).is_ok() && !has_only_zombies(group)
+        self.leaders()
+            .filter_map(signals::to_pid)
+            .any(|group| test_kill_process_group(group).is_ok() && !has_only_zombies(group))
+    }
+
+    fn leaders(&self) -> impl Iterator<Item = u32> {
+        std::iter::once(self.leader).chain(self.other_groups.iter().copied())
     }
 }
 

@@ -9,6 +9,8 @@ use rustix::io::{ioctl_fionread, retry_on_intr};
 use crate::process::finished::{Ending, Finished};
 
 pub(super) const LINES_KEPT: usize = 20_000;
+/// Long lines reach this bound before they reach the one on their number.
+const BYTES_KEPT: usize = 4 << 20;
 /// A longer line is cut into several, so that a progress bar with no line end cannot fill memory.
 const MAX_LINE_BYTES: usize = 64 << 10;
 const MAX_STDOUT_BYTES: usize = 16 << 20;
@@ -28,8 +30,10 @@ pub(super) struct Output {
     partial_stderr: Vec<u8>,
     /// These lines have not been handed out yet.
     unread: VecDeque<String>,
+    unread_bytes: usize,
     /// These are the last lines that were handed out.
     kept: VecDeque<String>,
+    kept_bytes: usize,
     stdout: String,
 }
 
@@ -75,7 +79,9 @@ impl Output {
         if stream == Stream::Stdout && self.stdout.len() < MAX_STDOUT_BYTES {
             self.stdout.push_str(&line);
         }
-        self.unread.push_back(line.trim_end().to_owned());
+        let line = line.trim_end();
+        self.unread_bytes += line.len();
+        self.unread.push_back(line.to_owned());
     }
 
     fn partial(&mut self, stream: Stream) -> &mut Vec<u8> {
@@ -88,16 +94,20 @@ impl Output {
     /// Hands out the oldest unread line.
     pub(super) fn next_line(&mut self) -> Option<&str> {
         let line = self.unread.pop_front()?;
-        if self.kept.len() == LINES_KEPT {
-            self.kept.pop_front();
-        }
+        self.unread_bytes -= line.len();
+        self.kept_bytes += line.len();
         self.kept.push_back(line);
+        while (self.kept.len() > LINES_KEPT || self.kept_bytes > BYTES_KEPT)
+            && let Some(oldest) = self.kept.pop_front()
+        {
+            self.kept_bytes -= oldest.len();
+        }
         self.kept.back().map(String::as_str)
     }
 
-    /// Passes over all unread lines but the last `count`.
+    /// Passes over all unread lines but the last `count`, or fewer if they are long.
     pub(super) fn skip_to_last(&mut self, count: usize) {
-        while self.unread.len() > count {
+        while self.unread.len() > count || self.unread_bytes > BYTES_KEPT {
             self.next_line();
         }
     }

@@ -85,6 +85,10 @@ impl Supervisor {
     /// Sends SIGTERM and starts the grace, unless that has been done.
     pub(super) fn terminate(&mut self) {
         if let Phase::Running = self.phase {
+            // A child that has exited by itself may have left a daemon on purpose, as sccache does.
+            if !self.has_exited {
+                self.group.include_descendants();
+            }
             self.group.terminate();
             let now = Instant::now();
             self.phase = Phase::Terminating {
@@ -136,6 +140,10 @@ impl Supervisor {
     }
 
     fn kill(&mut self) {
+        // A launcher that ignores SIGTERM may have started new workers during the grace.
+        if !self.has_exited {
+            self.group.include_descendants();
+        }
         self.group.kill();
         self.phase = Phase::Draining {
             until: Instant::now() + DRAIN_LIMIT,

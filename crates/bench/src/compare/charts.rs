@@ -126,6 +126,11 @@ impl Comparison {
                 )
             })
     }
+
+    /// Says whether a text is a page that [`Self::to_html`] has made, edited since or not.
+    pub fn recognise_html(text: &str) -> bool {
+        text.contains("Orange bars were measured by torchup.")
+    }
 }
 
 /// Returns the unit of one of torchup's models, one of Lambda's, or a check of `verify`.

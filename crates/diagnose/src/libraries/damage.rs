@@ -17,6 +17,7 @@ pub(super) fn check(context: RuleContext, diagnosis: &mut Diagnosis) {
     check_venv(context.environment, diagnosis);
     check_packages(context, diagnosis);
     check_loose_files(context.environment, diagnosis);
+    check_dead_paths(context.environment, diagnosis);
 }
 
 fn check_venv(environment: &InspectedEnvironment, diagnosis: &mut Diagnosis) {
@@ -84,8 +85,24 @@ fn damaged_package(context: RuleContext, package: &Package) -> Finding {
             count(others, "more file")
         ));
     }
-    let fix = repair_fix(context, package, &[&package.name]);
+    let fix = match chmod_fix(package) {
+        Some(fix) => fix,
+        None => repair_fix(context, package, &[&package.name]),
+    };
     Finding::new(kind_of(damage, &package.name), Layer::Libraries, cause, fix)
+}
+
+/// Returns the fix for a package that has lost nothing but run bits. A reinstall would link the
+/// very same files from uv's cache again.
+fn chmod_fix(package: &Package) -> Option<String> {
+    let mut paths = Vec::new();
+    for damage in &package.damage {
+        if damage.problem != Problem::NotExecutable {
+            return None;
+        }
+        paths.push(shell_word(package.site.join(&damage.path)));
+    }
+    Some(format!("`chmod +x {}`", paths.join(" ")))
 }
 
 fn kind_of(damage: &Damage, package_name: &str) -> ErrorKind {
@@ -123,6 +140,19 @@ fn check_loose_files(environment: &InspectedEnvironment, diagnosis: &mut Diagnos
             cause,
             fix,
         ));
+    }
+}
+
+/// A folder may be on a disk that is mounted elsewhere, and the other packages work without it.
+fn check_dead_paths(environment: &InspectedEnvironment, diagnosis: &mut Diagnosis) {
+    for dead_path in &environment.dead_paths {
+        let finding = Finding::new(
+            ErrorKind::DamagedFiles,
+            Layer::Libraries,
+            dead_path.to_string(),
+            "put the folder back, or install its project again from where it is now",
+        );
+        diagnosis.add(Severity::Warning, finding);
     }
 }
 

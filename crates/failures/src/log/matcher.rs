@@ -27,8 +27,10 @@ static WARNING_LINE: LazyLock<Regex> = LazyLock::new(|| {
 
 /// This finds the folder of packages in a traceback, which tells what environment it ran in.
 static SITE_FOLDER: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?-u)(?m)(^|[ "'(=])(?<site>/[^:"'\n]*?/lib/python3\.\d+/(site|dist)-packages)/"#)
-        .expect("the pattern is valid")
+    Regex::new(
+        r#"(?-u)(?m)(^|[ "'(=])(?<site>/[^:"'\n]*?/lib/python3\.\d+t?/(site|dist)-packages)/"#,
+    )
+    .expect("the pattern is valid")
 });
 
 pub(super) struct Matcher {

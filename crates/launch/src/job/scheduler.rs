@@ -1,5 +1,6 @@
 //! Chooses the scheduler and the launcher, and hands a script to the scheduler.
 
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::time::Duration;
 
@@ -91,7 +92,12 @@ pub(super) fn choose_launcher(
 }
 
 /// Submits a script, and returns the job's id.
-pub(super) fn submit(settings: &Settings, scheduler: Scheduler, script: &str) -> Result<String> {
+pub(super) fn submit(
+    settings: &Settings,
+    scheduler: Scheduler,
+    script: &str,
+    secrets: &BTreeMap<String, String>,
+) -> Result<String> {
     let scratch = Scratch::new(settings)?;
     let name = submit_program(scheduler);
     let Some(program) = settings.which(name) else {
@@ -103,6 +109,8 @@ pub(super) fn submit(settings: &Settings, scheduler: Scheduler, script: &str) ->
     };
 
     let mut command = Command::new(program);
+    // The scheduler passes these on to the job, whose script only names them.
+    command.envs(secrets);
     if scheduler == Scheduler::Slurm {
         command.arg("--parsable");
     }

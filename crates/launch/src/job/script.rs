@@ -8,6 +8,7 @@ use torchup_base::text::shell_word;
 use torchup_base::{Error, ErrorKind, IoContext, Result, Settings};
 use torchup_profile::{Cluster, Launcher, Scheduler};
 
+use super::command::ScriptCommand;
 use super::{directives, scheduler};
 
 const TEMPLATE: &str = include_str!("script.sh.jinja");
@@ -27,18 +28,22 @@ pub struct BatchJob<'a> {
     /// The variables that the script exports. They must hold no credentials.
     pub env: BTreeMap<String, String>,
     pub command: &'a [String],
+    /// The variables that hold credentials. The script names them where the command has a value.
+    pub secrets: BTreeMap<String, String>,
 }
 
 /// A batch script, and the scheduler that it is written for.
 pub struct JobScript {
     pub scheduler: Scheduler,
     pub text: String,
+    /// The credentials that the script takes from its environment, by their variables' names.
+    pub secrets: BTreeMap<String, String>,
 }
 
 impl JobScript {
     /// Submits the script, and returns the job's id.
     pub fn submit(&self, settings: &Settings) -> Result<String> {
-        scheduler::submit(settings, self.scheduler, &self.text)
+        scheduler::submit(settings, self.scheduler, &self.text, &self.secrets)
     }
 }
 
@@ -76,6 +81,8 @@ struct ShellWords {
     modules: Vec<String>,
     env: BTreeMap<String, String>,
     command: Vec<String>,
+    /// The names of the variables that stand for credentials in the command.
+    secrets: Vec<String>,
 }
 
 impl ShellWords {
@@ -96,7 +103,8 @@ impl BatchJob<'_> {
         let scheduler = scheduler::choose_scheduler(settings, self.cluster.scheduler)?;
         self.validate_node_count()?;
         let launcher = scheduler::choose_launcher(scheduler, self.cluster.launcher)?;
-        let values = self.template_values(scheduler, launcher)?;
+        let command = ScriptCommand::new(self.command, &self.secrets);
+        let values = self.template_values(scheduler, launcher, &command)?;
 
         let mut jinja = minijinja::Environment::new();
         jinja.set_trim_blocks(true);
@@ -104,6 +112,7 @@ impl BatchJob<'_> {
             Ok(text) => Ok(JobScript {
                 scheduler,
                 text: text + "\n",
+                secrets: command.variables,
             }),
             Err(cause) => Err(Error::new(
                 ErrorKind::Io,
@@ -124,7 +133,12 @@ impl BatchJob<'_> {
         }
     }
 
-    fn template_values(&self, scheduler: Scheduler, launcher: Launcher) -> Result<TemplateValues> {
+    fn template_values(
+        &self,
+        scheduler: Scheduler,
+        launcher: Launcher,
+        command: &ScriptCommand,
+    ) -> Result<TemplateValues> {
         let cluster = &self.cluster;
         let ranks_per_node = cluster.gpus_per_node.unwrap_or(1).max(1);
         let mut starter = launcher;
@@ -135,7 +149,7 @@ impl BatchJob<'_> {
             tasks_per_node = 1;
         }
 
-        let words = self.shell_words()?;
+        let words = self.shell_words(command)?;
         let name = directives::quote("name", self.name)?;
         let account = directives::quote_optional("account", cluster.account.as_deref())?;
         let queue = directives::quote_optional("queue", cluster.queue.as_deref())?;
@@ -167,7 +181,7 @@ impl BatchJob<'_> {
         })
     }
 
-    fn shell_words(&self) -> Result<ShellWords> {
+    fn shell_words(&self, command: &ScriptCommand) -> Result<ShellWords> {
         let torchup = std::env::current_exe().or_could_not("find", Path::new("torchup"))?;
         let modules = self.cluster.modules.as_deref().unwrap_or_default();
         let mut env = BTreeMap::new();
@@ -179,21 +193,8 @@ impl BatchJob<'_> {
             venv: shell_word(self.venv),
             modules: modules.iter().map(shell_word).collect(),
             env,
-            command: quote_command(self.command),
+            command: command.words.clone(),
+            secrets: command.variables.keys().cloned().collect(),
         })
     }
-}
-
-/// Quotes each word of a command for the shell.
-///
-/// mpiexec and srun take a lone colon for the start of another program, so a command that has one
-/// is hidden from them inside `sh -c`.
-fn quote_command(command: &[String]) -> Vec<String> {
-    let words: Vec<String> = command.iter().map(shell_word).collect();
-    let has_lone_colon = command.iter().any(|word| word == ":");
-    if !has_lone_colon {
-        return words;
-    }
-    let inner_script = format!("exec {}", words.join(" "));
-    vec!["sh".to_owned(), "-c".to_owned(), shell_word(inner_script)]
 }

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
 
-use torchup_base::redact;
+use torchup_base::secrets::mask_urls;
 
 use crate::values::argument::Argument;
 use crate::values::string::string_value;
@@ -20,7 +20,7 @@ impl FromStr for ImageName {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        if redact(text) != text {
+        if mask_urls(text) != text {
             return Err("an image's name cannot hold credentials; log in with the engine".into());
         }
         let argument: Argument = text.parse()?;

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::str::FromStr;
 
-use pep440_rs::Version;
+use pep440_rs::{Operator, Version};
 use pep508_rs::{PackageName, VersionOrUrl};
 
 use crate::values::string::string_value;
@@ -103,6 +103,28 @@ impl Requirement {
         match &self.parsed.version_or_url {
             Some(VersionOrUrl::VersionSpecifier(range)) => range.contains(version),
             Some(VersionOrUrl::Url(_)) | None => true,
+        }
+    }
+
+    /// Returns the version of a requirement such as `numpy==2.1.0`, which allows no other.
+    pub fn pinned_version(&self) -> Option<&Version> {
+        if let Some(VersionOrUrl::VersionSpecifier(range)) = &self.parsed.version_or_url
+            && let [only] = &range[..]
+            && matches!(only.operator(), Operator::Equal | Operator::ExactEqual)
+        {
+            return Some(only.version());
+        }
+        None
+    }
+
+    /// Returns the requirement with `range`, such as "==2.0", in place of its own. Its extras and
+    /// its marker stay as they were written.
+    pub fn with_range(&self, range: &str) -> Result<Self, String> {
+        let end = self.text.find(['@', ';', '<', '>', '=', '!', '~', '(']);
+        let name_and_extras = self.text[..end.unwrap_or(self.text.len())].trim_end();
+        match self.text.split_once(';') {
+            Some((_, marker)) => format!("{name_and_extras}{range};{marker}").parse(),
+            None => format!("{name_and_extras}{range}").parse(),
         }
     }
 

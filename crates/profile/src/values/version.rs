@@ -33,7 +33,7 @@ impl FromStr for TorchVersion {
 
 impl TorchVersion {
     /// Returns the release that a version belongs to, such as 2.13.0 for `2.13.0.dev1+cu130`.
-    pub(crate) fn from_release(version: &Version) -> Self {
+    pub fn from_release(version: &Version) -> Self {
         Self::new(version.only_release())
     }
 

@@ -60,6 +60,7 @@ pub(super) fn narrow(
     }
     wanted.packages.requirements = requirements;
     wanted.constraints.clear();
+    wanted.upgrade.clear();
     wanted.no_deps = true;
     Ok(wanted)
 }

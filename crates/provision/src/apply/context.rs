@@ -1,15 +1,14 @@
 //! What every action has at hand.
 
-use std::path::Path;
+use std::path::PathBuf;
 
 use torchup_base::Result;
 use torchup_venv::{Interpreter, Snapshot};
 
 use crate::package_set::PackageSet;
-use crate::plan::Displaced;
-use crate::saved::SavedFiles;
 use crate::spec::Spec;
 use crate::tools::{Tools, changed_meanwhile};
+use crate::transaction::{Exchange, Transaction};
 use crate::uv::InstallRequest;
 
 pub(super) struct ApplyContext<'a> {
@@ -17,7 +16,7 @@ pub(super) struct ApplyContext<'a> {
     /// The venv as it was when the action was planned.
     pub(super) snapshot: &'a Snapshot,
     pub(super) tools: &'a Tools<'a>,
-    pub(super) saved: &'a SavedFiles,
+    pub(super) transaction: &'a Transaction<'a>,
 }
 
 impl ApplyContext<'_> {
@@ -28,31 +27,33 @@ impl ApplyContext<'_> {
             .ok_or_else(|| changed_meanwhile("Python"))
     }
 
+    /// Returns the venv's Python, or before a change of Python the one that it is about to get.
+    fn program_for_uv(&self) -> Result<PathBuf> {
+        let python = self.python()?;
+        let layout = &self.snapshot.layout;
+        if layout.config.is_some()
+            && layout
+                .python
+                .as_ref()
+                .is_some_and(|own| own.executable == python.executable)
+        {
+            Ok(self.spec.venv.python())
+        } else {
+            Ok(python.executable.clone())
+        }
+    }
+
     pub(super) fn warn(&self, text: &str) {
         self.tools.reporter().warn(text);
     }
 
-    pub(super) fn save_copy(&self, path: &Path) -> Result<()> {
-        self.saved.copy(path, self.tools.reporter())
-    }
-
-    pub(super) fn move_aside(&self, path: &Path) -> Result<()> {
-        self.saved.move_aside(path, self.tools.reporter())
-    }
-
-    pub(super) fn keep_displaced(&self, displaced: &Displaced) -> Result<()> {
-        for path in &displaced.save {
-            self.save_copy(path)?;
-        }
-        for path in &displaced.move_aside {
-            self.move_aside(path)?;
-        }
-        Ok(())
+    pub(super) fn exchange(&self) -> Result<Exchange<'_>> {
+        Exchange::new(self.transaction, self.snapshot)
     }
 
     /// Returns the request to install `packages` into the venv.
     pub(super) fn install_request(&self, packages: PackageSet) -> Result<InstallRequest> {
-        let mut request = InstallRequest::new(&self.spec.venv.python(), packages);
+        let mut request = InstallRequest::new(&self.program_for_uv()?, packages);
         if let Some(lock) = self.spec.lock()
             && !request.packages.locked.is_empty()
         {

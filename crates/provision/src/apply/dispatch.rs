@@ -2,23 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::text::{count, some_of};
 use torchup_base::{Result, files};
 use torchup_venv::Snapshot;
-use torchup_venv::audit::Unpacked;
 
+use super::clean_copies::CleanCopies;
 use super::context::ApplyContext;
-use super::{carry_over, install, records, swap, venv};
+use super::{carry_over, install, links, records, run_bits, swap, venv};
 use crate::extension;
 use crate::package_set::{Masked, PinnedPackage};
-use crate::plan::{Action, Build, Restore};
-use crate::saved::SavedFiles;
+use crate::plan::{Action, Build, Restore, Return};
 use crate::spec::Spec;
 use crate::step::had_no_effect;
 use crate::tools::{Tools, changed_meanwhile};
+use crate::transaction::Transaction;
 use crate::uv::{UvOrigin, UvProgram, fetch_uv, file_url};
 
 /// What an action has done, as far as the next look at the disk cannot tell.
@@ -39,7 +40,7 @@ pub(crate) enum Applied {
         /// Each is written as `name==version`.
         packages: Vec<String>,
         /// The time during which uv was unpacking.
-        span: Unpacked,
+        span: Option<(SystemTime, SystemTime)>,
     },
 }
 
@@ -49,13 +50,13 @@ pub(crate) fn apply<'a>(
     spec: &'a Spec,
     snapshot: &'a Snapshot,
     tools: &'a Tools<'a>,
-    saved: &'a SavedFiles,
+    transaction: &'a Transaction<'a>,
 ) -> Result<Applied> {
     let context = &ApplyContext {
         spec,
         snapshot,
         tools,
-        saved,
+        transaction,
     };
     let done = match action {
         Action::FetchUv => {
@@ -70,26 +71,33 @@ pub(crate) fn apply<'a>(
         Action::Restore(restore) => return restore_packages(context, restore),
         Action::Install(install) => {
             let (packages, span) = install::into_venv(context, install)?;
+            transaction.end_upgrade()?;
             return Ok(Applied::Installed { packages, span });
         }
         Action::CreateVenv(create) => venv::create(context, create)?,
         Action::Inherit(changes) | Action::StopInheriting(changes) => {
-            venv::change_links(context, changes)?
+            links::change(context, changes)?
         }
+        Action::MakeExecutable { files } => run_bits::restore(files)?,
         Action::RemoveBytecode { files } => remove_bytecode(files)?,
         Action::MoveAside { files } => move_aside(context, files)?,
-        Action::Remove {
-            packages,
-            displaced,
-        } => {
-            context.keep_displaced(displaced)?;
-            tools.uv()?.uninstall(&spec.venv.python(), packages)?;
+        Action::Remove { packages } => {
+            swap::swap(context, &[], packages, &BTreeMap::new())?;
             format!("removed {}", some_of(packages, 5, ", "))
         }
+        Action::Return(action) => return_to_generation(context, action)?,
         Action::CarryOver(carry) => carry_over::run(context, carry)?,
         Action::Build(build) => build_extension(context, build)?,
-        Action::WriteFreeze { path, text } => {
-            files::write_atomically(path, text.as_bytes())?;
+        Action::WriteFreeze {
+            path,
+            text,
+            save_old,
+        } => {
+            transaction.begin()?;
+            if *save_old {
+                transaction.save_copy(path)?;
+            }
+            transaction.write_file(path, text.as_bytes())?;
             format!(
                 "{} in {}",
                 count(text.lines().count(), "package"),
@@ -97,7 +105,9 @@ pub(crate) fn apply<'a>(
             )
         }
         Action::WriteReceipt { receipt, .. } => {
-            records::write_receipt(spec, receipt)?;
+            transaction.begin()?;
+            run_bits::write_list(context)?;
+            records::write_receipt(context, receipt)?;
             format!("recorded {}", receipt.origin)
         }
     };
@@ -126,6 +136,22 @@ fn restore_packages(context: &ApplyContext, restore: &Restore) -> Result<Applied
     })
 }
 
+fn return_to_generation(context: &ApplyContext, action: &Return) -> Result<String> {
+    let copies = CleanCopies::gather(context, &action.packages)?;
+    swap::swap(context, &copies.sites, &action.remove, &BTreeMap::new())?;
+    let mut done = Vec::new();
+    if !action.packages.is_empty() {
+        done.push(format!(
+            "brought back {}",
+            some_of(&action.packages, 3, ", ")
+        ));
+    }
+    if !action.remove.is_empty() {
+        done.push(format!("removed {}", some_of(&action.remove, 3, ", ")));
+    }
+    Ok(done.join("; "))
+}
+
 fn remove_bytecode(paths: &[PathBuf]) -> Result<String> {
     for path in paths {
         files::remove(path)?;
@@ -137,11 +163,13 @@ fn remove_bytecode(paths: &[PathBuf]) -> Result<String> {
 }
 
 fn move_aside(context: &ApplyContext, paths: &[PathBuf]) -> Result<String> {
+    let mut exchange = context.exchange()?;
     let mut done = Vec::new();
     for path in paths {
-        context.move_aside(path)?;
+        exchange.save(path)?;
         done.push(format!("moved {} aside", files::name_of(path)));
     }
+    exchange.commit()?;
     Ok(done.join("; "))
 }
 

@@ -1,29 +1,30 @@
-//! Installs the spec's packages.
+//! Resolves the spec's packages, and installs what the venv lacks.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::SystemTime;
 
-use torchup_base::{ErrorKind, Result, Scratch};
-use torchup_venv::audit::Unpacked;
+use pep508_rs::PackageName;
+use regex::Regex;
+use torchup_base::{Error, ErrorKind, Result, Scratch};
+use torchup_venv::Snapshot;
 
-use super::beside_base;
 use super::context::ApplyContext;
+use super::stage::{Stage, add_stand_ins};
+use super::{beside_base, swap};
 use crate::plan::Install;
-use crate::uv::{Destination, InstallRequest, is_unavailable};
+use crate::spec::Spec;
+use crate::tools::Tools;
+use crate::transaction::Transaction;
+use crate::uv::{Destination, InstallRequest, is_unavailable, may_be_from_spoiled_cache};
 
 const DOING: &str = "install the packages";
 
+/// The start and the end of a span of time, by the file system's own clock.
+type Span = Option<(SystemTime, SystemTime)>;
+
 /// Returns what uv has installed, as `name==version`, and the span of time that it took.
-pub(super) fn into_venv(
-    context: &ApplyContext,
-    install: &Install,
-) -> Result<(Vec<String>, Unpacked)> {
-    context.keep_displaced(&install.displaced)?;
-    let request = InstallRequest {
-        reinstall: install.reinstall.clone(),
-        compile_bytecode: install.compile_bytecode,
-        ..context.install_request(install.packages.clone())?
-    };
+pub(super) fn into_venv(context: &ApplyContext, install: &Install) -> Result<(Vec<String>, Span)> {
     if let Some(from_index) = &install.packages.from_torch_index {
         tracing::info!(
             "torch comes from {}, which is the index of its build.",
@@ -37,26 +38,92 @@ pub(super) fn into_venv(
 
     let folder = context.spec.venv.state_dir();
     let start = file_system_time(&folder);
-    let installed = keeping_versions(context, install, request)?;
-    let span = match (start, file_system_time(&folder)) {
-        (Some(start), Some(end)) => Unpacked::between(start, end),
-        // Without the times, every new file is hashed.
-        _ => Unpacked::default(),
-    };
+    let (stage, installed) = into_stage(context, install)?;
+    let span = start.zip(file_system_time(&folder));
+
+    let uninstalled = stage.take_stand_ins(&context.snapshot.site)?;
+    swap::swap(context, &[stage.read()], &uninstalled, &BTreeMap::new())?;
     Ok((installed, span))
 }
 
-/// Installs for `python` into a folder that is then thrown away. That proves that the packages can
-/// be had, and leaves them in uv's cache.
-pub(super) fn as_trial(context: &ApplyContext, install: &Install, python: &Path) -> Result<()> {
-    let folder = Scratch::under(&context.spec.venv.state_dir().join("tmp"))?;
-    let request = InstallRequest {
-        python: python.to_owned(),
-        destination: Destination::Prefix(folder.path().to_owned()),
-        ..context.install_request(install.packages.clone())?
-    };
-    keeping_versions(context, install, request)?;
+/// Installs into a stage that is then thrown away. That proves that the packages can be had, and
+/// leaves them in uv's cache.
+pub(super) fn as_trial(context: &ApplyContext, install: &Install) -> Result<()> {
+    into_stage(context, install)?;
     Ok(())
+}
+
+/// Returns what uv would install, each as `name==version` or `name @ URL`. It writes nothing into
+/// the venv.
+pub(crate) fn resolve_only<'a>(
+    install: &Install,
+    spec: &'a Spec,
+    snapshot: &'a Snapshot,
+    tools: &'a Tools<'a>,
+) -> Result<Vec<String>> {
+    let transaction = &Transaction::new(&spec.venv, &|_| {});
+    let context = &ApplyContext {
+        spec,
+        snapshot,
+        tools,
+        transaction,
+    };
+    let view = Scratch::new(&spec.settings)?;
+    add_stand_ins(&snapshot.site, view.path())?;
+    let request = InstallRequest {
+        destination: Destination::Target(view.path().to_owned()),
+        dry_run: true,
+        ..request_for(context, install)?
+    };
+    keeping_versions(context, install, request)
+}
+
+fn into_stage(context: &ApplyContext, install: &Install) -> Result<(Stage, Vec<String>)> {
+    let mut cleared = Vec::new();
+    loop {
+        let stage = Stage::new(context)?;
+        add_stand_ins(&context.snapshot.site, &stage.site)?;
+        let request = InstallRequest {
+            destination: stage.destination(),
+            ..request_for(context, install)?
+        };
+        let error = match keeping_versions(context, install, request) {
+            Ok(installed) => return Ok((stage, installed)),
+            Err(error) => error,
+        };
+        match package_with_spoiled_cache(&error) {
+            Some(name) if !cleared.contains(&name) => {
+                tracing::info!("uv cannot use its cached copy of {name}, so that is cleared.");
+                context
+                    .tools
+                    .uv()?
+                    .try_to_clean_cache(std::slice::from_ref(&name))?;
+                cleared.push(name);
+            }
+            _ => return Err(error),
+        }
+    }
+}
+
+/// Reads the package's name in a line of uv's such as "Failed to install: app-1.0-py3-none-any.whl".
+fn package_with_spoiled_cache(error: &Error) -> Option<PackageName> {
+    if !may_be_from_spoiled_cache(error) {
+        return None;
+    }
+    let line = Regex::new(r"Failed to (?:install: ([\w.]+)-|(?:read|download) `([\w.-]+))")
+        .expect("a valid pattern");
+    let text = error.excerpt.join("\n");
+    let found = line.captures(&text)?;
+    found.get(1).or(found.get(2))?.as_str().parse().ok()
+}
+
+fn request_for(context: &ApplyContext, install: &Install) -> Result<InstallRequest> {
+    Ok(InstallRequest {
+        reinstall: install.reinstall.clone(),
+        upgrade: install.upgrade.clone(),
+        compile_bytecode: install.compile_bytecode,
+        ..context.install_request(install.packages.clone())?
+    })
 }
 
 /// Tries the versions of the last good run first.
@@ -97,9 +164,9 @@ fn run_uv(context: &ApplyContext, mut request: InstallRequest) -> Result<Vec<Str
     // uv marks a new package with a plus, and one that it has installed again with a tilde.
     let mut installed = Vec::new();
     for line in &finished.lines {
-        if let Some(rest) = line.strip_prefix(" + ").or(line.strip_prefix(" ~ "))
-            && let Some(package) = rest.split(' ').next()
-        {
+        if let Some(rest) = line.strip_prefix(" + ").or(line.strip_prefix(" ~ ")) {
+            // A package's address can follow its version, in brackets.
+            let package = rest.split_once(" (").map_or(rest, |(package, _)| package);
             installed.push(package.to_owned());
         }
     }

@@ -6,15 +6,18 @@ use torchup_base::{IoContext, Result, files};
 use torchup_venv::Receipt;
 use torchup_venv::site::record::{self, Entry};
 
-use crate::spec::Spec;
+use super::context::ApplyContext;
 
 /// Also writes a copy of the spec's lock, by which a plain `up` later repairs the venv.
-pub(super) fn write_receipt(spec: &Spec, receipt: &Receipt) -> Result<()> {
+pub(super) fn write_receipt(context: &ApplyContext, receipt: &Receipt) -> Result<()> {
+    let ApplyContext {
+        spec, transaction, ..
+    } = context;
     if let Some(lock) = spec.lock() {
         let text = lock.with_absolute_paths().to_toml()?;
-        files::write_atomically(&spec.venv.pylock_copy(), text.as_bytes())?;
+        transaction.write_file(&spec.venv.pylock_copy(), text.as_bytes())?;
     }
-    files::write_atomically(&spec.venv.receipt_file(), receipt.to_json()?.as_bytes())
+    transaction.write_file(&spec.venv.receipt_file(), receipt.to_json()?.as_bytes())
 }
 
 pub(super) fn write_record(dist_info: &Path, entries: &[Entry]) -> Result<()> {

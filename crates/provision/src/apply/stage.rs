@@ -1,178 +1,134 @@
-//! Installs clean copies of packages beside the venv's own, and checks them there.
+//! A prefix beside the venv, in which files wait until an exchange brings them in.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
+use std::os::unix::fs::symlink;
+use std::path::{Path, PathBuf};
 
 use pep508_rs::PackageName;
-use torchup_base::text::some_of;
-use torchup_base::{Error, ErrorKind, IoContext, Result, Scratch, digest};
-use torchup_venv::Problem;
-use torchup_venv::audit::hash_all;
-use torchup_venv::site::record::{self, Entry};
-use torchup_venv::site::{Dist, Site};
+use torchup_base::{IoContext, Result, digest, files};
+use torchup_venv::scripts::{self, Script};
+use torchup_venv::site::Site;
+use torchup_venv::site::record::{self, Entry, SCRIPT_PREFIX};
 
 use super::context::ApplyContext;
 use super::records::write_record;
-use crate::package_set::{FromTorchIndex, NamedRequirement, PackageSet, PinnedPackage};
-use crate::step::had_no_effect;
-use crate::uv::{Destination, InstallRequest};
+use crate::prefix;
+use crate::transaction::WorkFolder;
+use crate::uv::Destination;
 
-/// A stage is laid out like the venv and lies on its file system, so that its files can be renamed
-/// into place. Its scripts start the venv's Python.
-pub(super) struct StagedCopies {
-    pub(super) site: Site,
-    _folder: Scratch,
+/// This file marks a dist-info folder as one that only stands for an installed package.
+const STAND_IN_MARK: &str = "torchup-stand-in";
+
+pub(super) struct Stage {
+    /// The prefix itself.
+    pub(super) path: PathBuf,
+    pub(super) site: PathBuf,
+    venv: PathBuf,
+    _folder: WorkFolder,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum UvCache {
-    Use,
-    Bypass,
-}
-
-impl StagedCopies {
-    /// Installed files are hard links into uv's cache, so damage that was done in place is in the
-    /// cache too. This clears the cache if it must, and bypasses it if that does not help.
-    pub(super) fn with_clean_copies(
-        context: &ApplyContext,
-        packages: &[PinnedPackage],
-    ) -> Result<Self> {
-        let stage = Self::install(context, packages, UvCache::Use)?;
-        let spoiled = stage.spoiled_packages()?;
-        if spoiled.is_empty() {
-            return Ok(stage);
-        }
-        drop(stage);
-
-        let text = format!(
-            "uv's cache holds the damage too: clearing {}",
-            some_of(&spoiled, 3, ", ")
-        );
-        context.tools.reporter().progress(&text, None);
-        context.tools.uv()?.try_to_clean_cache(&spoiled)?;
-        let stage = Self::install(context, packages, UvCache::Use)?;
-        if stage.spoiled_packages()?.is_empty() {
-            return Ok(stage);
-        }
-        drop(stage);
-
-        let stage = Self::install(context, packages, UvCache::Bypass)?;
-        for dist in &stage.site.dists {
-            stage.accept_as_published(context, dist)?;
-        }
-        Ok(stage)
-    }
-
-    fn install(context: &ApplyContext, packages: &[PinnedPackage], cache: UvCache) -> Result<Self> {
-        let folder = Scratch::under(&context.spec.venv.state_dir().join("tmp"))?;
-        let doing = format!("get a clean copy of {}", some_of(packages, 3, ", "));
-        for set in package_sets(context, packages) {
-            let request = InstallRequest {
-                destination: Destination::Prefix(folder.path().to_owned()),
-                no_deps: set.locked.is_empty(),
-                no_cache: cache == UvCache::Bypass,
-                ..context.install_request(set)?
-            };
-            context.tools.uv()?.install(request, &doing)?;
-        }
-
-        let minor = context.python()?.minor();
-        let site = Site::read(
-            folder
-                .path()
-                .join(format!("lib/python3.{minor}/site-packages")),
-        );
-        for package in packages {
-            if site.get(&package.name).is_none() {
-                return Err(had_no_effect(&format!(
-                    "there is no clean copy of {package}"
-                )));
-            }
-        }
+impl Stage {
+    pub(super) fn new(context: &ApplyContext) -> Result<Self> {
+        let folder = WorkFolder::new(&context.spec.venv)?;
+        let path = folder.path().join("stage");
         Ok(Self {
-            site,
+            site: context.python()?.site_packages_under(&path),
+            path,
+            venv: context.spec.venv.path().to_owned(),
             _folder: folder,
         })
     }
 
-    fn spoiled_packages(&self) -> Result<Vec<PackageName>> {
-        let mut names = Vec::new();
-        for dist in &self.site.dists {
-            if !hash_all(&self.site.path, &read_fresh_record(dist)?).is_empty() {
-                names.push(dist.name.clone());
-            }
-        }
-        Ok(names)
+    pub(super) fn destination(&self) -> Destination {
+        Destination::Prefix(self.path.clone())
     }
 
-    /// Some wheels are published with a RECORD that is wrong. What a fresh download holds is then
-    /// the truth, and RECORD is corrected.
-    fn accept_as_published(&self, context: &ApplyContext, dist: &Dist) -> Result<()> {
-        let mut entries = read_fresh_record(dist)?;
-        let faults = hash_all(&self.site.path, &entries);
-        if faults.is_empty() {
-            return Ok(());
-        }
-        // Going backwards keeps the indexes valid while rows are removed.
-        for fault in faults.iter().rev() {
-            let entry = &mut entries[fault.index];
-            let path = self.site.path.join(&entry.path);
-            match fault.problem {
-                Problem::Missing => {
-                    entries.remove(fault.index);
-                }
-                Problem::NotExecutable => {
-                    fs::set_permissions(&path, Permissions::from_mode(0o755))
-                        .or_could_not("write", &path)?;
-                }
-                _ => {
-                    entry.sha256 = Some(digest::of_file(&path).or_could_not("read", &path)?);
-                    entry.size = Some(path.metadata().or_could_not("read", &path)?.len());
-                }
+    pub(super) fn read(&self) -> Site {
+        Site::read(self.site.clone())
+    }
+
+    /// Returns the place in the stage of a path in the venv.
+    pub(super) fn place_of(&self, path: &Path) -> PathBuf {
+        prefix::counterpart(path, &self.venv, &self.path)
+    }
+
+    /// Removes the stand-ins, and returns the packages whose stand-ins uv has uninstalled.
+    pub(super) fn take_stand_ins(&self, installed: &Site) -> Result<Vec<PackageName>> {
+        let mut uninstalled = Vec::new();
+        for dist in installed.dists.iter().filter(|dist| dist.has_metadata()) {
+            let folder = self.place_of(&dist.folder);
+            if folder.join(STAND_IN_MARK).exists() {
+                files::remove(&folder)?;
+            } else {
+                uninstalled.push(dist.name.clone());
             }
         }
-        context.warn(&format!(
-            "the wheel of {} {} does not match its own RECORD; its files are taken as published",
-            dist.name, dist.version
-        ));
-        write_record(&dist.folder, &entries)
+        Ok(uninstalled)
     }
 }
 
-/// uv takes a lock alone, so the packages that come from it are a set of their own.
-fn package_sets(context: &ApplyContext, packages: &[PinnedPackage]) -> Vec<PackageSet> {
-    let mut from_lock = PackageSet::default();
-    let mut from_indexes = PackageSet::default();
-    for package in packages {
-        let lock = context.spec.lock();
-        if lock.is_some_and(|lock| lock.has(&package.name, &package.version)) {
-            from_lock.locked.push(package.name.clone());
-        } else if let Some(index) = &package.torch_index {
-            let from_index = from_indexes
-                .from_torch_index
-                .get_or_insert_with(|| FromTorchIndex {
-                    index: index.clone(),
-                    packages: Vec::new(),
-                });
-            from_index.packages.push(NamedRequirement {
-                name: package.name.clone(),
-                requirement: package.requirement.clone(),
-            });
-        } else {
-            from_indexes.requirements.push(package.requirement.clone());
+/// Has uv take the packages of `installed` to be in the folder `site`. It then resolves as it would
+/// in the venv, and all that it can uninstall is links to their metadata.
+pub(super) fn add_stand_ins(installed: &Site, site: &Path) -> Result<()> {
+    for dist in installed.dists.iter().filter(|dist| dist.has_metadata()) {
+        let name = files::name_of(&dist.folder);
+        let folder = site.join(name);
+        files::create_dir(&folder)?;
+        let mut rows = format!("{name}/RECORD,,\n{name}/{STAND_IN_MARK},,\n");
+        for part in [
+            "METADATA",
+            "WHEEL",
+            "INSTALLER",
+            "direct_url.json",
+            "uv_cache.json",
+            "uv_build.json",
+        ] {
+            if dist.folder.join(part).is_file() {
+                symlink(dist.folder.join(part), folder.join(part))
+                    .or_could_not("write", &folder)?;
+                rows += &format!("{name}/{part},,\n");
+            }
         }
+        fs::write(folder.join(STAND_IN_MARK), "").or_could_not("write", &folder)?;
+        fs::write(folder.join("RECORD"), rows).or_could_not("write", &folder)?;
     }
-    let mut sets = vec![from_lock, from_indexes];
-    sets.retain(|set| !set.is_empty());
-    sets
+    Ok(())
 }
 
-pub(super) fn read_fresh_record(dist: &Dist) -> Result<Vec<Entry>> {
-    record::read(&dist.folder).map_err(|problem| {
-        Error::new(
-            ErrorKind::BadArchive,
-            format!("the RECORD of a fresh {} {problem}", dist.name),
-            format!("run `uv cache clean {}`, then this again", dist.name),
-        )
-    })
+/// Makes the scripts of the packages in `site` start the venv's Python. They may have been written
+/// for a stage, for the venv's old place, or for its old Python.
+pub(super) fn point_scripts_at_venv(context: &ApplyContext, site: &Site) -> Result<()> {
+    let venv = &context.spec.venv;
+    let config = context.snapshot.layout.config.as_ref();
+    let is_relocatable = config.is_some_and(|config| config.is_relocatable);
+    for script in scripts::starting_a_venv(&prefix::root_of(&site.path).join("bin"), venv) {
+        let text = script.text_in(venv, is_relocatable);
+        if text == script.text {
+            continue;
+        }
+        files::write_program_atomically(&script.path, text.as_bytes())?;
+        for dist in &site.dists {
+            if let Ok(mut entries) = record::read(&dist.folder)
+                && update_row(&mut entries, &script, &text)
+            {
+                write_record(&dist.folder, &entries)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Gives a script's row the hash of its new text, and returns false if there is no such row. A
+/// script that was edited keeps its old row, so that the audit still reports it.
+pub(super) fn update_row(entries: &mut [Entry], script: &Script, new_text: &str) -> bool {
+    let path = format!("{SCRIPT_PREFIX}{}", files::name_of(&script.path));
+    let old_hash = Some(digest::of_bytes(script.text.as_bytes()));
+    for entry in entries {
+        if entry.path == path && entry.sha256 == old_hash {
+            entry.sha256 = Some(digest::of_bytes(new_text.as_bytes()));
+            entry.size = Some(new_text.len() as u64);
+            return true;
+        }
+    }
+    false
 }

@@ -1,201 +1,174 @@
-//! Exchanges an installed package's files for those of a clean copy, one rename at a time.
+//! Exchanges installed packages for others that lie ready, all in one journal.
 //!
-//! The copy is installed to one side and checked before the venv is touched, and then only the
-//! files that differ are exchanged. So a repair that cannot get its packages changes nothing.
+//! Where the same build comes back, only the files that differ are exchanged.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::path::PathBuf;
 
 use pep508_rs::PackageName;
-use torchup_base::digest::{self, Digest};
-use torchup_base::{IoContext, Result, files};
-use torchup_venv::site::Dist;
+use torchup_base::{Result, files};
+use torchup_venv::Problem;
 use torchup_venv::site::record::Entry;
+use torchup_venv::site::{Dist, Site};
 
+use super::clean_copies::{CleanCopies, read_fresh_record};
 use super::context::ApplyContext;
-use super::stage::{StagedCopies, read_fresh_record};
+use super::stage::point_scripts_at_venv;
+use crate::generations::package_key;
 use crate::package_set::PinnedPackage;
+use crate::prefix;
+use crate::transaction::{Departure, Exchange, take_out_package, take_out_remains};
 
-/// What stands where a clean file belongs.
-enum Occupant {
-    Nothing,
-    /// It is the clean file already.
-    Same,
-    /// It is a package's own copy, and can be overwritten.
-    Disposable,
-    Edited,
-    /// It is a folder, a link, or a file that cannot be read.
-    Foreign,
+/// For each package, the files that another package's copies rightly occupy.
+pub(super) type Ceded = BTreeMap<PackageName, BTreeSet<String>>;
+
+/// A package that is about to come in, with the rows of its RECORD.
+struct Incoming<'a> {
+    dist: &'a Dist,
+    entries: Vec<Entry>,
 }
 
-/// `ceded` has, for each package, the files that another package's copies rightly occupy.
 pub(super) fn in_clean_copies(
     context: &ApplyContext,
     packages: &[PinnedPackage],
-    ceded: &BTreeMap<PackageName, BTreeSet<String>>,
+    ceded: &Ceded,
 ) -> Result<()> {
     if packages.is_empty() {
         return Ok(());
     }
-    let stage = StagedCopies::with_clean_copies(context, packages)?;
-    for clean in &stage.site.dists {
-        swap_package(context, &stage, clean, ceded.get(&clean.name))?;
+    let copies = CleanCopies::gather(context, packages)?;
+    swap(context, &copies.sites, &[], ceded)
+}
+
+/// Brings in the prefixes of `sites`, in place of any packages of the same names, and takes the
+/// packages `remove` out. The prefixes are used up.
+pub(super) fn swap(
+    context: &ApplyContext,
+    sites: &[Site],
+    remove: &[PackageName],
+    ceded: &Ceded,
+) -> Result<()> {
+    for site in sites {
+        point_scripts_at_venv(context, site)?;
+        // uv leaves its lock in every prefix.
+        files::remove(&prefix::root_of(&site.path).join(".lock"))?;
+        for path in site
+            .dists
+            .iter()
+            .filter_map(|dist| ceded.get(&dist.name))
+            .flatten()
+        {
+            files::remove(&site.path.join(path))?;
+        }
+    }
+
+    let mut exchange = context.exchange()?;
+    take_out_predecessors(context, &mut exchange, sites, remove)?;
+    for site in sites {
+        exchange.place(prefix::root_of(&site.path))?;
+    }
+    exchange.commit()?;
+    for site in sites {
+        files::remove(prefix::root_of(&site.path))?;
     }
     Ok(())
 }
 
-fn swap_package(
+fn take_out_predecessors(
     context: &ApplyContext,
-    stage: &StagedCopies,
-    clean: &Dist,
-    ceded: Option<&BTreeSet<String>>,
+    exchange: &mut Exchange,
+    sites: &[Site],
+    remove: &[PackageName],
 ) -> Result<()> {
-    let site = &context.snapshot.site;
-    // These are the hashes that each file had when it was installed. A doubled package has two.
-    let mut installed: HashMap<&str, Vec<Digest>> = HashMap::new();
-    let mut owned_by_others: HashSet<&str> = HashSet::new();
-    for (dist, entries) in context.snapshot.audit.entries(site) {
+    let snapshot = context.snapshot;
+    let site = &snapshot.site;
+    let mut incoming = BTreeMap::new();
+    for dist in sites.iter().flat_map(|site| &site.dists) {
+        if site.get(&dist.name).is_some() || snapshot.records.package(&dist.name).is_some() {
+            let entries = read_fresh_record(dist)?;
+            exchange.trust(&entries);
+            incoming.insert(&dist.name, Incoming { dist, entries });
+        }
+    }
+    if incoming.is_empty() && remove.is_empty() {
+        return Ok(());
+    }
+
+    let mut staying = HashSet::new();
+    let mut leaving = Vec::new();
+    for (dist, entries) in snapshot.audit.entries(site) {
+        let successor = incoming.get(&dist.name);
+        let is_leaving = successor.is_some() || remove.contains(&dist.name);
+        let is_repair = successor
+            .is_some_and(|new| package_key(new.dist, &new.entries) == package_key(dist, entries));
         for entry in entries {
-            if dist.name != clean.name {
-                owned_by_others.insert(&entry.path);
-            } else if !is_metadata(entry) {
-                installed
-                    .entry(&entry.path)
-                    .or_default()
-                    .extend(entry.sha256);
-            }
-        }
-    }
-
-    for entry in read_fresh_record(clean)? {
-        let old_hashes = installed.remove(entry.path.as_str()).unwrap_or_default();
-        let is_ceded = ceded.is_some_and(|paths| paths.contains(&entry.path));
-        if !is_metadata(&entry) && !is_ceded {
-            let from = stage.site.path.join(&entry.path);
-            put_file(
-                context,
-                &from,
-                &site.path.join(&entry.path),
-                &entry,
-                &old_hashes,
-            )?;
-        }
-    }
-    // What is left are the files that the clean copy does not have.
-    for (path, old_hashes) in installed {
-        if !owned_by_others.contains(path) {
-            discard_file(context, &site.path.join(path), &old_hashes)?;
-        }
-    }
-
-    // The old dist-info is moved away whole, because an interruption must not leave half of one.
-    for dist in site.named(&clean.name) {
-        let name = files::name_of(&dist.folder);
-        files::rename(&dist.folder, &stage.site.path.join(format!("{name}.old")))?;
-    }
-    files::rename(
-        &clean.folder,
-        &site.path.join(files::name_of(&clean.folder)),
-    )
-}
-
-fn is_metadata(entry: &Entry) -> bool {
-    entry.top_level().ends_with(".dist-info")
-}
-
-/// Moves the clean file `from` to `to`, after saving anything there that is the user's work.
-fn put_file(
-    context: &ApplyContext,
-    from: &Path,
-    to: &Path,
-    entry: &Entry,
-    old_hashes: &[Digest],
-) -> Result<()> {
-    let clean = from.metadata().or_could_not("read", from)?;
-    match occupant(to, &clean, entry, old_hashes) {
-        Occupant::Same => return Ok(()),
-        Occupant::Disposable => {}
-        Occupant::Edited => context.save_copy(to)?,
-        Occupant::Foreign => context.move_aside(to)?,
-        Occupant::Nothing => {
-            // A file or a dangling link may stand where one of the folders above it belongs.
-            if let Some(nearest) = to.ancestors().find(|path| path.symlink_metadata().is_ok())
-                && !nearest.is_dir()
+            if !is_leaving
+                || (is_repair && !prefix::is_metadata(entry) && !is_dropped(entry, successor))
             {
-                context.move_aside(nearest)?;
+                staying.extend(prefix::file_of(&site.path, entry));
+            }
+        }
+        if is_leaving {
+            leaving.push((dist, entries, is_repair));
+        }
+    }
+    for (dist, entries, is_repair) in leaving {
+        take_out_package(
+            exchange,
+            &Departure {
+                dist,
+                entries,
+                staying: &staying,
+                is_repair,
+            },
+        )?;
+    }
+    for new in incoming.values() {
+        if has_unlisted_predecessor(context, new.dist) {
+            for top in top_levels(site, new) {
+                take_out_remains(exchange, &top, &staying)?;
             }
         }
     }
-    remove_bytecode_of(to)?;
-    files::rename(from, to)
-}
-
-fn occupant(path: &Path, clean: &Metadata, entry: &Entry, old_hashes: &[Digest]) -> Occupant {
-    let Ok(present) = path.symlink_metadata() else {
-        return Occupant::Nothing;
-    };
-    if present.dev() == clean.dev() && present.ino() == clean.ino() {
-        return Occupant::Same;
-    }
-    if !present.is_file() {
-        return Occupant::Foreign;
-    }
-    let Ok(hash) = digest::of_file(path) else {
-        return Occupant::Foreign;
-    };
-    if Some(hash) == entry.sha256 {
-        let has_lost_its_mode = is_executable(clean) && !is_executable(&present);
-        if has_lost_its_mode {
-            Occupant::Disposable
-        } else {
-            Occupant::Same
-        }
-    } else if old_hashes.contains(&hash) {
-        Occupant::Disposable
-    } else {
-        Occupant::Edited
-    }
-}
-
-fn is_executable(metadata: &Metadata) -> bool {
-    metadata.mode() & 0o100 != 0
-}
-
-/// Removes a file that the clean copy does not have, and the folders that this leaves empty.
-fn discard_file(context: &ApplyContext, path: &Path, old_hashes: &[Digest]) -> Result<()> {
-    if !context.saved.is_in_venv(path) {
-        return Ok(());
-    }
-    match digest::of_file(path) {
-        Ok(hash) if old_hashes.contains(&hash) => files::remove(path)?,
-        Ok(_) => context.move_aside(path)?,
-        // It is gone already, or cannot be shown to be the package's own.
-        Err(_) => return Ok(()),
-    }
-    remove_bytecode_of(path)?;
-
-    // Removing a folder fails unless it is empty, which is the very test that is needed here.
-    let _ = fs::remove_dir(path.with_file_name("__pycache__"));
-    for folder in path.ancestors().skip(1) {
-        if folder == context.snapshot.site.path || fs::remove_dir(folder).is_err() {
-            break;
-        }
-    }
     Ok(())
 }
 
-/// Python judges a `.pyc` by its source's size and time, which an edit can leave as they were.
-fn remove_bytecode_of(source: &Path) -> Result<()> {
-    let Some(stem) = files::name_of(source).strip_suffix(".py") else {
-        return Ok(());
+/// Says whether a row is of a script that the clean copy does not have, as pip's `pip3.11` is.
+fn is_dropped(entry: &Entry, successor: Option<&Incoming>) -> bool {
+    entry.top_level() == ".."
+        && successor.is_some_and(|new| new.entries.iter().all(|row| row.path != entry.path))
+}
+
+/// Says whether another version was installed whose RECORD no longer lists all of its files.
+fn has_unlisted_predecessor(context: &ApplyContext, new: &Dist) -> bool {
+    let snapshot = context.snapshot;
+    let Some(old) = snapshot.site.get(&new.name) else {
+        // The whole dist-info is gone, and only the receipt knows of it.
+        let record = snapshot.records.package(&new.name);
+        return record.is_some_and(|record| record.version != new.version);
     };
-    let prefix = format!("{stem}.cpython-");
-    for file in files::list(&source.with_file_name("__pycache__")) {
-        if files::name_of(&file).starts_with(&prefix) {
-            files::remove(&file)?;
+    let has_bad_record = snapshot.audit.metadata_damage.iter().any(|damage| {
+        damage.package.as_ref() == Some(&new.name)
+            && matches!(
+                damage.problem,
+                Problem::Missing | Problem::RecordGarbled | Problem::RecordIncomplete
+            )
+    });
+    has_bad_record && old.version != new.version
+}
+
+/// Returns the places in site-packages at which a package's old files are likely to be.
+fn top_levels(site: &Site, new: &Incoming) -> BTreeSet<PathBuf> {
+    let mut modules = BTreeSet::new();
+    for entry in &new.entries {
+        if !prefix::is_metadata(entry) && entry.top_level() != ".." {
+            modules.insert(entry.top_level().trim_end_matches(".py"));
         }
     }
-    Ok(())
+    let mut places = BTreeSet::new();
+    for module in modules {
+        places.insert(site.path.join(module));
+        places.insert(site.path.join(format!("{module}.py")));
+    }
+    places
 }

@@ -1,21 +1,19 @@
 //! Makes a bundle. A run that is cut off is finished by the next.
 
-use std::collections::BTreeSet;
-use std::fs::{self, File};
-use std::io::{self, BufWriter};
+use std::fs;
 use std::path::{Path, PathBuf};
 
-use flate2::Compression;
-use flate2::write::GzEncoder;
 use rayon::prelude::*;
-use torchup_base::text::human_bytes;
-use torchup_base::{Error, ErrorKind, IoContext, Log, Result, digest, files};
-use torchup_host::{Os, resources};
+use torchup_base::{Error, ErrorKind, IoContext, Log, Result, files, outputs, strip_credentials};
+use torchup_host::Os;
 use torchup_profile::{Device, Extension, builds};
 use torchup_venv::site::{Site, torch_name};
-use walkdir::WalkDir;
+use url::Url;
 
-use super::manifest::{BundledFile, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
+use super::folder::BundleFolder;
+use super::manifest::{LOCK, Manifest, PROGRAM, SOURCES, WHEELS};
+use super::space::require_space;
+use super::{source, tarball, uv_wheel};
 use crate::events::{Event, StepReporter};
 use crate::lock::{Lock, LockedFile, LockedPackage};
 use crate::lock_resolver::{LockResolver, Resolution, ThisMachine};
@@ -28,9 +26,6 @@ use crate::uv::{self, is_unavailable};
 use crate::wheelhouse::wheel_name;
 use crate::{archive, extension};
 
-/// This file marks a folder as a bundle that is under way.
-const UNFINISHED: &str = ".unfinished";
-
 /// `output` is a folder, or a file whose name ends in `.tar`.
 pub fn bundle(
     request: Request,
@@ -42,21 +37,13 @@ pub fn bundle(
     let is_tar = output
         .extension()
         .is_some_and(|extension| extension == "tar");
-    let root = if is_tar {
-        output.with_extension("tar.parts")
-    } else {
-        output.to_owned()
-    };
-    if !is_empty_or_a_bundle(&root) || (is_tar && output.is_dir()) {
-        return Err(Error::bad_input(
-            ErrorKind::BadArguments,
-            format!(
-                "{} is neither empty nor a bundle; nothing was touched",
-                output.display()
-            ),
-            "give -o a new folder, or a name that ends in .tar",
-        ));
+    let output = outputs::resolve(output)?;
+    let mut root = output.clone();
+    if is_tar {
+        tarball::validate(&output)?;
+        root.as_mut_os_string().push(".parts");
     }
+    let mut folder = BundleFolder::inspect(&root)?;
 
     let spec = Spec::new(&request)?;
     let reporter = StepReporter::new(events);
@@ -77,14 +64,11 @@ pub fn bundle(
         ));
     }
 
-    files::write_atomically(&root.join(UNFINISHED), b"")?;
-    files::remove(&root.join(MANIFEST))?;
     let mut gatherer = Gatherer {
         spec: &spec,
         resolver: &resolver,
         lock: &lock,
-        root: &root,
-        gathered: BTreeSet::new(),
+        folder: &mut folder,
         needs: needs_of_target(&spec, &lock, resolver.minor),
     };
     gatherer.add_packages(lock.packages())?;
@@ -105,21 +89,13 @@ pub fn bundle(
     }
     gatherer.add_uv()?;
     gatherer.add_torchup()?;
-    let manifest = gatherer.finish()?;
-
+    gatherer.add_lock()?;
+    let needs = gatherer.needs;
+    let manifest = folder.commit(needs, &reporter)?;
     if is_tar {
-        reporter.progress("packing", None);
-        let draft = root.join("bundle.tar");
-        write_tar(&root, &manifest, &draft).or_could_not("write", &draft)?;
-        files::rename(&draft, output)?;
-        files::remove(&root)?;
+        tarball::pack(&folder, &manifest, &output, &reporter)?;
     }
     Ok((lock, manifest))
-}
-
-fn is_empty_or_a_bundle(root: &Path) -> bool {
-    let is_empty = !root.is_file() && files::list(root).is_empty();
-    is_empty || root.join(MANIFEST).is_file() || root.join(UNFINISHED).is_file()
 }
 
 /// Lists what the target machine must have, because no bundle can bring it.
@@ -162,51 +138,54 @@ struct Gatherer<'a> {
     spec: &'a Spec,
     resolver: &'a LockResolver<'a>,
     lock: &'a Lock,
-    root: &'a Path,
-    /// The files that belong in the bundle, relative to its root.
-    gathered: BTreeSet<PathBuf>,
+    folder: &'a mut BundleFolder,
     needs: Vec<String>,
 }
 
 impl Gatherer<'_> {
     /// Downloads the packages' files, except those that an earlier run has gathered.
     fn add_packages(&mut self, packages: &[LockedPackage]) -> Result<()> {
-        let folder = self.root.join(WHEELS);
         let wanted: Vec<&LockedFile> = packages.iter().flat_map(LockedPackage::files).collect();
-        let missing: Vec<&LockedFile> = wanted
+        let found: Vec<Option<PathBuf>> = wanted
             .par_iter()
-            .copied()
-            .filter(|file| !is_in(&folder, file))
+            .map(|file| self.folder.find(&wheel_path(file), file.sha256()))
             .collect();
-        let bytes: u64 = missing.iter().filter_map(|file| file.size).sum();
-        if let Some(disk) = resources::disk(self.root)
-            && disk.free_bytes < bytes
-        {
-            let message = format!(
-                "{} needs {} more, and {} is free",
-                self.root.display(),
-                human_bytes(bytes),
-                human_bytes(disk.free_bytes)
-            );
-            return Err(Error::new(
-                ErrorKind::DiskFull,
-                message,
-                "free some space there, or choose another -o",
-            ));
+        let mut missing = Vec::new();
+        for (file, found) in wanted.into_iter().zip(found) {
+            match found {
+                Some(found) => self.folder.keep(wheel_path(file), found),
+                None => missing.push(file),
+            }
         }
+        let bytes = missing.iter().filter_map(|file| file.size).sum();
+        require_space(self.folder.root(), bytes, "choose another -o")?;
 
-        files::create_dir(&folder)?;
         for file in missing {
-            let Some(url) = self.lock.address_of(file, self.spec.wheelhouse.as_ref()) else {
-                return Err(had_no_effect(&format!("{} has no address", file.name())));
-            };
+            let url = self.address_of(file)?;
+            let path = wheel_path(file);
+            self.folder.adopt_partial_download(&path)?;
             let downloader = &self.resolver.tools.downloader;
-            downloader.fetch_resumably(&url, file.sha256(), &folder.join(file.name()))?;
-        }
-        for file in wanted {
-            self.gathered.insert(Path::new(WHEELS).join(file.name()));
+            downloader.fetch_resumably(&url, file.sha256(), &self.folder.add(&path)?)?;
         }
         Ok(())
+    }
+
+    /// Returns a file's address. The lock has it without the credentials that the profile gives it.
+    fn address_of(&self, file: &LockedFile) -> Result<Url> {
+        let Some(url) = self.lock.address_of(file, self.spec.wheelhouse.as_ref()) else {
+            return Err(had_no_effect(&format!("{} has no address", file.name())));
+        };
+        for requirement in &self.spec.profile.packages {
+            if let Some(address) = requirement.url()
+                && let Ok(mut full) = Url::parse(&address)
+            {
+                full.set_fragment(None);
+                if strip_credentials(full.as_str()) == url.as_str() {
+                    return Ok(full);
+                }
+            }
+        }
+        Ok(url)
     }
 
     fn add_tools(&mut self, requirements: Vec<Masked>) -> Result<()> {
@@ -246,17 +225,10 @@ impl Gatherer<'_> {
     }
 
     fn add_extension(&mut self, extension: &Extension, tree: &Path) -> Result<()> {
-        // A repository's settings can hold credentials.
-        let walk = WalkDir::new(tree).into_iter().flatten();
-        let repositories: Vec<_> = walk.filter(|entry| entry.file_name() == ".git").collect();
-        for repository in repositories {
-            files::remove(repository.path())?;
-        }
         let path = Path::new(SOURCES).join(extension::bundled_name(extension));
-        let file = self.root.join(&path);
-        files::create_dir(&self.root.join(SOURCES))?;
-        write_source_archive(tree, &file).or_could_not("write", &file)?;
-        self.gathered.insert(path);
+        let file = self.folder.add(&path)?;
+        let reporter = self.resolver.tools.reporter();
+        source::pack(extension, tree, &file, &self.spec.settings, reporter)?;
         self.add_build_requirements(tree)?;
 
         let Some(torch) = self.spec.expected_torch(&Site::default()) else {
@@ -291,7 +263,7 @@ impl Gatherer<'_> {
             .scratch
             .path()
             .join(format!("sdist-{}", package.name));
-        let tree = archive::unpack(&self.root.join(WHEELS).join(file.name()), &folder)?;
+        let tree = archive::unpack(&self.folder.location(&wheel_path(file)), &folder)?;
         self.add_build_requirements(&tree)
     }
 
@@ -313,18 +285,15 @@ impl Gatherer<'_> {
         }
         let program = &self.resolver.tools.uv()?.program;
         let path = Path::new(WHEELS).join(wheel_name("uv", &program.version, &self.spec.host));
-        let file = self.root.join(&path);
-        archive::zip_one_file(&program.path, "uv", &file).or_could_not("write", &file)?;
-        self.gathered.insert(path);
-        Ok(())
+        let file = self.folder.add(&path)?;
+        uv_wheel::write(&program.path, &program.version, &file).or_could_not("write", &file)
     }
 
     fn add_torchup(&mut self) -> Result<()> {
         if self.is_for_this_platform()
             && let Ok(program) = std::env::current_exe().and_then(fs::read)
         {
-            files::write_program_atomically(&self.root.join("torchup"), &program)?;
-            self.gathered.insert("torchup".into());
+            files::write_program_atomically(&self.folder.add(Path::new(PROGRAM))?, &program)?;
         } else {
             let host = &self.spec.host;
             self.needs
@@ -333,63 +302,13 @@ impl Gatherer<'_> {
         Ok(())
     }
 
-    fn finish(mut self) -> Result<Manifest> {
-        let root = self.root;
-        files::write_atomically(&root.join(LOCK), self.lock.to_toml()?.as_bytes())?;
-        self.gathered.insert(LOCK.into());
-        // An earlier run may have gathered files of other versions.
-        for folder in [WHEELS, SOURCES] {
-            for file in files::list(&root.join(folder)) {
-                if !self
-                    .gathered
-                    .iter()
-                    .any(|gathered| file.ends_with(gathered))
-                {
-                    files::remove(&file)?;
-                }
-            }
-        }
-
-        self.resolver
-            .tools
-            .reporter()
-            .progress("hashing the files", None);
-        let manifest = Manifest {
-            format: FORMAT,
-            needs: self.needs,
-            files: self
-                .gathered
-                .par_iter()
-                .map(|path| BundledFile::read(root, path))
-                .collect::<Result<_>>()?,
-        };
-        let file = root.join(MANIFEST);
-        let json = serde_json::to_vec_pretty(&manifest)
-            .map_err(io::Error::from)
-            .or_could_not("write", &file)?;
-        files::write_atomically(&file, &json)?;
-        files::remove(&root.join(UNFINISHED))?;
-        Ok(manifest)
+    fn add_lock(&mut self) -> Result<()> {
+        let file = self.folder.add(Path::new(LOCK))?;
+        files::write_atomically(&file, self.lock.to_toml()?.as_bytes())
     }
 }
 
-fn is_in(folder: &Path, file: &LockedFile) -> bool {
-    digest::hex_of_file(&folder.join(file.name()))
-        .is_ok_and(|hash| hash.eq_ignore_ascii_case(file.sha256()))
-}
-
-fn write_source_archive(tree: &Path, archive: &Path) -> io::Result<()> {
-    let mut tar = tar::Builder::new(GzEncoder::new(File::create(archive)?, Compression::fast()));
-    tar.append_dir_all("source", tree)?;
-    tar.into_inner()?.finish()?;
-    Ok(())
-}
-
-fn write_tar(root: &Path, manifest: &Manifest, archive: &Path) -> io::Result<()> {
-    let mut tar = tar::Builder::new(BufWriter::new(File::create(archive)?));
-    tar.append_path_with_name(root.join(MANIFEST), MANIFEST)?;
-    for file in &manifest.files {
-        tar.append_path_with_name(root.join(&file.path), &file.path)?;
-    }
-    tar.into_inner()?.into_inner()?.sync_all()
+/// Returns a locked file's path in the bundle.
+fn wheel_path(file: &LockedFile) -> PathBuf {
+    Path::new(WHEELS).join(file.name())
 }

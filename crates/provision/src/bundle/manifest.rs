@@ -1,6 +1,8 @@
 //! `bundle.json`, which lists each file with its hash. It is written last, so a bundle without it
 //! is incomplete.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -9,6 +11,7 @@ use torchup_base::{IoContext, Result, digest};
 pub(super) const FORMAT: u32 = 1;
 pub(super) const MANIFEST: &str = "bundle.json";
 pub(super) const LOCK: &str = "pylock.toml";
+pub(super) const PROGRAM: &str = "torchup";
 pub(super) const WHEELS: &str = "wheels";
 pub(super) const SOURCES: &str = "sources";
 
@@ -29,6 +32,19 @@ pub(super) struct BundledFile {
 }
 
 impl Manifest {
+    /// Returns `None` unless `file` is a manifest.
+    pub(super) fn read(file: &Path) -> Option<Self> {
+        // Opening a pipe could block for ever.
+        if !file.is_file() {
+            return None;
+        }
+        Self::from_reader(File::open(file).ok()?)
+    }
+
+    pub(super) fn from_reader(reader: impl Read) -> Option<Self> {
+        serde_json::from_reader(BufReader::new(reader)).ok()
+    }
+
     pub fn bytes(&self) -> u64 {
         self.files.iter().map(|file| file.size).sum()
     }
@@ -40,12 +56,12 @@ impl Manifest {
 }
 
 impl BundledFile {
-    pub(super) fn read(root: &Path, path: &Path) -> Result<Self> {
-        let file = root.join(path);
+    /// Describes `file`, which has or will have `path` in the bundle.
+    pub(super) fn describe(path: &Path, file: &Path) -> Result<Self> {
         Ok(Self {
             path: path.into(),
-            sha256: digest::hex_of_file(&file)?,
-            size: file.metadata().or_could_not("read", &file)?.len(),
+            sha256: digest::hex_of_file(file)?,
+            size: file.metadata().or_could_not("read", file)?.len(),
         })
     }
 }

@@ -10,6 +10,7 @@ use torchup_base::{Error, ErrorKind, Result, Scratch, Settings, files, text};
 use torchup_profile::Profile;
 
 use super::manifest::{BundledFile, FORMAT, LOCK, MANIFEST, Manifest, SOURCES, WHEELS};
+use super::space::require_space;
 use crate::extension::bundled_name;
 use crate::lock::Lock;
 
@@ -30,6 +31,11 @@ impl Bundle {
             .map_err(|cause| bad_bundle(path, &format!("cannot be read: {cause}")))?;
         let mut unpacked = None;
         if root.is_file() {
+            // An archive that cannot be measured is reported when it cannot be unpacked either.
+            let alternative = "unpack it on another disk and give --bundle that folder";
+            if let Ok(bytes) = unpacked_size(&root) {
+                require_space(&settings.cache_dir().join("tmp"), bytes, alternative)?;
+            }
             let scratch = Scratch::new(settings)?;
             root = match unpack(&root, &scratch.path().join("bundle")) {
                 Ok(folder) => folder,
@@ -115,6 +121,27 @@ fn stays_inside(path: &Path) -> bool {
         .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
 }
 
+/// Adds up the sizes that the archive's entries declare. An archive that is cut short has the size
+/// of those before the cut.
+fn unpacked_size(archive: &Path) -> io::Result<u64> {
+    let mut file = BufReader::new(File::open(archive)?);
+    if file.fill_buf()?.starts_with(&GZIP_MAGIC) {
+        Ok(total_size(
+            tar::Archive::new(GzDecoder::new(file)).entries()?,
+        ))
+    } else {
+        Ok(total_size(tar::Archive::new(file).entries_with_seek()?))
+    }
+}
+
+fn total_size(entries: tar::Entries<impl Read>) -> u64 {
+    let mut bytes: u64 = 0;
+    for entry in entries.map_while(io::Result::ok) {
+        bytes = bytes.saturating_add(entry.size());
+    }
+    bytes
+}
+
 /// Unpacks only plain files, and returns the folder that holds the manifest.
 fn unpack(archive: &Path, folder: &Path) -> io::Result<PathBuf> {
     let mut file = BufReader::new(File::open(archive)?);
@@ -161,7 +188,7 @@ fn file_problem(root: &Path, listed: &BundledFile) -> Option<String> {
             listed.size
         ));
     }
-    match BundledFile::read(root, &listed.path) {
+    match BundledFile::describe(&listed.path, &file) {
         Ok(found) if found == *listed => None,
         Ok(_) => Some(format!("is damaged: {name} has another hash")),
         Err(error) => Some(format!("cannot be checked: {error}")),

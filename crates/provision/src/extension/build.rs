@@ -124,7 +124,7 @@ fn compile(
         .arg("--out-dir")
         .arg(&output)
         .arg(tree);
-    variables.pass_to(&mut command, tools.runner.log);
+    variables.pass_to(&mut command, extension, tools.runner.log);
     tools
         .reporter()
         .progress(&format!("compiling {description}"), None);

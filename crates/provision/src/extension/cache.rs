@@ -69,14 +69,13 @@ impl CacheKey {
             }
         }
         if let Some(python) = &snapshot.python {
-            parts.push(format!("cp3{}", python.minor()));
+            let threading = if python.free_threaded { "t" } else { "" };
+            parts.push(format!("cp3{}{threading}", python.minor()));
         }
         parts.push(spec.host.arch.clone());
 
-        let mut words = vec![spec.host.os.to_string(), extension.source.to_string()];
-        for (name, value) in extension.public_env() {
-            words.extend([name, value]);
-        }
+        let mut words = vec![spec.host.os.to_string()];
+        words.extend(extension.cache_words());
         parts.push(digest::key(words));
 
         let name = parts.join("-");

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::process::Command;
 
-use torchup_base::{Log, Settings, is_secret_name};
+use torchup_base::{Log, Settings};
+use torchup_profile::Extension;
 
 pub(super) struct BuildVariables<'a> {
     settings: &'a Settings,
@@ -46,9 +47,9 @@ impl<'a> BuildVariables<'a> {
     }
 
     /// Gives the variables to `command`, and writes those that hold no credential to the log.
-    pub(super) fn pass_to(&self, command: &mut Command, log: &Log) {
+    pub(super) fn pass_to(&self, command: &mut Command, extension: &Extension, log: &Log) {
         for (name, value) in &self.own {
-            if !is_secret_name(name) {
+            if !extension.declared_variables.is_secret(name, value) {
                 log.line(&format!("{name}={value}"));
             }
             command.env(name, value);

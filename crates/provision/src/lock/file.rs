@@ -4,7 +4,7 @@ use std::path::Path;
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
-use torchup_base::{digest, files, redact};
+use torchup_base::{digest, files, strip_credentials};
 use url::Url;
 
 use crate::address::local_path;
@@ -31,7 +31,7 @@ struct Hashes {
 impl LockedFile {
     pub(crate) fn new(url: &Url, sha256: String) -> Self {
         Self {
-            url: Some(without_credentials(url.as_str())),
+            url: Some(strip_credentials(url.as_str())),
             hashes: Hashes {
                 sha256: Some(sha256),
             },
@@ -60,6 +60,11 @@ impl LockedFile {
     /// Returns the file's hash. It is empty only in a lock that has not been validated.
     pub(crate) fn sha256(&self) -> &str {
         self.hashes.sha256.as_deref().unwrap_or("")
+    }
+
+    /// Returns the file's address, unless it is on this machine.
+    pub(crate) fn remote_url(&self) -> Option<&str> {
+        self.url.as_deref().filter(|url| !url.starts_with("file:"))
     }
 
     /// Fails for what would let a file in unchecked, or lead outside a folder.
@@ -138,24 +143,7 @@ impl LockedFile {
         {
             self.hashes.sha256 = digest::hex_of_file(&path).ok();
         }
-        self.url = address.map(|url| without_credentials(url.as_str()));
+        self.url = address.map(|url| strip_credentials(url.as_str()));
         self.path = None;
     }
-}
-
-pub(super) fn without_credentials(address: &str) -> String {
-    let Ok(mut url) = Url::parse(address) else {
-        return redact(address);
-    };
-    // These calls fail only for an address that has no server, and so no login either. The user of
-    // an ssh address stays, because `git@` is how nearly all of them begin.
-    if !url.scheme().contains("ssh") {
-        let _ = url.set_username("");
-    }
-    let _ = url.set_password(None);
-    // A signed query is a credential too.
-    if redact(url.as_str()) != url.as_str() {
-        url.set_query(None);
-    }
-    redact(url.as_str())
 }

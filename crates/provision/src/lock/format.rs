@@ -6,9 +6,10 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use toml::Value;
+use torchup_base::strip_credentials;
 use torchup_host::Os;
 
-use super::file::{LockedFile, without_credentials};
+use super::file::LockedFile;
 use crate::torch_report::TorchReport;
 
 pub(crate) const FORMAT: u32 = 1;
@@ -130,7 +131,7 @@ impl LockedPackage {
         if let Some(vcs) = self.rest.get_mut("vcs")
             && let Some(Value::String(url)) = vcs.get_mut("url")
         {
-            *url = without_credentials(url);
+            *url = strip_credentials(url);
         }
         if let Some(directory) = self.rest.get_mut("directory")
             && let Some(Value::String(path)) = directory.get_mut("path")

@@ -85,6 +85,12 @@ impl Lock {
         Ok(lock)
     }
 
+    /// Says whether a text is a lock that torchup has written, even if it has been damaged since.
+    pub fn recognise(text: &str) -> bool {
+        text.lines()
+            .any(|line| line.trim() == "created-by = \"torchup\"")
+    }
+
     /// Reads the copy that `up --lock` has left, by which a plain `up` repairs the venv.
     pub fn read_from_venv(venv: &Venv, settings: &Settings) -> Result<Self> {
         Self::read(&venv.pylock_copy(), settings)

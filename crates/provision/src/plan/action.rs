@@ -30,6 +30,8 @@ pub enum Action {
     StopInheriting(LinkChanges),
     /// Replaces damaged files with those of clean copies.
     Restore(Restore),
+    /// Gives programs their run bit back.
+    MakeExecutable { files: Vec<PathBuf> },
     /// Deletes corrupt `.pyc` files.
     RemoveBytecode { files: Vec<PathBuf> },
     /// Moves files that hide a package into the folder of saved files.
@@ -40,9 +42,9 @@ pub enum Action {
     Remove {
         #[schemars(with = "Vec<String>")]
         packages: Vec<PackageName>,
-        #[serde(flatten)]
-        displaced: Displaced,
     },
+    /// Brings the packages of an earlier generation back, and removes those that it lacks.
+    Return(Return),
     /// Brings the user's own packages and files over from another Python's site-packages.
     CarryOver(CarryOver),
     /// Compiles an extension, or takes its wheel from the cache, and installs it.
@@ -52,6 +54,8 @@ pub enum Action {
         path: PathBuf,
         #[serde(skip)]
         text: String,
+        /// The file that is there is not the one that torchup wrote, so it is saved.
+        save_old: bool,
     },
     /// Records what the venv was built from.
     WriteReceipt {
@@ -70,6 +74,9 @@ pub struct CreateVenv {
     pub(crate) moved_from: Option<PathBuf>,
     /// For a change of Python, an install that must succeed to one side before the venv is touched.
     pub(crate) trial_install: Option<Box<Install>>,
+    /// For a rollback to another Python, the packages that must be at hand before that.
+    #[serde(skip)]
+    pub(crate) trial_packages: Vec<PinnedPackage>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
@@ -112,17 +119,17 @@ pub struct Install {
     /// The venv lacks torch, or has one that will not do.
     pub(crate) brings_torch: bool,
     pub(crate) compile_bytecode: bool,
-    #[serde(flatten)]
-    pub(crate) displaced: Displaced,
+    /// The packages to take at their newest versions.
+    #[schemars(with = "Vec<String>")]
+    pub(crate) upgrade: Vec<PackageName>,
 }
 
-/// What must be kept before uv removes or exchanges packages.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, JsonSchema)]
-pub struct Displaced {
-    /// Files that differ from what was installed. They are copied to the folder of saved files.
-    pub(crate) save: Vec<PathBuf>,
-    /// The dist-info folders that uv cannot read, and on which it would stop.
-    pub(crate) move_aside: Vec<PathBuf>,
+#[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
+pub struct Return {
+    pub(crate) generation: u32,
+    pub(crate) packages: Vec<PinnedPackage>,
+    #[schemars(with = "Vec<String>")]
+    pub(crate) remove: Vec<PackageName>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, JsonSchema)]
@@ -150,6 +157,20 @@ impl Action {
         matches!(self, Self::WriteFreeze { .. } | Self::WriteReceipt { .. })
     }
 
+    /// Says whether the action cannot be carried out without uv.
+    pub(crate) fn needs_uv(&self) -> bool {
+        matches!(
+            self,
+            Self::FetchUv
+                | Self::InstallPython { .. }
+                | Self::CreateVenv(_)
+                | Self::Restore(_)
+                | Self::Install(_)
+                | Self::CarryOver(_)
+                | Self::Build(_)
+        )
+    }
+
     /// Says whether this action tries again what `earlier` should have achieved.
     pub(crate) fn repeats(&self, earlier: &Self) -> bool {
         match (self, earlier) {
@@ -157,6 +178,9 @@ impl Action {
             (Self::Restore(now), Self::Restore(earlier)) => now
                 .names()
                 .any(|name| earlier.names().any(|other| other == name)),
+            (Self::MakeExecutable { files: now }, Self::MakeExecutable { files: earlier }) => {
+                now.iter().any(|file| earlier.contains(file))
+            }
             (Self::CarryOver(now), Self::CarryOver(earlier)) => now.from == earlier.from,
             _ => std::mem::discriminant(self) == std::mem::discriminant(earlier),
         }

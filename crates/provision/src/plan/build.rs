@@ -3,7 +3,7 @@
 use super::action::Action;
 use super::comparison::Comparison;
 use super::model::{Plan, PlannedStep};
-use super::{carry_over, extension, files, inherit, packages, records, venv};
+use super::{carry_over, extension, files, inherit, packages, records, review, venv};
 use crate::spec::Spec;
 use crate::state::{State, UvSearch};
 use crate::step::StepId;
@@ -20,7 +20,11 @@ pub(crate) fn plan(spec: &Spec, state: &State) -> Plan {
         steps.push(step);
     }
     steps.push(files::plan(&comparison));
-    steps.push(packages::plan(&comparison));
+    let mut packages = packages::plan(&comparison);
+    packages
+        .warnings
+        .extend(review::override_warning(&comparison.graph));
+    steps.push(packages);
     // This comes before the extensions, so that a failed build does not keep the user's packages
     // from them.
     if let Some(step) = carry_over::plan(&comparison) {

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use torchup_venv::site::Dist;
+use torchup_venv::site::{Dist, Site};
+use torchup_venv::{DependencyGraph, ImportPath};
 
 use super::action::{Action, CarryOver};
 use super::comparison::Comparison;
@@ -20,11 +21,8 @@ pub(super) fn plan(comparison: &Comparison) -> Option<PlannedStep> {
     let mut seen = BTreeSet::new();
     for (_, old_site) in other_sites {
         let mut packages = Vec::new();
-        for dist in &old_site.dists {
-            if is_users(comparison, dist)
-                && site.get(&dist.name).is_none()
-                && seen.insert(&dist.name)
-            {
+        for dist in packages_to_carry(comparison, old_site) {
+            if seen.insert(&dist.name) {
                 packages.push(pin(
                     spec,
                     site,
@@ -43,8 +41,54 @@ pub(super) fn plan(comparison: &Comparison) -> Option<PlannedStep> {
     Some(PlannedStep::work(StepId::CarryOver, reason, actions))
 }
 
+/// Returns the user's own packages, and what those need, as far as the new Python lacks them.
+fn packages_to_carry<'a>(comparison: &Comparison, old_site: &'a Site) -> Vec<&'a Dist> {
+    let Comparison {
+        spec, site, graph, ..
+    } = comparison;
+    if spec.generation().is_some() {
+        return Vec::new();
+    }
+    let mut own = Vec::new();
+    for dist in &old_site.dists {
+        let is_unwanted = spec.change.exact && !graph.needs(&dist.name);
+        if is_users(comparison, dist) && !is_unwanted {
+            own.push(dist);
+        }
+    }
+    let old_path = ImportPath {
+        site: old_site,
+        ..spec.import_path(comparison.snapshot)
+    };
+    let dependencies = DependencyGraph::dependencies_of(&own, &spec.extension_names(), old_path);
+
+    let mut packages = Vec::new();
+    for dist in &old_site.dists {
+        let is_own = own.iter().any(|other| other.name == dist.name);
+        let is_wanted = match site.get(&dist.name) {
+            // The user's fork or editable install takes the place of the index's copy again.
+            Some(new) => is_own && dist.direct.is_some() && new.direct.is_none(),
+            None => (is_own || dependencies.contains(&dist.name)) && !graph.needs(&dist.name),
+        };
+        if is_wanted && !spec.is_inherited(&dist.name) && spec.extension(&dist.name).is_none() {
+            packages.push(dist);
+        }
+    }
+    packages
+}
+
 fn is_users(comparison: &Comparison, dist: &Dist) -> bool {
-    let record = comparison.snapshot.records.package(&dist.name);
-    let is_torchups = record.is_some_and(|record| record.by_torchup);
-    !is_torchups && !comparison.graph.needs(&dist.name) && !comparison.spec.is_inherited(&dist.name)
+    match comparison.snapshot.records.package(&dist.name) {
+        Some(record) if record.by_torchup => {
+            record.direct != dist.direct || record.version != dist.version || is_editable(dist)
+        }
+        _ => true,
+    }
+}
+
+/// torchup makes no editable install, whatever an older receipt says.
+fn is_editable(dist: &Dist) -> bool {
+    dist.direct
+        .as_ref()
+        .is_some_and(|line| line.starts_with("-e "))
 }

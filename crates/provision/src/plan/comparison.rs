@@ -2,12 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use pep508_rs::PackageName;
 use torchup_profile::Requirement;
 use torchup_venv::site::Site;
 use torchup_venv::{DependencyGraph, Findings, Roots, SharedFiles, Snapshot, TorchRoot};
 
-use super::action::Displaced;
 use crate::requirements::direct_requirements;
 use crate::spec::{Spec, TorchSource};
 use crate::state::State;
@@ -46,24 +44,6 @@ impl<'a> Comparison<'a> {
     pub(super) fn is_new_request(&self) -> bool {
         let receipt = self.snapshot.receipt();
         receipt.is_some_and(|receipt| !receipt.is_same_request(&self.spec.blank_receipt))
-    }
-
-    /// Lists what must be kept before uv takes away the packages that `is_leaving` accepts.
-    pub(super) fn displaced_by(&self, is_leaving: impl Fn(&PackageName) -> bool) -> Displaced {
-        let mut displaced = Displaced::default();
-        for (name, damage) in &self.findings.damaged {
-            if is_leaving(name) {
-                displaced
-                    .save
-                    .extend(damage.iter().map(|one| self.site.path.join(&one.path)));
-            }
-        }
-        for dist in self.snapshot.audit.unreadable(self.site) {
-            if is_leaving(&dist.name) {
-                displaced.move_aside.push(dist.folder.clone());
-            }
-        }
-        displaced
     }
 }
 

@@ -19,6 +19,9 @@ pub(super) fn plan(comparison: &Comparison, extension: &Extension) -> PlannedSte
     if comparison.spec.is_skipped(extension) {
         return PlannedStep::skipped(id, "left out by --skip");
     }
+    if let Some(generation) = comparison.spec.generation() {
+        return PlannedStep::met(id, format!("as in generation {}", generation.number));
+    }
     let name = &extension.name.normalized;
     let state = &comparison.state.extensions[name];
     let source = &extension.source;

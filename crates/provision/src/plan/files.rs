@@ -1,13 +1,17 @@
 //! Plans the mending of what the audit found.
 
+use std::collections::BTreeSet;
+
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::text::{count, some_of};
 use torchup_venv::site::torch_name;
+use torchup_venv::{Damage, Problem};
 
 use super::action::{Action, Restore};
 use super::comparison::Comparison;
 use super::model::PlannedStep;
+use super::rollback;
 use crate::package_set::PinnedPackage;
 use crate::requirements::pin;
 use crate::step::StepId;
@@ -27,6 +31,21 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
         actions.push(Action::Restore(restore));
     }
 
+    let mut programs = BTreeSet::new();
+    for damage in findings.damaged.values().flatten() {
+        if needs_only_its_run_bit(comparison, damage) {
+            programs.insert(site.join(&damage.path));
+        }
+    }
+    if !programs.is_empty() {
+        reasons.push(format!(
+            "{} without the run bit",
+            count(programs.len(), "program")
+        ));
+        let files = programs.into_iter().collect();
+        actions.push(Action::MakeExecutable { files });
+    }
+
     if !findings.corrupt_bytecode.is_empty() {
         reasons.push(count(findings.corrupt_bytecode.len(), "corrupt .pyc file"));
         let files = findings
@@ -37,12 +56,15 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
         actions.push(Action::RemoveBytecode { files });
     }
 
+    let dead_paths = &comparison.snapshot.audit.dead_paths;
+    warnings.extend(dead_paths.iter().map(ToString::to_string));
+
     let mut harmful = Vec::new();
     for stray in &findings.strays {
         if stray.is_harmful {
             reasons.push(format!("{} {}", stray.name, stray.effect));
             harmful.push(site.join(&stray.name));
-        } else {
+        } else if dead_paths.iter().all(|dead| dead.named_by != stray.name) {
             warnings.push(format!(
                 "{} in site-packages belongs to no package and {}; left alone",
                 stray.name, stray.effect
@@ -79,12 +101,35 @@ fn nothing_to_mend(comparison: &Comparison) -> PlannedStep {
     PlannedStep::met(StepId::Files, reason)
 }
 
+fn needs_only_its_run_bit(comparison: &Comparison, damage: &Damage) -> bool {
+    damage.problem == Problem::NotExecutable
+        && comparison
+            .snapshot
+            .audit
+            .lost_run_bits
+            .contains(&damage.path)
+}
+
 fn restore_action(comparison: &Comparison) -> Restore {
     let Comparison { spec, graph, .. } = comparison;
     let mut restore = Restore::default();
-    for name in comparison.findings.damaged.keys() {
+    for (name, damage) in &comparison.findings.damaged {
+        if damage
+            .iter()
+            .all(|one| needs_only_its_run_bit(comparison, one))
+        {
+            continue;
+        }
         // Other steps remove, rebuild or exchange these anyway.
-        if spec.is_inherited(name) || spec.extension(name).is_some() || graph.must_replace(name) {
+        let is_left_to_others = match spec.generation() {
+            Some(generation) => !rollback::is_as_in(comparison, generation, name),
+            None => {
+                spec.is_inherited(name)
+                    || spec.extension(name).is_some()
+                    || graph.must_replace(name)
+            }
+        };
+        if is_left_to_others {
             continue;
         }
         let Some(package) = release_to_restore(comparison, name) else {
@@ -92,7 +137,9 @@ fn restore_action(comparison: &Comparison) -> Restore {
         };
         if graph.needs(name) {
             restore.packages.push(package);
-        } else if !comparison.state.notes.beyond_repair.contains(name) {
+        } else if !comparison.state.notes.beyond_repair.contains(name)
+            && !is_unwanted(comparison, name)
+        {
             restore.own_packages.push(package);
         }
         if let Some(files) = comparison.findings.ceded.get(name) {
@@ -100,6 +147,16 @@ fn restore_action(comparison: &Comparison) -> Restore {
         }
     }
     restore
+}
+
+/// A package that is about to be removed needs no clean copy, as long as its RECORD can be read.
+fn is_unwanted(comparison: &Comparison, name: &PackageName) -> bool {
+    let is_leaving =
+        comparison.spec.change.exact || comparison.state.notes.to_remove.contains(name);
+    let mut broken = comparison.snapshot.audit.metadata_damage.iter();
+    is_leaving
+        && name.as_ref() != "pip"
+        && broken.all(|damage| damage.package.as_ref() != Some(name))
 }
 
 /// Returns the release that a damaged package had. If its dist-info is doubled, that is the one

@@ -85,10 +85,7 @@ fn plan_links(comparison: &Comparison, base: &BaseEnv) -> PlannedStep {
 
     let mut actions = Vec::new();
     if !copies.is_empty() {
-        actions.push(Action::Remove {
-            packages: copies,
-            displaced: comparison.displaced_by(|name| base.protected.contains(name)),
-        });
+        actions.push(Action::Remove { packages: copies });
     }
     actions.push(Action::Inherit(changes));
     PlannedStep::work(StepId::Inherit, reason, actions)

@@ -13,14 +13,16 @@ mod inherit;
 mod model;
 mod packages;
 mod records;
+mod removals;
 mod review;
+mod rollback;
 #[cfg(test)]
 mod tests;
 mod venv;
 
 pub use action::Action;
-pub(crate) use action::{Build, CarryOver, CreateVenv, Displaced, Install, LinkChanges, Restore};
+pub(crate) use action::{Build, CarryOver, CreateVenv, Install, LinkChanges, Restore, Return};
 pub(crate) use build::plan;
 pub use model::PlannedAction;
 pub(crate) use model::{Need, Plan, PlannedStep};
-pub(crate) use review::{accepted_overrides, check_install};
+pub(crate) use review::{accepted_overrides, check_install, recorded_overrides};

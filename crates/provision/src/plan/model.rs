@@ -54,6 +54,11 @@ impl Plan {
     }
 
     pub(crate) fn needs_uv(&self) -> bool {
+        self.actions().any(Action::needs_uv)
+    }
+
+    /// Says whether the plan does more than write the freeze file and the receipt.
+    pub(crate) fn changes_files(&self) -> bool {
         self.actions().any(|action| !action.only_writes_records())
     }
 

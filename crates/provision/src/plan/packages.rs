@@ -1,40 +1,55 @@
-//! Plans torch and the profile's packages, and the removal of those that it has dropped.
+//! Plans torch and the profile's packages.
 
 use pep508_rs::PackageName;
 use torchup_base::text::{count, some_of};
 use torchup_profile::builds;
 use torchup_venv::site::torch_name;
-use torchup_venv::{DependencyGraph, Interpreter};
+use torchup_venv::{DependencyGraph, Interpreter, Roots, TorchRoot};
 
 use super::action::{Action, Install};
 use super::comparison::Comparison;
 use super::model::PlannedStep;
+use super::{removals, rollback};
+use crate::package_set::Masked;
+
 use crate::requirements::{torch_requirement, whole_spec};
 use crate::spec::Bytecode;
 use crate::step::StepId;
 
 pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
+    if let Some(generation) = comparison.spec.generation() {
+        return rollback::plan(comparison, generation);
+    }
     let unsatisfied = &comparison.graph.unsatisfied;
-    let dropped = dropped_packages(comparison);
+    let other_builds = &comparison.state.other_builds;
+    let upgrades = packages_to_upgrade(comparison);
+    let dropped = removals::packages_to_remove(comparison);
+
     let mut actions = Vec::new();
-    if !unsatisfied.is_empty() {
+    if !unsatisfied.is_empty() || !upgrades.is_empty() || !other_builds.is_empty() {
         // What the new packages need is unknown until they are installed. So nothing is removed
         // yet, and the next plan finds what is left over.
         actions.push(Action::Install(install_action(comparison)));
     } else if !dropped.is_empty() {
-        let mut displaced = comparison.displaced_by(|name| dropped.contains(name));
-        // Without its dist-info, uv would not know which files are the package's, and leave them.
-        displaced.move_aside.clear();
         actions.push(Action::Remove {
             packages: dropped.clone(),
-            displaced,
         });
     }
 
-    let reason = if unsatisfied.is_empty() && dropped.is_empty() {
+    let reason = if actions.is_empty() {
         describe_installed(comparison)
+    } else if unsatisfied.is_empty() && !other_builds.is_empty() {
+        format!(
+            "{} may not be from the locked file",
+            some_of(other_builds, 5, ", ")
+        )
+    } else if unsatisfied.is_empty() && !upgrades.is_empty() {
+        format!(
+            "an upgrade of {} was asked for",
+            some_of(&upgrades, 3, ", ")
+        )
     } else if unsatisfied.is_empty() {
-        format!("the profile no longer needs {}", some_of(&dropped, 5, ", "))
+        removals::describe(comparison, &dropped)
     } else if comparison.site.dists.is_empty() {
         describe_first_install(comparison)
     } else {
@@ -48,7 +63,64 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
     if let Some(warning) = packages_beyond_the_lock(comparison, &dropped) {
         step.warnings.push(warning);
     }
+    if step.actions().is_empty() {
+        step.warnings.extend(removals::still_needed(comparison));
+        step.warnings.extend(broken_own_packages(comparison));
+    }
     step
+}
+
+fn packages_to_upgrade(comparison: &Comparison) -> Vec<PackageName> {
+    let Comparison { spec, graph, .. } = comparison;
+    let Some(names) = &comparison.state.notes.to_upgrade else {
+        return Vec::new();
+    };
+    if comparison.state.notes.has_installed {
+        return Vec::new();
+    }
+    let mut upgrades = names.clone();
+    if names.is_empty() {
+        for dist in &comparison.site.dists {
+            // A package from a folder or a URL would be exchanged for the index's.
+            if graph.needs(&dist.name) && dist.direct.is_none() {
+                upgrades.push(dist.name.clone());
+            }
+        }
+    }
+    upgrades.retain(|name| !spec.is_inherited(name) && spec.extension(name).is_none());
+    upgrades
+}
+
+/// uv is not asked about the user's own packages, so a change can take away what one of them needs.
+fn broken_own_packages(comparison: &Comparison) -> Option<String> {
+    let Comparison {
+        spec,
+        snapshot,
+        graph,
+        ..
+    } = comparison;
+    let mut own = Vec::new();
+    for dist in &comparison.site.dists {
+        if !graph.needs(&dist.name)
+            && let Ok(requirement) = dist.name.as_ref().parse()
+        {
+            own.push(requirement);
+        }
+    }
+    let roots = Roots {
+        torch: TorchRoot::None,
+        packages: &own,
+        extensions: &spec.extension_names(),
+        overrides: &comparison.state.notes.overrides,
+    };
+    let unsatisfied = DependencyGraph::new(&roots, spec.import_path(snapshot)).unsatisfied;
+    if unsatisfied.is_empty() {
+        return None;
+    }
+    let descriptions = some_of(unsatisfied.iter().map(|one| &one.description), 3, "; ");
+    Some(format!(
+        "a package of yours may not work: {descriptions}. `torchup add NAME` has the profile take it into account"
+    ))
 }
 
 pub(super) fn install_action(comparison: &Comparison) -> Install {
@@ -64,27 +136,28 @@ pub(super) fn install_action(comparison: &Comparison) -> Install {
         reinstall.push(torch_name());
     }
 
-    let mut displaced = comparison.displaced_by(|name| graph.must_replace(name));
-    // uv stops at any package without metadata, even one that it has no reason to touch.
-    for dist in &site.dists {
-        if !dist.has_metadata() && !graph.must_replace(&dist.name) {
-            displaced.move_aside.push(dist.folder.clone());
+    reinstall.extend(comparison.state.other_builds.iter().cloned());
+
+    let upgrade = packages_to_upgrade(comparison);
+    let mut packages = whole_spec(spec, site);
+    for name in &upgrade {
+        if !graph.needs(name) {
+            packages.requirements.push(Masked::new(name));
         }
     }
-
     let compile_bytecode = match spec.bytecode {
         Bytecode::Never => false,
         Bytecode::WithFirstTorch => spec.own_torch().is_some() && site.torch.is_none(),
         Bytecode::Always => true,
     };
     Install {
-        packages: whole_spec(spec, site),
+        packages,
         constraints: last_good_versions(comparison),
         may_drift: may_drift(comparison),
         reinstall,
         brings_torch: graph.unsatisfied.iter().any(|one| one.name == torch_name()),
         compile_bytecode,
-        displaced,
+        upgrade,
     }
 }
 
@@ -97,7 +170,16 @@ fn last_good_versions(comparison: &Comparison) -> Vec<String> {
         return Vec::new();
     }
     let mut constraints = Vec::new();
-    for (name, version) in comparison.snapshot.records.last_versions() {
+    let mut versions = comparison.snapshot.records.last_versions();
+    // The user may have upgraded a package under the old Python since the last run.
+    for (_, old_site) in comparison.snapshot.other_sites.iter().rev() {
+        for dist in &old_site.dists {
+            versions.insert(dist.name.clone(), dist.version.clone());
+        }
+    }
+    let upgrades = packages_to_upgrade(comparison);
+    versions.retain(|name, _| !upgrades.contains(name));
+    for (name, version) in versions {
         let stays = site.get(&name).is_some() && !graph.must_replace(&name);
         // The spec chooses torch itself, and with it the build of whatever has a build's label.
         let is_chosen_by_spec =
@@ -122,37 +204,6 @@ fn may_drift(comparison: &Comparison) -> bool {
     let last_minor = receipt.python.as_ref().map(Interpreter::minor);
     let minor = comparison.snapshot.python.as_ref().map(Interpreter::minor);
     !receipt.complete || comparison.is_new_request() || last_minor != minor
-}
-
-/// Returns what torchup installed for an earlier profile, and what neither this one nor any of the
-/// user's own packages needs.
-fn dropped_packages(comparison: &Comparison) -> Vec<PackageName> {
-    let Comparison { spec, snapshot, .. } = comparison;
-    if !comparison.is_new_request() {
-        return Vec::new();
-    }
-    let mut torchups = Vec::new();
-    let mut users = Vec::new();
-    for dist in &comparison.site.dists {
-        if comparison.graph.needs(&dist.name) {
-            continue;
-        }
-        let is_as_torchup_left_it = snapshot.records.package(&dist.name).is_some_and(|record| {
-            record.by_torchup && record.version == dist.version && record.direct == dist.direct
-        });
-        if is_as_torchup_left_it {
-            torchups.push(dist.name.clone());
-        } else {
-            users.push(dist);
-        }
-    }
-    let in_use = DependencyGraph::dependencies_of(
-        &users,
-        &spec.extension_names(),
-        spec.import_path(snapshot),
-    );
-    torchups.retain(|name| !in_use.contains(name));
-    torchups
 }
 
 fn describe_installed(comparison: &Comparison) -> String {

@@ -16,9 +16,11 @@ use crate::step::StepId;
 pub(super) fn plan_freeze(comparison: &Comparison) -> PlannedStep {
     let path = comparison.snapshot.venv.freeze_file();
     let text = comparison.site.freeze();
+    let will_install =
+        !comparison.graph.unsatisfied.is_empty() && comparison.spec.generation().is_none();
     let reason = match &comparison.snapshot.records.freeze_bytes {
         None => format!("{} is not written yet", path.display()),
-        Some(bytes) if bytes == text.as_bytes() && comparison.graph.unsatisfied.is_empty() => {
+        Some(bytes) if bytes == text.as_bytes() && !will_install => {
             return PlannedStep::met(StepId::Freeze, path.display().to_string());
         }
         Some(_) => "the list of packages has changed".into(),
@@ -26,8 +28,37 @@ pub(super) fn plan_freeze(comparison: &Comparison) -> PlannedStep {
     PlannedStep::work(
         StepId::Freeze,
         reason,
-        vec![Action::WriteFreeze { path, text }],
+        vec![Action::WriteFreeze {
+            path,
+            text,
+            save_old: has_foreign_freeze(comparison),
+        }],
     )
+}
+
+/// Says whether the freeze file has a line that torchup did not write, and would not write now.
+fn has_foreign_freeze(comparison: &Comparison) -> bool {
+    let records = &comparison.snapshot.records;
+    let Some(bytes) = &records.freeze_bytes else {
+        return false;
+    };
+    let mut own_lines: Vec<String> = comparison
+        .site
+        .freeze()
+        .lines()
+        .map(str::to_owned)
+        .collect();
+    if let Some(receipt) = &records.receipt {
+        for (name, record) in &receipt.packages {
+            own_lines.push(match &record.direct {
+                Some(line) => line.clone(),
+                None => format!("{name}=={}", record.version),
+            });
+        }
+    }
+    String::from_utf8_lossy(bytes)
+        .lines()
+        .any(|line| !own_lines.iter().any(|own| own == line))
 }
 
 pub(super) fn plan_receipt(comparison: &Comparison) -> PlannedStep {
@@ -90,12 +121,29 @@ fn is_installed_by_torchup(comparison: &Comparison, dist: &Dist) -> bool {
     if CachedOrigin::from_dist(dist).is_some() {
         return true;
     }
+    if let Some(generation) = comparison.spec.generation() {
+        let record = generation.receipt.packages.get(&dist.name);
+        return record.is_some_and(|record| record.by_torchup);
+    }
     let is_needed = comparison.graph.needs(&dist.name);
     match comparison.snapshot.records.package(&dist.name) {
-        // A package that the profile does not need becomes the user's when they install it again.
+        // A package becomes the user's when they install their own copy, or install it again
+        // although the profile does not need it.
+        Some(last)
+            if last.direct != dist.direct
+                && dist.direct.is_some()
+                && !is_named_by_url(comparison, dist) =>
+        {
+            false
+        }
         Some(last) => last.by_torchup && (is_needed || last.installed_ms == dist.installed_ms),
         None => is_needed && !comparison.state.notes.found_at_start.contains(&dist.name),
     }
+}
+
+fn is_named_by_url(comparison: &Comparison, dist: &Dist) -> bool {
+    let mut requirements = comparison.requirements.iter();
+    requirements.any(|requirement| requirement.name == dist.name && requirement.url().is_some())
 }
 
 fn is_code(entry: &Entry) -> bool {
@@ -106,6 +154,9 @@ fn is_code(entry: &Entry) -> bool {
 /// Returns the installed extensions that torchup did not build, each with the key that it is
 /// taken to be good for.
 fn adopted_extensions(comparison: &Comparison) -> BTreeMap<PackageName, String> {
+    if let Some(generation) = comparison.spec.generation() {
+        return generation.receipt.adopted.clone();
+    }
     let mut adopted = BTreeMap::new();
     for extension in &comparison.spec.profile.extensions {
         let name = &extension.name.normalized;

@@ -2,7 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Layer, Result};
+use torchup_venv::overrides::Basis;
+use torchup_venv::{DependencyGraph, Snapshot};
 
 use super::comparison::dependency_graph;
 use crate::spec::Spec;
@@ -19,10 +22,42 @@ pub(crate) fn accepted_overrides(spec: &Spec, state: &State) -> BTreeSet<String>
     let mut overrides = state.notes.overrides.clone();
     for unsatisfied in dependency_graph(spec, &state.snapshot, &overrides).unsatisfied {
         if unsatisfied.may_be_overridden {
+            if unsatisfied.demand.is_some() {
+                overrides.insert(override_basis(spec).fingerprint());
+            }
             overrides.insert(unsatisfied.description);
         }
     }
     overrides
+}
+
+/// Returns the unmet requirements that uv accepted in earlier runs, if it still would.
+pub(crate) fn recorded_overrides(spec: &Spec, snapshot: &Snapshot) -> BTreeSet<String> {
+    match snapshot.receipt() {
+        Some(receipt) => override_basis(spec).still_accepted(&receipt.overrides),
+        None => BTreeSet::new(),
+    }
+}
+
+fn override_basis(spec: &Spec) -> Basis<'_> {
+    Basis::new(&spec.settings, spec.lock().is_some())
+}
+
+/// A package may fail without what it asks for, so the user hears of it on every run.
+pub(super) fn override_warning(graph: &DependencyGraph) -> Option<String> {
+    let mut descriptions = Vec::new();
+    for overridden in &graph.overridden {
+        if overridden.demand.is_some() {
+            descriptions.push(&overridden.description);
+        }
+    }
+    if descriptions.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "{}; uv has accepted that, as it does under an override, an exclusion or `no-deps`",
+        some_of(descriptions, 3, "; ")
+    ))
 }
 
 fn refuse_wrong_build(spec: &Spec, state: &State) -> Result<()> {

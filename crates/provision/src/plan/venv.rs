@@ -5,7 +5,7 @@ use torchup_host::Os;
 use super::action::{Action, CreateVenv};
 use super::comparison::Comparison;
 use super::model::PlannedStep;
-use super::packages;
+use super::{packages, rollback};
 use crate::python::preferred_minors;
 use crate::step::StepId;
 
@@ -53,13 +53,18 @@ pub(super) fn plan_venv(comparison: &Comparison) -> PlannedStep {
     // fails.
     let minors = &snapshot.layout.site_minors;
     let mut trial_install = None;
+    let mut trial_packages = Vec::new();
     if let Some(python) = &snapshot.python
         && !minors.is_empty()
         && !minors.contains(&python.minor())
     {
-        let mut install = packages::install_action(comparison);
-        install.compile_bytecode = false;
-        trial_install = Some(Box::new(install));
+        if let Some(generation) = comparison.spec.generation() {
+            trial_packages = rollback::return_action(comparison, generation).packages;
+        } else {
+            let mut install = packages::install_action(comparison);
+            install.compile_bytecode = false;
+            trial_install = Some(Box::new(install));
+        }
     }
     let action = Action::CreateVenv(CreateVenv {
         path: path.to_owned(),
@@ -69,6 +74,7 @@ pub(super) fn plan_venv(comparison: &Comparison) -> PlannedStep {
             .map(|python| python.executable.clone()),
         moved_from: snapshot.layout.former_place.clone(),
         trial_install,
+        trial_packages,
     });
     PlannedStep::work(StepId::Venv, reason, vec![action])
 }
@@ -108,6 +114,5 @@ fn venv_problem(comparison: &Comparison) -> Option<String> {
     if let Some(place) = &layout.former_place {
         return Some(format!("it was moved or copied from {}", place.display()));
     }
-    let part = layout.missing_parts.first()?;
-    Some(format!("{} is missing", part.display()))
+    layout.describe_faulty_parts()
 }

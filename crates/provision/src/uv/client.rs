@@ -91,14 +91,6 @@ impl<'a> Uv<'a> {
         command
     }
 
-    pub(crate) fn uninstall(&self, python: &Path, packages: &[PackageName]) -> Result<Finished> {
-        let mut command = self.command(&["pip", "uninstall", "--python"]);
-        command
-            .arg(python)
-            .args(packages.iter().map(ToString::to_string));
-        self.runner.run(&mut command, "remove packages")
-    }
-
     /// Removes packages from uv's cache, if uv lets it. The caller must check whether it did.
     pub(crate) fn try_to_clean_cache(&self, packages: &[PackageName]) -> Result<Finished> {
         let mut command = self.command(&["cache", "clean"]);
@@ -115,6 +107,11 @@ pub(crate) fn file_url(path: &Path) -> String {
         Ok(url) => url.as_str().replace(',', "%2C"),
         Err(()) => path.display().to_string(),
     }
+}
+
+/// Says whether uv has failed in the way that it does on a garbled file in its cache.
+pub(crate) fn may_be_from_spoiled_cache(error: &Error) -> bool {
+    error.kind == ErrorKind::StepFailed
 }
 
 /// Says whether the index has answered, and has nothing that fits.

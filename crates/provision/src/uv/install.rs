@@ -25,6 +25,7 @@ pub(crate) struct InstallRequest {
     pub(crate) pylock: Option<String>,
     pub(crate) constraints: Vec<String>,
     pub(crate) reinstall: Vec<PackageName>,
+    pub(crate) upgrade: Vec<PackageName>,
     pub(crate) destination: Destination,
     pub(crate) platform: Option<TargetPlatform>,
     pub(crate) no_deps: bool,
@@ -260,6 +261,9 @@ fn write_input_files(request: &InstallRequest, scratch: &Scratch) -> Result<Vec<
 fn add_flags(command: &mut Command, request: &InstallRequest) {
     for name in &request.reinstall {
         command.arg(format!("--reinstall-package={name}"));
+    }
+    for name in &request.upgrade {
+        command.arg(format!("--upgrade-package={name}"));
     }
     match &request.destination {
         Destination::Venv => {}

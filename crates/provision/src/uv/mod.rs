@@ -5,7 +5,7 @@ mod install;
 mod obtain;
 mod program;
 
-pub(crate) use client::{Uv, file_url, is_unavailable};
+pub(crate) use client::{Uv, file_url, is_unavailable, may_be_from_spoiled_cache};
 pub(crate) use install::{Destination, InstallRequest, TargetPlatform};
 pub(crate) use obtain::{UvOrigin, fetch_uv, no_uv, uv_in_wheelhouse};
 pub(crate) use program::{UvProgram, minimum_version, requirement};

@@ -5,6 +5,8 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use rustix::fs::Stat;
 use torchup_base::digest::Digest;
 
+use super::stamps::FileStamp;
+
 /// These are a little longer than a tick of the clock that a file system takes its times from.
 const FINE_TICK: Duration = Duration::from_millis(15);
 const WHOLE_SECOND_TICK: Duration = Duration::from_millis(1100);
@@ -49,6 +51,18 @@ impl FileState {
             stamp = mix(stamp ^ u64::from_le_bytes(word));
         }
         stamp
+    }
+
+    /// Returns both stamps of a file in this state that was found to have the hash `content`.
+    pub(super) fn stamps(&self, content: &Digest) -> FileStamp {
+        let at_any_change_time = Self {
+            changed: Duration::ZERO,
+            ..*self
+        };
+        FileStamp {
+            exact: self.stamp(content),
+            shared: at_any_change_time.stamp(content),
+        }
     }
 
     /// Waits until the file's last change lies a whole tick of the clock in the past. Another

@@ -8,9 +8,9 @@ use rayon::prelude::*;
 use rustix::fs::{AtFlags, FileType, statat};
 use torchup_base::digest;
 
+use super::arrivals::Arrivals;
 use super::file_state::FileState;
-use super::stamps::Stamps;
-use super::unpacked::Unpacked;
+use super::stamps::{FileStamp, Stamps};
 use crate::damage::Problem;
 use crate::site::record::{Entry, SCRIPT_PREFIX};
 
@@ -29,12 +29,12 @@ pub struct FileFault {
 
 pub(super) struct CheckedFiles {
     pub(super) faults: Vec<FileFault>,
-    pub(super) stamps: Vec<u64>,
+    pub(super) stamps: Vec<FileStamp>,
 }
 
 /// What the file's metadata alone shows.
 enum StatResult {
-    Stamped(u64),
+    Stamped(FileStamp),
     Accepted,
     Faulty(Problem),
     MustHash(FileState),
@@ -42,6 +42,16 @@ enum StatResult {
 
 /// Hashes every one of these files, whatever is known of it, and returns those that do not match.
 pub fn hash_all(site: &Path, entries: &[Entry]) -> Vec<FileFault> {
+    find_faults(site, entries, &Stamps::default(), &Arrivals::default())
+}
+
+/// Returns the files that do not match their rows, and hashes only those of which nothing is known.
+pub fn find_faults(
+    site: &Path,
+    entries: &[Entry],
+    known: &Stamps,
+    arrivals: &Arrivals,
+) -> Vec<FileFault> {
     let recorded: Vec<RecordedFile> = entries
         .iter()
         .map(|entry| RecordedFile {
@@ -49,14 +59,14 @@ pub fn hash_all(site: &Path, entries: &[Entry]) -> Vec<FileFault> {
             unwritten_since_ms: None,
         })
         .collect();
-    check(site, &recorded, &Stamps::default(), &Unpacked::default()).faults
+    check(site, &recorded, known, arrivals).faults
 }
 
 pub(super) fn check(
     site: &Path,
     recorded: &[RecordedFile],
     known: &Stamps,
-    unpacked: &Unpacked,
+    arrivals: &Arrivals,
 ) -> CheckedFiles {
     // Relative to an open folder, the kernel walks only the last parts of each path.
     let folder = File::open(site).ok();
@@ -78,22 +88,27 @@ pub(super) fn check(
         }
     }
 
-    let fresh_inodes = unpacked.fresh_inodes(to_hash.iter().map(|(_, state)| state));
+    let fresh_inodes = arrivals.fresh_inodes(to_hash.iter().map(|(_, state)| state));
+    let trusted = arrivals.trusted_stamps(to_hash.iter().map(|(_, state)| state));
+
     // The largest go first and are handed out one at a time, so that no core is left alone with a
     // 500 MB library at the end.
     to_hash.sort_by_key(|(_, state)| Reverse(state.size));
-    let hashed: Vec<(usize, Result<u64, Problem>)> = to_hash
+    let hashed: Vec<(usize, Result<FileStamp, Problem>)> = to_hash
         .into_iter()
         .par_bridge()
         .map(|(index, state)| {
             let entry = recorded[index].entry;
             state.wait_until_settled();
-            match entry.sha256 {
-                Some(hash) if fresh_inodes.contains(&state.inode) => {
-                    (index, Ok(state.stamp(&hash)))
+            if let Some(hash) = &entry.sha256 {
+                let stamps = state.stamps(hash);
+                if fresh_inodes.contains(&state.inode)
+                    || trusted.binary_search(&stamps.shared).is_ok()
+                {
+                    return (index, Ok(stamps));
                 }
-                _ => (index, hash_and_stamp(site, entry, state)),
             }
+            (index, hash_and_stamp(site, entry, state))
         })
         .collect();
     for (index, result) in hashed {
@@ -129,8 +144,8 @@ fn stat(folder: Option<&File>, file: &RecordedFile, known: &Stamps) -> StatResul
     let Some(hash) = &entry.sha256 else {
         return StatResult::Accepted;
     };
-    let stamp = state.stamp(hash);
-    if known.contains(stamp) {
+    let stamp = state.stamps(hash);
+    if known.contains(stamp.exact) {
         return StatResult::Stamped(stamp);
     }
     match file.unwritten_since_ms {
@@ -139,10 +154,10 @@ fn stat(folder: Option<&File>, file: &RecordedFile, known: &Stamps) -> StatResul
     }
 }
 
-fn hash_and_stamp(site: &Path, entry: &Entry, state: FileState) -> Result<u64, Problem> {
+fn hash_and_stamp(site: &Path, entry: &Entry, state: FileState) -> Result<FileStamp, Problem> {
     let found = digest::of_file(&site.join(&entry.path)).map_err(|_| Problem::Unreadable)?;
     if entry.sha256 == Some(found) {
-        Ok(state.stamp(&found))
+        Ok(state.stamps(&found))
     } else {
         Err(Problem::Changed)
     }

@@ -1,7 +1,7 @@
 //! How closely an audit looks.
 
+use super::arrivals::Arrivals;
 use super::stamps::Stamps;
-use super::unpacked::Unpacked;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Depth {
@@ -25,5 +25,5 @@ pub struct AuditOptions<'a> {
     pub trust: Trust,
     /// The files that earlier audits have found sound.
     pub known: &'a Stamps,
-    pub unpacked: &'a Unpacked,
+    pub arrivals: &'a Arrivals,
 }

@@ -1,15 +1,20 @@
 //! Audits one site-packages folder.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 
 use pep508_rs::PackageName;
 use rayon::prelude::*;
 use torchup_base::files::name_of;
 
+use super::arrivals::Arrivals;
+use super::bundled;
 use super::bytecode::{self, CheckedBytecode};
+use super::dead_paths::{self, DeadPath};
 use super::files::{self, FileFault, RecordedFile};
+use super::inner_strays;
 use super::options::{AuditOptions, Depth};
-use super::stamps::Stamps;
+use super::programs::{self, KnownPrograms};
+use super::stamps::{SharedStamps, Stamps};
 use super::strays::{self, StrayFile};
 use crate::damage::{Damage, Problem};
 use crate::interpreter::Interpreter;
@@ -30,9 +35,14 @@ pub struct Audit {
     pub faults: Vec<OwnedFault>,
     /// The corrupt `.pyc` files, relative to site-packages.
     pub corrupt_bytecode: Vec<String>,
+    /// The programs among `faults` that lie inside the venv and have lost their run bit.
+    pub lost_run_bits: BTreeSet<String>,
     pub strays: Vec<StrayFile>,
+    pub dead_paths: Vec<DeadPath>,
     /// The stamps of all sound files, for the next audit.
     pub stamps: Stamps,
+    /// The stamps of bytecode and of folders, which are among those too.
+    other_stamps: Vec<u64>,
 }
 
 /// A file that does not match the RECORD of one of its owners.
@@ -50,6 +60,7 @@ impl Audit {
         site: &Site,
         python: &Interpreter,
         receipt: Option<&Receipt>,
+        programs: &KnownPrograms,
         options: AuditOptions,
     ) -> Self {
         let read: Vec<_> = site
@@ -83,7 +94,7 @@ impl Audit {
         }
 
         let (checked, bytecode) = rayon::join(
-            || files::check(&site.path, &recorded, options.known, options.unpacked),
+            || files::check(&site.path, &recorded, options.known, options.arrivals),
             || match options.depth {
                 Depth::Glance => CheckedBytecode::default(),
                 Depth::Full => {
@@ -94,15 +105,53 @@ impl Audit {
         if let Some(receipt) = receipt {
             metadata_damage.extend(lost_dist_infos(site, receipt, &recorded));
         }
+        let (folders, without_run_bit) = rayon::join(
+            || inner_strays::check(site, &records, python, options.known),
+            || programs_without_run_bit(site, &records, programs),
+        );
+        let mut faults = attach_owners(checked.faults, &recorded, &owners);
+        faults.retain(|fault| {
+            !site
+                .get(&fault.owner)
+                .is_some_and(|dist| bundled::is_as_bundled(python, site, dist, &fault.path))
+        });
+        let mut lost_run_bits = BTreeSet::new();
+        for fault in without_run_bit {
+            lost_run_bits.insert(fault.path.clone());
+            if faults.iter().all(|other| other.path != fault.path) {
+                faults.push(fault);
+            }
+        }
+        let mut strays = strays::find(site, &records, python, options.trust);
+        strays.extend(folders.strays);
+        let other_stamps = [bytecode.stamps, folders.stamps].concat();
         Self {
             files: recorded.len(),
             metadata_damage,
-            faults: attach_owners(checked.faults, &recorded, &owners),
+            faults,
             corrupt_bytecode: bytecode.corrupt,
-            strays: strays::find(site, &records, python, options.trust),
-            stamps: checked.stamps.into_iter().chain(bytecode.stamps).collect(),
+            lost_run_bits,
+            strays,
+            dead_paths: dead_paths::find(site, &records),
+            stamps: Stamps::new(checked.stamps, other_stamps.clone()),
+            other_stamps,
             records,
         }
+    }
+
+    /// Returns the stamps of the sound files as they are now, after some have got new hard links.
+    pub fn stamps_after_linking(&self, site: &Site) -> Stamps {
+        let mut recorded = Vec::new();
+        for entry in self.records.iter().flatten().flatten() {
+            recorded.push(RecordedFile {
+                entry,
+                unwritten_since_ms: None,
+            });
+        }
+        let mut shared = SharedStamps::default();
+        shared.add(&self.stamps);
+        let checked = files::check(&site.path, &recorded, &self.stamps, &Arrivals::new(shared));
+        Stamps::new(checked.stamps, self.other_stamps.clone())
     }
 
     /// Returns each package of `site` with the rows of its RECORD. An unreadable one has no rows.
@@ -113,18 +162,27 @@ impl Audit {
             .map(|rows| rows.as_deref().unwrap_or_default());
         site.dists.iter().zip(rows)
     }
+}
 
-    /// Returns the packages of `site` that uv cannot uninstall, because it cannot read their
-    /// METADATA or their RECORD.
-    pub fn unreadable<'a>(&self, site: &'a Site) -> Vec<&'a Dist> {
-        let mut dists = Vec::new();
-        for (dist, record) in site.dists.iter().zip(&self.records) {
-            if !dist.has_metadata() || record.is_none() {
-                dists.push(dist);
+fn programs_without_run_bit(
+    site: &Site,
+    records: &[Option<Vec<Entry>>],
+    known: &KnownPrograms,
+) -> Vec<OwnedFault> {
+    let mut faults = Vec::new();
+    for (dist, entries) in site.dists.iter().zip(records) {
+        for entry in entries.iter().flatten() {
+            if programs::has_lost_run_bit(&site.path, dist, entry, known) {
+                faults.push(OwnedFault {
+                    owner: dist.name.clone(),
+                    path: entry.path.clone(),
+                    problem: Problem::NotExecutable,
+                    matching_owner: None,
+                });
             }
         }
-        dists
     }
+    faults
 }
 
 fn check_dist_info(

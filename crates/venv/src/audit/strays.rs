@@ -9,9 +9,10 @@ use std::time::Duration;
 use pep508_rs::PackageName;
 use torchup_base::process;
 
+use super::modules::{Form, form_of, module_name};
 use super::options::Trust;
 use crate::interpreter::Interpreter;
-use crate::links::PTH_FILE;
+use crate::links::{PIP_PTH_FILE, PTH_FILE};
 use crate::site::Site;
 use crate::site::record::Entry;
 
@@ -19,7 +20,7 @@ const PTH_DEADLINE: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct StrayFile {
-    /// Its name in site-packages.
+    /// Its path, relative to site-packages.
     pub name: String,
     pub kind: StrayKind,
 }
@@ -34,6 +35,8 @@ pub enum StrayKind {
     },
     /// It is a `.pth` file with which Python does not start.
     FatalCode,
+    /// It is a `.pth` file whose code raises an error, after which Python carries on.
+    FailingCode,
     /// It is `sitecustomize` or `usercustomize`.
     Customization,
     /// It has the name of a module that these packages own.
@@ -42,16 +45,6 @@ pub enum StrayKind {
         owners: Vec<PackageName>,
         is_found_first: bool,
     },
-}
-
-/// The forms of a top-level module, in the order in which Python looks for them.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Form {
-    Package,
-    Library,
-    Source,
-    Bytecode,
-    Namespace,
 }
 
 struct OwnedModule {
@@ -83,7 +76,7 @@ pub(super) fn find(
     let unowned: Vec<&String> = site
         .entries
         .iter()
-        .filter(|name| !owners.contains_key(name.as_str()) && !is_part_of_a_venv(name))
+        .filter(|name| !owners.contains_key(name.as_str()) && !is_part_of_a_venv(&site.path, name))
         .collect();
     if unowned.is_empty() {
         return Vec::new();
@@ -91,7 +84,12 @@ pub(super) fn find(
 
     let mut modules = OwnedModules::new();
     for (top_level, owners) in owners {
-        if let Some((module, form)) = as_module(&site.path, top_level) {
+        let Some(form) = form_of(&site.path, top_level, python) else {
+            continue;
+        };
+        // A package may ship a module both compiled and as source, and Python takes the first.
+        let module = module_name(top_level);
+        if modules.get(module).is_none_or(|other| form < other.form) {
             modules.insert(module, OwnedModule { form, owners });
         }
     }
@@ -100,7 +98,7 @@ pub(super) fn find(
         let kind = if name.ends_with(".pth") {
             Some(classify_pth(&site.path, name, &modules, python, trust))
         } else {
-            classify_module(&site.path, name, &modules)
+            classify_module(&site.path, name, &modules, python)
         };
         if let Some(kind) = kind {
             strays.push(StrayFile {
@@ -112,30 +110,27 @@ pub(super) fn find(
     strays
 }
 
-fn is_part_of_a_venv(name: &str) -> bool {
-    name.starts_with("_virtualenv.") || name == "__pycache__" || name == PTH_FILE
-}
-
-/// Returns the module that an entry of site-packages provides, if it can be imported at all.
-fn as_module<'a>(site: &Path, name: &'a str) -> Option<(&'a str, Form)> {
-    let (module, extension) = name.split_once('.').unwrap_or((name, ""));
-    if module.is_empty() || !module.chars().all(|c| c.is_alphanumeric() || c == '_') {
-        return None;
+fn is_part_of_a_venv(site: &Path, name: &str) -> bool {
+    if name != "_virtualenv.pth" {
+        return name.starts_with("_virtualenv.")
+            || name == "__pycache__"
+            || name == PTH_FILE
+            || name == PIP_PTH_FILE;
     }
-    let form = match extension {
-        "" if site.join(name).join("__init__.py").is_file() => Form::Package,
-        "" if site.join(name).is_dir() => Form::Namespace,
-        "py" => Form::Source,
-        "pyc" => Form::Bytecode,
-        _ if name.ends_with(".so") => Form::Library,
-        _ => return None,
-    };
-    Some((module, form))
+    // No RECORD lists this file, so one that is not as uv and virtualenv write it is examined.
+    let text = fs::read_to_string(site.join(name)).unwrap_or_default();
+    text.trim() == "import _virtualenv" && site.join("_virtualenv.py").is_file()
 }
 
 /// Returns `None` for a file that gets in no package's way.
-fn classify_module(site: &Path, name: &str, modules: &OwnedModules) -> Option<StrayKind> {
-    let (module, form) = as_module(site, name)?;
+fn classify_module(
+    site: &Path,
+    name: &str,
+    modules: &OwnedModules,
+    python: &Interpreter,
+) -> Option<StrayKind> {
+    let form = form_of(site, name, python)?;
+    let module = module_name(name);
     if matches!(module, "sitecustomize" | "usercustomize") {
         return Some(StrayKind::Customization);
     }
@@ -155,8 +150,14 @@ fn classify_pth(
     python: &Interpreter,
     trust: Trust,
 ) -> StrayKind {
-    if trust == Trust::RunNothing || !has_code(&site.join(name)) {
-        return StrayKind::PathList;
+    // Python skips a `.pth` file that it cannot read.
+    let bytes = fs::read(site.join(name)).unwrap_or_default();
+    match (str::from_utf8(&bytes), trust) {
+        (Ok(text), _) if !has_code(text) => return StrayKind::PathList,
+        // Python cannot decode this one. Newer releases skip a file whose name starts with a dot.
+        (Err(_), Trust::RunNothing) if !name.starts_with('.') => return StrayKind::FatalCode,
+        (_, Trust::RunNothing) => return StrayKind::PathList,
+        (_, Trust::RunPthFiles) => {}
     }
     let mut command = Command::new(&python.executable);
     command
@@ -170,10 +171,12 @@ fn classify_pth(
         .arg(site)
         .arg(name)
         .args(modules.keys());
-    let Some(answer) = process::capture_stdout(&mut command, PTH_DEADLINE) else {
-        return StrayKind::FatalCode;
+    let finished = match process::capture(&mut command, PTH_DEADLINE) {
+        Ok(finished) if finished.succeeded() => finished,
+        _ => return StrayKind::FatalCode,
     };
-    let Some(Ok(names)) = answer
+    let Some(Ok(names)) = finished
+        .stdout
         .lines()
         .last()
         .map(serde_json::from_str::<Vec<String>>)
@@ -186,15 +189,14 @@ fn classify_pth(
             hidden.insert(name, module.owners.clone());
         }
     }
+    if hidden.is_empty() && finished.mentions("Error processing line") {
+        return StrayKind::FailingCode;
+    }
     StrayKind::StartupCode { hidden }
 }
 
-/// Python skips a `.pth` file that it cannot read, so such a file has no code.
-fn has_code(pth: &Path) -> bool {
-    let Ok(bytes) = fs::read(pth) else {
-        return false;
-    };
-    String::from_utf8_lossy(&bytes)
+fn has_code(pth_text: &str) -> bool {
+    pth_text
         .lines()
         .any(|line| line.starts_with("import ") || line.starts_with("import\t"))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use pep440_rs::Version;
 use pep508_rs::{ExtraName, PackageName};
 use serde_json::Value;
-use torchup_base::{files, redact};
+use torchup_base::{files, public_requirement};
 use torchup_profile::Requirement;
 
 /// A line of METADATA that holds this belongs to an extra.
@@ -153,8 +153,8 @@ fn direct_line(name: &PackageName, folder: &Path) -> Option<String> {
     }
 
     if json["dir_info"]["editable"] == true {
-        Some(redact(&format!("-e {url}")))
+        Some(public_requirement(&format!("-e {url}")))
     } else {
-        Some(redact(&format!("{name} @ {url}")))
+        Some(public_requirement(&format!("{name} @ {url}")))
     }
 }

@@ -1,11 +1,12 @@
 //! RECORD: the list of a package's files, with their sizes and hashes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use torchup_base::digest::Digest;
+use torchup_base::files;
 
 use crate::damage::Problem;
 
@@ -31,16 +32,63 @@ impl Entry {
     }
 }
 
-/// Reads the RECORD in a dist-info folder. Bytecode is left out, because Python rewrites and
-/// removes it at will.
+/// Reads the RECORD in a dist-info folder. Folders are left out. So is bytecode, because Python
+/// rewrites and removes it at will.
 pub fn read(dist_info: &Path) -> Result<Vec<Entry>, Problem> {
     let bytes = fs::read(dist_info.join("RECORD")).map_err(|_| Problem::Missing)?;
-    parse(&bytes).ok_or(Problem::RecordGarbled)
+    let mut entries = parse(&bytes).ok_or(Problem::RecordGarbled)?;
+    make_relative(&mut entries, dist_info);
+    let site = dist_info.parent().unwrap_or(dist_info);
+    entries.retain(|entry| !is_folder(site, entry));
+    Ok(entries)
 }
 
-fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
-    // A file that was cut inside its last number would otherwise read as whole.
-    if !bytes.ends_with(b"\n") {
+/// poetry writes absolute paths. This turns those inside the venv into the usual ones.
+fn make_relative(entries: &mut [Entry], dist_info: &Path) {
+    if !entries.iter().any(|entry| entry.path.starts_with('/')) {
+        return;
+    }
+    let site = site_at_install(entries, dist_info);
+    for entry in entries {
+        // The root of a venv lies three folders above its site-packages.
+        for (depth, folder) in site.ancestors().take(4).enumerate() {
+            if let Ok(rest) = Path::new(&entry.path).strip_prefix(folder) {
+                entry.path = format!("{}{}", "../".repeat(depth), rest.display());
+                break;
+            }
+        }
+    }
+}
+
+/// Returns site-packages as the installer spelled it, which RECORD's row for itself shows. The venv
+/// may have been moved since, or be reached through a link.
+fn site_at_install(entries: &[Entry], dist_info: &Path) -> PathBuf {
+    let own_row = format!("/{}/RECORD", files::name_of(dist_info));
+    for entry in entries {
+        if let Some(site) = entry.path.strip_suffix(&own_row) {
+            return PathBuf::from(site);
+        }
+    }
+    dist_info.parent().unwrap_or(dist_info).to_owned()
+}
+
+/// virtualenv lists folders, and `__pycache__` folders even where it has not made them.
+fn is_folder(site: &Path, entry: &Entry) -> bool {
+    if entry.sha256.is_some() || entry.size.is_some() {
+        return false;
+    }
+    match files::name_of(Path::new(&entry.path)) {
+        "__pycache__" => true,
+        "RECORD" => false,
+        _ => site.join(&entry.path).is_dir(),
+    }
+}
+
+/// Reads the rows of a RECORD. Returns `None` if it is cut short or garbled.
+pub fn parse(bytes: &[u8]) -> Option<Vec<Entry>> {
+    // A file that was cut inside its last number would otherwise read as whole. Older releases of
+    // virtualenv end with a row that has no number, and no line end.
+    if !bytes.ends_with(b"\n") && !bytes.ends_with(b",,") {
         return None;
     }
     let mut reader = csv::ReaderBuilder::new()
@@ -118,6 +166,20 @@ mod tests {
         };
         assert_eq!(entries[0], first);
         assert_eq!(entries.len(), 2);
+    }
+
+    #[test]
+    fn absolute_rows_become_relative_even_in_a_venv_that_was_moved() {
+        let text = "/old/lib/python3.12/site-packages/x.pth,,\n/old/bin/x,,\n/etc/x,,\n\
+            /old/lib/python3.12/site-packages/x-1.dist-info/RECORD,,\n";
+        let mut entries = parse(text.as_bytes()).unwrap();
+        let dist_info = Path::new("/new/lib/python3.12/site-packages/x-1.dist-info");
+        make_relative(&mut entries, dist_info);
+        let paths: Vec<&str> = entries.iter().map(|entry| entry.path.as_str()).collect();
+        assert_eq!(
+            paths,
+            ["x.pth", "../../../bin/x", "/etc/x", "x-1.dist-info/RECORD"]
+        );
     }
 
     #[test]

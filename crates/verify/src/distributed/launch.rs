@@ -32,10 +32,6 @@ pub(super) fn prepare_rank(probe: &PythonProbe, rank: &Rank) -> Result<RankProce
         .env("NCCL_DEBUG", "INFO")
         .env_remove("NCCL_DEBUG_FILE")
         .env_remove("NCCL_DEBUG_SUBSYS");
-    // Ranks that torchup starts have no torchrun agent whose store they could use.
-    if target.options.rank.is_none() {
-        command.env_remove("TORCHELASTIC_USE_AGENT_STORE");
-    }
     // gloo would go by the host's name, which need not resolve.
     if cfg!(target_os = "linux")
         && rank.master_addr.as_deref() == Some(LOOPBACK)

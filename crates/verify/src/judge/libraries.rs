@@ -39,10 +39,8 @@ pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeRe
         let name = &library.name;
         let requirements = environment.requirements_on(name);
         let Some(version) = &library.version else {
-            if !is_conditional(&requirements) {
-                broken.push(format!("{name} is not installed"));
-                suspects.push(name.clone());
-            }
+            broken.push(format!("{name} is not installed"));
+            suspects.push(name.clone());
             continue;
         };
         if let Some(error) = &library.error {
@@ -55,9 +53,7 @@ pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeRe
             shadowed.push(format!("{name} is imported from {file}"));
             suspects.push(name.clone());
         }
-        if let Some(requirement) = requirements.first()
-            && !is_allowed(version, &requirements)
-        {
+        if let Some(requirement) = first_unmet(version, &requirements) {
             drifted.push(format!(
                 "{name} is {version}, but the profile has {requirement}"
             ));
@@ -82,21 +78,14 @@ pub(crate) fn libraries(measurements: &Value, context: &JudgeContext) -> JudgeRe
     Ok(Judgement::pass(some_of(installed, LIBRARIES_NAMED, ", ")))
 }
 
-/// A library whose requirements all have markers may be meant for another platform.
-fn is_conditional(requirements: &[&Requirement]) -> bool {
-    !requirements.is_empty()
-        && requirements
-            .iter()
-            .all(|requirement| !requirement.marker.is_true())
-}
-
-fn is_allowed(version: &str, requirements: &[&Requirement]) -> bool {
+fn first_unmet<'a>(version: &str, requirements: &[&'a Requirement]) -> Option<&'a Requirement> {
     let Ok(version) = version.parse() else {
-        return false;
+        return requirements.first().copied();
     };
     requirements
         .iter()
-        .any(|requirement| requirement.allows(&version))
+        .copied()
+        .find(|requirement| !requirement.allows(&version))
 }
 
 fn fix_for_shadowing(environment: &TestedEnvironment) -> String {

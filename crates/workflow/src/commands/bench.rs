@@ -90,6 +90,9 @@ pub fn bench(context: &Context, options: &BenchCommandOptions) -> Result<BenchCo
     reporter.begin_bench();
     let written = benchmark.run(&folder, context.log, &|event| reporter.bench_event(&event))?;
     reporter.end_activity();
+    for warning in &written.warnings {
+        reporter.warning(warning);
+    }
     Ok(BenchCommandReport {
         record: written.record,
         file: written.json_file,

@@ -4,11 +4,19 @@ use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_base::outputs::{self, TextFormat};
+use torchup_base::{Error, ErrorKind, Result};
 use torchup_bench::compare::{CompareOptions, Comparison};
 
 use crate::context::Context;
 use crate::output::Report;
+
+const PAGE_FORMAT: TextFormat = TextFormat {
+    description: "a page of `torchup compare`",
+    option: "--html",
+    comment: ("<!-- ", " -->"),
+    recognise: Comparison::recognise_html,
+};
 
 /// The result of `torchup compare`.
 #[derive(Serialize, JsonSchema)]
@@ -32,7 +40,11 @@ pub fn compare(
     let html = html.map(|page| context.settings.expand_home(page));
     if let Some(page) = &html {
         refuse_to_overwrite_input(page, inputs)?;
-        files::write_atomically(&files::absolute(page), comparison.to_html()?.as_bytes())?;
+        if let Some(saved) = PAGE_FORMAT.write(page, &comparison.to_html()?)? {
+            context
+                .reporter
+                .warning(&outputs::saved_warning(page, &saved));
+        }
     }
     Ok(CompareReport { comparison, html })
 }

@@ -1,18 +1,26 @@
 //! `torchup lock` and `torchup bundle`, which write down what `up` would install.
 
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_base::outputs::{self, TextFormat};
+use torchup_base::{Result, files};
 use torchup_provision::{Event, Lock, LockSummary, Request};
 
 use crate::context::Context;
 use crate::environment::options::{EnvOptions, InstallOptions};
 use crate::environment::purpose::Purpose;
 use crate::environment::resolver::Resolver;
+use crate::environment::secrets::warn_of_credentials_left_out;
 use crate::output::Report;
+
+const LOCK_FORMAT: TextFormat = TextFormat {
+    description: "a lock of torchup's",
+    option: "-o",
+    comment: ("# ", ""),
+    recognise: Lock::recognise,
+};
 
 pub struct ExportOptions {
     pub env: EnvOptions,
@@ -55,11 +63,15 @@ impl Report for BundleReport {}
 
 pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
     let output = context.settings.expand_home(&options.output);
-    refuse_to_overwrite_other_file(&output)?;
+    LOCK_FORMAT.validate(&output)?;
     let lock = export(context, options, "lock", |request, on_event| {
         torchup_provision::lock(request, &|| context.host(), context.log, on_event)
     })?;
-    files::write_atomically(&files::absolute(&output), lock.to_toml()?.as_bytes())?;
+    if let Some(saved) = LOCK_FORMAT.write(&output, &lock.to_toml()?)? {
+        context
+            .reporter
+            .warning(&outputs::saved_warning(&output, &saved));
+    }
     Ok(LockReport::new(options, &lock))
 }
 
@@ -73,25 +85,6 @@ pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport
         bytes: manifest.bytes(),
         needs: manifest.needs,
     })
-}
-
-/// A lock may replace an older lock or an empty file, but nothing else of the user's.
-fn refuse_to_overwrite_other_file(output: &Path) -> Result<()> {
-    let is_something_else = match fs::read_to_string(output) {
-        Ok(text) => !text.trim().is_empty() && !text.contains("lock-version"),
-        Err(_) => output.is_dir(),
-    };
-    if is_something_else {
-        return Err(Error::bad_input(
-            ErrorKind::BadArguments,
-            format!(
-                "{} is there, and is not a lock; nothing was touched",
-                output.display()
-            ),
-            "give -o another name, such as pylock.toml",
-        ));
-    }
-    Ok(())
 }
 
 /// Resolves the environment, and does `work` on it as an activity named `label`.
@@ -123,6 +116,7 @@ fn export<T>(
 
     let reporter = context.reporter;
     reporter.headline(&environment.headline());
+    warn_of_credentials_left_out(context, environment.profile(), &format!("the {label}"));
     reporter.begin_activity(label, "resolving");
     let result = work(request, &|event| reporter.provision_event(&event));
     reporter.end_activity();

@@ -1,10 +1,12 @@
 //! `torchup job`: writes a batch script, and submits it if asked to.
 
+use std::collections::BTreeMap;
+
 use schemars::JsonSchema;
 use serde::Serialize;
-use torchup_base::{Error, ErrorKind, Result, redact};
+use torchup_base::{Error, ErrorKind, Result, Settings};
 use torchup_launch::job::BatchJob;
-use torchup_profile::{Cluster, Device, Scheduler};
+use torchup_profile::{Cluster, Device, Profile, Scheduler};
 
 use crate::context::Context;
 use crate::environment::options::EnvOptions;
@@ -29,14 +31,11 @@ pub struct JobOptions {
 #[derive(Serialize, JsonSchema)]
 pub struct JobReport {
     pub scheduler: Scheduler,
-    /// The script, with any credentials masked.
+    /// The script. It holds no credentials, and names a variable where the command has one.
     pub script: String,
     /// The job's id, if it was submitted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<String>,
-    /// The script with nothing masked, for the file that the user will submit.
-    #[serde(skip)]
-    pub runnable_script: String,
 }
 
 impl Report for JobReport {}
@@ -44,7 +43,7 @@ impl Report for JobReport {}
 pub fn job(context: &Context, options: &JobOptions) -> Result<JobReport> {
     let resolver = Resolver::new(context, &options.env, Purpose::Submit)?;
     let environment = resolver.resolve()?;
-    let job = describe_job(options, &environment);
+    let job = describe_job(options, &environment, context.settings);
     let script = job.script(context.settings)?;
     for name in environment.profile().env.keys() {
         if !job.env.contains_key(name) {
@@ -52,6 +51,14 @@ pub fn job(context: &Context, options: &JobOptions) -> Result<JobReport> {
                 "{name} holds a credential, and is left out of the script"
             ));
         }
+    }
+    for (name, value) in &script.secrets {
+        let mut warning =
+            format!("the command holds a credential, so the script has ${name} in its place");
+        if !options.submit && context.settings.text(name) != Some(value) {
+            warning += "; export that variable before you submit the script";
+        }
+        context.reporter.warning(&warning);
     }
 
     // Otherwise the job would find that the venv is missing after hours in the queue.
@@ -73,13 +80,16 @@ pub fn job(context: &Context, options: &JobOptions) -> Result<JobReport> {
     };
     Ok(JobReport {
         scheduler: script.scheduler,
-        script: redact(&script.text),
+        script: script.text,
         job: id,
-        runnable_script: script.text,
     })
 }
 
-fn describe_job<'a>(options: &'a JobOptions, environment: &'a Environment) -> BatchJob<'a> {
+fn describe_job<'a>(
+    options: &'a JobOptions,
+    environment: &'a Environment,
+    settings: &Settings,
+) -> BatchJob<'a> {
     let profile = environment.profile();
     let mut cluster = Cluster {
         gpus_per_node: u32::try_from(environment.host.gpus.len()).ok(),
@@ -101,5 +111,20 @@ fn describe_job<'a>(options: &'a JobOptions, environment: &'a Environment) -> Ba
         venv: environment.venv.path(),
         env: profile.public_env(),
         command: &options.command,
+        secrets: secret_variables(profile, settings),
     }
+}
+
+/// Returns the variables that hold credentials. The user's own value wins over the profile's.
+fn secret_variables(profile: &Profile, settings: &Settings) -> BTreeMap<String, String> {
+    let mut secrets = BTreeMap::new();
+    for (name, value) in profile.variables().chain(settings.variables()) {
+        // A process can be given a variable whose name no shell could expand.
+        let is_shell_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+            && !name.starts_with(|c: char| c.is_ascii_digit());
+        if is_shell_name && profile.declared_variables.is_secret(name, value) {
+            secrets.insert(name.to_owned(), value.to_owned());
+        }
+    }
+    secrets
 }

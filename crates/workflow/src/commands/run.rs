@@ -8,12 +8,14 @@ use torchup_failures::Finding;
 use torchup_host::Rank;
 use torchup_launch::container::CommandKind;
 use torchup_launch::{FinishedCommand, VenvLauncher};
+use torchup_provision::add_shims;
 
 use crate::container;
 use crate::context::Context;
 use crate::environment::options::EnvOptions;
 use crate::environment::purpose::Purpose;
 use crate::environment::resolver::{Location, Resolver};
+use crate::unfinished::settle_before_use;
 
 /// A command that has run to its end.
 pub struct RunOutcome {
@@ -81,7 +83,12 @@ fn enter_usable_venv<'a>(context: &'a Context, options: &'a EnvOptions) -> Resul
         }
     }
     resolver.warn_if_image_changed();
+    settle_before_use(context, resolver.venv())?;
     resolver.venv().require_usable()?;
+    if resolver.receipt().is_some() {
+        // A venv from an earlier release has no shims yet. One that is read-only still runs.
+        let _ = add_shims(resolver.venv(), context.settings);
+    }
     warn_if_not_as_expected(context, &resolver);
     Ok(resolver)
 }

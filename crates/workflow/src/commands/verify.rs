@@ -1,4 +1,4 @@
-//! `torchup verify`: runs the checks on a venv or on any interpreter, and changes nothing.
+//! `torchup verify`: runs the checks on a venv or on any interpreter, and changes no package.
 
 use std::path::PathBuf;
 
@@ -8,12 +8,13 @@ use torchup_base::{Error, ErrorKind, Result};
 use torchup_host::{Image, Rank};
 use torchup_launch::container::CommandKind;
 use torchup_profile::{Device, Verification};
+use torchup_provision::record_pass;
 use torchup_verify::{
     Check, CheckId, Notebook, Options, Summary, TrainOptions, Verdict, VerifyTarget,
     builtin_check_ids,
 };
 
-use crate::checks::{run_checks, venv_target};
+use crate::checks::{Regression, changes_since_last_pass, run_checks, venv_target};
 use crate::container;
 use crate::context::Context;
 use crate::environment::options::EnvOptions;
@@ -21,6 +22,7 @@ use crate::environment::purpose::Purpose;
 use crate::environment::resolver::{Environment, Location, Resolver};
 use crate::interpreter::find_interpreter;
 use crate::output::Report;
+use crate::unfinished::settle_before_use;
 
 pub struct VerifyOptions {
     pub env: EnvOptions,
@@ -56,6 +58,9 @@ pub struct VerifyReport {
     /// The image that the checks ran in.
     pub container: Option<Image>,
     pub checks: Vec<Check>,
+    /// After a failed check, what has changed since the checks last passed, if anything has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since_last_pass: Option<Regression>,
     /// The file with the output of every probe.
     pub log: Option<PathBuf>,
     pub verdict: Verdict,
@@ -141,12 +146,42 @@ fn verify_as_rank(
     context.reporter.headline(&headline(environment, &target));
 
     if !is_worker {
-        let report = check_and_record(context, &target, notebook)?;
+        let mut report = check_and_record(context, &target, notebook)?;
+        if options.python.is_none() {
+            compare_with_history(context, &resolver, &target, &mut report);
+        }
         Ok(VerifyOutcome::Reported(Box::new(report)))
     } else if torchup_verify::run_as_worker_rank(&target)? {
         Ok(VerifyOutcome::WorkerPassed)
     } else {
         Ok(VerifyOutcome::WorkerFailed)
+    }
+}
+
+/// Names what has changed if the checks have failed, and marks the generation if they have passed.
+fn compare_with_history(
+    context: &Context,
+    resolver: &Resolver,
+    target: &VerifyTarget,
+    report: &mut VerifyReport,
+) {
+    let venv = resolver.venv();
+    if report.summary.verdict == Verdict::Failed {
+        report.since_last_pass = changes_since_last_pass(venv);
+        return;
+    }
+    // A few chosen checks, or those of another profile, do not speak for the generation.
+    let origin = target.profile.map(|profile| &profile.origin);
+    let is_own_profile = resolver
+        .receipt()
+        .is_some_and(|receipt| receipt.complete && Some(&receipt.origin) == origin);
+    if is_own_profile
+        && target.options.only.is_empty()
+        && let Err(error) = record_pass(venv, context.settings)
+    {
+        context.reporter.warning(&format!(
+            "this pass is not on record for a rollback: {error}"
+        ));
     }
 }
 
@@ -222,6 +257,7 @@ fn choose_target<'a>(
     // The native check needs no Python, and is most useful when that is broken.
     let is_native_alone = check_options.only == [CheckId::Native] && venv.path().is_dir();
     if interpreter.is_none() && !is_native_alone {
+        settle_before_use(context, venv)?;
         venv.require_usable()?;
     }
 
@@ -297,6 +333,7 @@ fn check_and_record(
         track: target.profile.map(|profile| profile.name()),
         container: Image::current(context.settings),
         checks,
+        since_last_pass: None,
         log: context.log.path(),
         verdict: match error {
             Some(_) => Verdict::Failed,

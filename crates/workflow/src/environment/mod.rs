@@ -8,5 +8,6 @@ pub(crate) mod options;
 pub(crate) mod profile;
 pub(crate) mod purpose;
 pub(crate) mod resolver;
+pub(crate) mod secrets;
 #[cfg(test)]
 mod tests;

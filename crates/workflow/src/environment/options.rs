@@ -6,7 +6,7 @@ use torchup_base::{Error, ErrorKind, Result, Settings};
 use torchup_profile::{BuildName, EngineName, ImageName, Name, Origin};
 
 /// Which environment to work on, and from which profile.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct EnvOptions {
     /// `None` is the default venv.
     pub venv: Option<PathBuf>,
@@ -17,7 +17,7 @@ pub struct EnvOptions {
 }
 
 /// What the user has said about working in a container.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub enum ContainerChoice {
     /// The venv and the profile decide.
     #[default]
@@ -36,7 +36,7 @@ impl ContainerChoice {
 }
 
 /// What to install, from where, and for which machine.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct InstallOptions {
     /// The extensions to leave out.
     pub skip: Vec<Name>,
@@ -50,6 +50,15 @@ pub struct InstallOptions {
 impl InstallOptions {
     pub(crate) fn is_for_another_machine(&self) -> bool {
         self.host_file.is_some()
+    }
+
+    /// Returns only the options that say where packages may come from.
+    pub(crate) fn sources_only(&self) -> Self {
+        Self {
+            offline: self.offline,
+            wheelhouse: self.wheelhouse.clone(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn is_offline(&self, settings: &Settings) -> bool {

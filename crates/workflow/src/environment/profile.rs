@@ -3,13 +3,14 @@
 use std::path::Path;
 
 use torchup_base::text::some_of;
-use torchup_base::{Error, ErrorKind, Result, Settings, files, mask_variable};
+use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::Host;
-use torchup_profile::{BuildName, Device, Name, Origin, Profile, TorchVersion, tracks};
+use torchup_profile::{BuildName, Device, Draft, Name, Origin, Profile, TorchVersion, tracks};
 use torchup_venv::Receipt;
 use tracing::info;
 
 use super::options::InstallOptions;
+use super::secrets::mask_secrets_of;
 use crate::context::Context;
 
 /// A profile, with the choices that are made beside it.
@@ -30,6 +31,8 @@ pub(crate) enum ProfileSource {
     Receipt,
     /// It is the track that fits the machine.
     Detected,
+    /// The venv had it in the generation with this number.
+    Generation(u32),
 }
 
 impl ResolvedProfile {
@@ -126,6 +129,7 @@ impl ResolvedProfile {
             ProfileSource::Named => "",
             ProfileSource::Receipt => " (as last time)",
             ProfileSource::Detected => " (detected)",
+            ProfileSource::Generation(number) => &format!(" (as in generation {number})"),
         };
         format!("{name}{reason}: {}", self.describe_device(host))
     }
@@ -146,24 +150,29 @@ impl ResolvedProfile {
     }
 }
 
-pub(super) fn load_profile(origin: &Origin, settings: &Settings) -> Result<Profile> {
+pub(crate) fn load_profile(origin: &Origin, settings: &Settings) -> Result<Profile> {
     let profile = Profile::load(origin, settings, &torchup_verify::builtin_check_ids())?;
-    mask_secrets_of(&profile);
+    mask_secrets_of(&profile, settings);
+    Ok(profile)
+}
+
+/// Loads a profile as it is with the edits in `draft`.
+pub(crate) fn load_draft(origin: &Origin, draft: &Draft, settings: &Settings) -> Result<Profile> {
+    let profile = Profile::from_draft(
+        origin,
+        draft,
+        settings,
+        &torchup_verify::builtin_check_ids(),
+    )?;
+    mask_secrets_of(&profile, settings);
     Ok(profile)
 }
 
 /// Loads the receipt's copy of the profile, which lacks the variables that hold credentials.
 pub(super) fn load_stored_profile(receipt: &Receipt, settings: &Settings) -> Result<Profile> {
     let profile = receipt.stored_profile(settings)?;
-    mask_secrets_of(&profile);
+    mask_secrets_of(&profile, settings);
     Ok(profile)
-}
-
-/// Keeps the credentials among a profile's variables out of all that is printed or stored.
-pub(super) fn mask_secrets_of(profile: &Profile) {
-    for (name, value) in profile.variables() {
-        mask_variable(name, value);
-    }
 }
 
 /// Says whether a profile's file is still there. A pipe, such as /dev/stdin, can be read only once.

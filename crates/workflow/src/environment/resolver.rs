@@ -4,16 +4,17 @@ use std::cell::OnceCell;
 
 use torchup_base::Result;
 use torchup_host::{Host, Image};
-use torchup_profile::{Device, Origin, Profile};
+use torchup_profile::{Device, Draft, Origin, Profile};
 use torchup_venv::{BaseEnv, ContainerRecord, Receipt, Venv};
 use tracing::info;
 
 use super::container_request::ContainerRequest;
 use super::options::EnvOptions;
 use super::profile::{
-    ResolvedProfile, can_read_again, load_profile, load_stored_profile, mask_secrets_of,
+    ResolvedProfile, can_read_again, load_draft, load_profile, load_stored_profile,
 };
 use super::purpose::Purpose;
+use super::secrets::{mask_secrets_of, warn_of_credentials_left_out};
 use crate::context::Context;
 
 /// Everything that has been decided about a command's environment.
@@ -63,6 +64,8 @@ pub(crate) struct Resolver<'a> {
     purpose: Purpose<'a>,
     venv: Venv,
     named_profile: Option<Profile>,
+    /// That profile is a generation's, and so has the changes to its track in it already.
+    is_named_profile_stored: bool,
     receipt: Option<Receipt>,
     /// A host file may be a pipe, so it is read only once.
     host_from_file: OnceCell<Host>,
@@ -96,6 +99,7 @@ impl<'a> Resolver<'a> {
             purpose,
             venv,
             named_profile,
+            is_named_profile_stored: false,
             receipt,
             host_from_file: OnceCell::new(),
         })
@@ -136,8 +140,22 @@ impl<'a> Resolver<'a> {
                 named.origin
             ));
         }
-        mask_secrets_of(&profile);
+        mask_secrets_of(&profile, self.context.settings);
         self.named_profile = Some(profile);
+    }
+
+    /// Puts the profile of an earlier generation in place of any other.
+    pub(crate) fn use_profile_of(&mut self, generation: &Receipt) -> Result<()> {
+        let mut profile = load_stored_profile(generation, self.context.settings)?;
+        // The stored copy lacks the variables that hold credentials, which a check may need.
+        if let Some(live) = self.profile_for_variables()
+            && live.origin == profile.origin
+        {
+            profile.env = live.env;
+        }
+        self.named_profile = Some(profile);
+        self.is_named_profile_stored = true;
+        Ok(())
     }
 
     /// Says whether the venv stays with the lock that it was built from. It does so until a profile
@@ -183,6 +201,9 @@ impl<'a> Resolver<'a> {
         let host = compute_node.unwrap_or_else(|| this_host.clone());
         let container = self.choose_container(&resolved.profile)?;
         let location = self.locate(container.as_ref(), &resolved.profile, &host);
+        if matches!(location, Location::Here) && self.will_store(&resolved.profile) {
+            warn_of_credentials_left_out(self.context, &resolved.profile, "the venv's receipt");
+        }
         Ok(Environment {
             venv: &self.venv,
             resolved,
@@ -193,12 +214,37 @@ impl<'a> Resolver<'a> {
         })
     }
 
+    /// Says whether this command is to put a profile into the receipt that is not there yet.
+    fn will_store(&self, profile: &Profile) -> bool {
+        if !matches!(self.purpose, Purpose::Build(_)) {
+            return false;
+        }
+        match self.receipt() {
+            Some(receipt) => profile.to_toml().is_ok_and(|text| text != receipt.profile),
+            None => true,
+        }
+    }
+
     fn choose_profile(&self, host: &Host) -> Result<ResolvedProfile> {
         let mut resolved = match (&self.named_profile, self.receipt()) {
             (Some(named), receipt) => ResolvedProfile::from_named(named.clone(), receipt),
             (None, Some(receipt)) => ResolvedProfile::from_receipt(self.context, receipt)?,
             (None, None) => ResolvedProfile::from_host(host, self.context.settings)?,
         };
+        if let Origin::Track(_) = &resolved.profile.origin
+            && self.purpose.reads_receipt(self.options)
+            && !self.is_named_profile_stored
+        {
+            let changes = self.venv.editable_profile(&resolved.profile.origin);
+            if changes.is_file() {
+                info!("The track has the changes in {}.", changes.display());
+                resolved.profile = load_draft(
+                    &resolved.profile.origin,
+                    &Draft::read(&changes)?,
+                    self.context.settings,
+                )?;
+            }
+        }
         if let Some(install) = self.purpose.install_options() {
             resolved.apply(install)?;
         }

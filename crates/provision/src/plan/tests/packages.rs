@@ -20,12 +20,11 @@ fn a_package_that_has_gone_comes_back_at_its_version() {
 }
 
 #[test]
-fn edits_are_saved_before_their_package_is_replaced() {
+fn a_package_that_is_about_to_be_replaced_is_not_mended_first() {
     let mut fixture = Fixture::with_app();
     fixture.damage("app", "app/cli.py", None);
     fixture.change_profile("packages = [\"app==2.0\"]");
     let install = fixture.action("install");
-    assert_eq!(install["save"], json!([fixture.in_site("app/cli.py")]));
     assert_eq!(install["may_drift"], true);
     assert!(!fixture.plans("restore"));
 }
@@ -158,4 +157,22 @@ fn an_extension_of_the_users_stays_until_a_check_points_at_it() {
     assert!(!fixture.plans("build"));
     fixture.state.notes.suspects = Some(["kernels".parse().unwrap()].into());
     assert!(fixture.plans("build"));
+}
+
+#[test]
+fn only_exact_removes_a_package_of_the_users_and_never_pip() {
+    let mut fixture = Fixture::with_app();
+    fixture.install("mine", "1.0", &[]);
+    fixture.install("pip", "25.0", &[]);
+    assert!(!fixture.plans("remove"));
+    fixture.spec.change.exact = true;
+    assert_eq!(fixture.action("remove")["packages"], json!(["mine"]));
+}
+
+#[test]
+fn an_upgrade_asks_uv_although_the_profile_is_met() {
+    let mut fixture = Fixture::with_app();
+    assert!(!fixture.plans("install"));
+    fixture.state.notes.to_upgrade = Some(vec!["lib".parse().unwrap()]);
+    assert_eq!(fixture.action("install")["upgrade"], json!(["lib"]));
 }

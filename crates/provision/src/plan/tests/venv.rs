@@ -103,7 +103,7 @@ fn another_python_is_tried_first_and_gets_the_users_packages() {
     assert_eq!(create["python"], "/usr/bin/python3.13");
     assert_eq!(
         create["trial_install"]["constraints"],
-        json!(["app==1.0", "lib==1.0"])
+        json!(["app==1.0", "lib==1.0", "mine==2.0"])
     );
     let carried = &fixture.action("carry-over")["packages"];
     assert_eq!(carried.as_array().unwrap().len(), 1);

@@ -78,6 +78,10 @@ pub fn doctor(context: &Context, options: &DoctorOptions) -> Result<DoctorReport
         Ok(resolver) if resolver.receipt().is_some() => resolver.venv().command("verify"),
         _ => format!("torchup verify --python {}", shell_word(&python)),
     };
+    let profile = resolver
+        .as_ref()
+        .ok()
+        .and_then(Resolver::profile_for_variables);
     let inspection = resolver.and_then(|resolver| inspect(context, &resolver, &python, options));
 
     let environment = inspection.as_ref().ok();
@@ -85,7 +89,7 @@ pub fn doctor(context: &Context, options: &DoctorOptions) -> Result<DoctorReport
     if let Err(error) = &inspection {
         diagnosis.add_fault(Finding::from(error));
     }
-    let last_checks = torchup_verify::last_results(context.settings, &python);
+    let last_checks = torchup_verify::last_results(context.settings, &python, profile.as_ref());
     if let Some(finding) = unresolved_failures(&last_checks, &verify_command) {
         diagnosis.add_fault(finding);
     }

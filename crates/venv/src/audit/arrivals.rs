@@ -1,12 +1,14 @@
-//! Recognises the files that uv has only just unpacked.
+//! Recognises, among the files that a change has just brought, those that need no hash.
 //!
-//! uv has checked each of them against its wheel's CRC-32, and nothing can have damaged them since.
-//! Hashing them would add a fifth to the time of a cold install, and find nothing.
+//! uv has checked each file that it has only just unpacked against its wheel's CRC-32. Hashing them
+//! would add a fifth to the time of a cold install, and find nothing. A file that uv has linked from
+//! its cache needs no hash if it was found sound in another venv and has not been written since.
 
 use std::collections::{HashMap, HashSet};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use super::file_state::FileState;
+use super::stamps::SharedStamps;
 
 /// A smaller install is hashed all the same. That costs nothing, and finds a wheel whose own
 /// RECORD is wrong.
@@ -15,23 +17,40 @@ const MIN_BYTES: u64 = 16 << 20;
 /// of an old file. With more it may have been edited through another venv.
 const FRESH_LINKS: u64 = 2;
 
-/// The span of time that one run of uv took. The default is an empty span.
+/// What is known of the files that have just arrived. The default knows nothing.
 #[derive(Clone, Default)]
-pub struct Unpacked {
+pub struct Arrivals {
+    /// The span of time during which uv was unpacking.
     start: Duration,
     end: Duration,
+    /// The shared stamps, in sorted order.
+    sound_elsewhere: Vec<u64>,
 }
 
-impl Unpacked {
-    /// Both times must be by the file system's own clock, which on a cluster is a server's.
-    pub fn between(start: SystemTime, end: SystemTime) -> Self {
-        match (
-            start.duration_since(UNIX_EPOCH),
-            end.duration_since(UNIX_EPOCH),
-        ) {
-            (Ok(start), Ok(end)) => Self { start, end },
-            _ => Self::default(),
+impl Arrivals {
+    pub fn new(shared: SharedStamps) -> Self {
+        Self {
+            sound_elsewhere: shared.into_sorted(),
+            ..Self::default()
         }
+    }
+
+    /// Both times must be by the file system's own clock, which on a cluster is a server's.
+    pub fn set_unpacking_time(&mut self, start: SystemTime, end: SystemTime) {
+        if let Ok(start) = start.duration_since(UNIX_EPOCH)
+            && let Ok(end) = end.duration_since(UNIX_EPOCH)
+        {
+            self.start = start;
+            self.end = end;
+        }
+    }
+
+    /// Returns the shared stamps that can stand in for hashing `files`, in sorted order.
+    pub(super) fn trusted_stamps<'a>(&self, files: impl Iterator<Item = &'a FileState>) -> &[u64] {
+        if files.map(|file| file.size).sum::<u64>() < MIN_BYTES {
+            return &[];
+        }
+        &self.sound_elsewhere
     }
 
     /// Returns the inodes that need no hash. `files` lists a file once for each of its owners.
@@ -86,7 +105,8 @@ mod tests {
         let copied = write(folder, "copied", 1, 1);
         let shared = write(folder, "shared", 1, 3);
         let later = write(folder, "later", 1, 2);
-        let unpacked = Unpacked::between(UNIX_EPOCH + old.modified, UNIX_EPOCH + shared.modified);
+        let mut unpacked = Arrivals::default();
+        unpacked.set_unpacking_time(UNIX_EPOCH + old.modified, UNIX_EPOCH + shared.modified);
 
         let files = [old, large, small, twice, twice, copied, shared, later];
         assert_eq!(

@@ -1,149 +1,111 @@
-//! `torchup up`: resolves the environment, enters its container, provisions it and checks it.
-
-mod container;
-pub(crate) mod report;
+//! Makes one change to a venv, and checks what has come of it.
 
 use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use pep508_rs::PackageName;
 use torchup_base::{Result, files};
 use torchup_launch::container::require_linux;
-use torchup_provision::{Bundle, Event, Lock, Provisioner, Request, StepReport, StepStatus};
+use torchup_provision::{Event, Provisioner, Request, StepReport, StepStatus};
 use torchup_venv::Receipt;
 use torchup_verify::{Check, CheckId, Options, Summary, Verdict, VerifyTarget};
-use tracing::info;
 
-use self::container::Limits;
-use self::report::{Activation, NextSteps, UpEnding, UpReport};
-use crate::checks::{run_checks, venv_target};
+use super::container::{self, Limits};
+use super::report::{Activation, NextSteps, UpEnding, UpReport};
+use crate::checks::{changes_since_last_pass, run_checks, venv_target};
 use crate::context::Context;
 use crate::environment::options::{EnvOptions, InstallOptions};
-use crate::environment::purpose::Purpose;
-use crate::environment::resolver::{Environment, Location, Resolver};
+use crate::environment::resolver::{Environment, Location};
 
-pub struct UpOptions {
+/// What every command that changes a venv takes.
+pub struct ChangeOptions {
     pub env: EnvOptions,
     pub install: InstallOptions,
-    /// A file from `torchup lock`, which decides every version.
-    pub lock: Option<PathBuf>,
-    /// A folder or an archive from `torchup bundle`, which holds a lock and its files.
-    pub bundle: Option<PathBuf>,
     pub dry_run: bool,
     /// Whether the checks run at the end.
     pub verify: bool,
-    /// Whether every file is hashed, and not only those that look touched.
-    pub deep: bool,
 }
 
-/// Brings a venv to what its profile asks for.
-///
-/// Once the steps have begun, an error is returned inside the report, beside what was done.
-pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
-    let install = &options.install;
-    let mut resolver = Resolver::new(context, &options.env, Purpose::Build(install))?;
-    let check_options = Options::from_settings(context.settings)?;
-    let wheelhouse = install.find_wheelhouse(context.settings)?;
-    // A bad host file is refused before a bundle is opened, which can take minutes.
-    resolver.host()?;
-    let bundle = match &options.bundle {
-        Some(path) => Some(open_bundle(context, path)?),
-        None => None,
-    };
-    let lock = choose_lock(context, options, bundle.as_ref(), &mut resolver)?;
-    let environment = resolver.resolve()?;
-    let limits = Limits {
-        dry_run: options.dry_run || install.is_for_another_machine(),
-        offline: install.is_offline(context.settings) || bundle.is_some(),
-    };
-
-    if let Location::Container(request) = &environment.location {
-        if install.is_for_another_machine() {
-            require_linux(&environment.host)?;
-        } else {
-            let mut files = Vec::new();
-            files.extend(wheelhouse.clone());
-            files.extend(options.lock.clone());
-            files.extend(options.bundle.clone());
-            container::pull_and_enter(context, &environment, request, &files, limits)?;
-        }
-    }
-
-    let container = environment.container.as_ref();
-    // What an image holds cannot be seen from outside it, so it counts as another machine.
-    let is_outside_container = matches!(environment.location, Location::Container(_));
-    let request = Request {
-        host_is_remote: install.is_for_another_machine() || is_outside_container,
-        torch_build: environment.resolved.torch_build.clone(),
-        skip: environment.resolved.skipped.clone(),
-        offline: limits.offline,
-        wheelhouse: match &bundle {
-            Some(bundle) => Some(bundle.wheelhouse.clone()),
-            None => wheelhouse,
-        },
-        dry_run: limits.dry_run,
-        will_verify: options.verify,
-        deep: options.deep,
-        container: container.map(|request| request.to_record(context.settings)),
-        lock: lock.as_ref(),
-        ..Request::new(
-            context.settings,
-            environment.profile(),
-            &environment.host,
-            environment.venv,
-        )
-    };
-    let run = UpRun {
-        context,
-        environment: &environment,
-        limits,
-        verify: options.verify,
-    };
-    run.provision_and_check(request, check_options)
-}
-
-fn open_bundle(context: &Context, path: &Path) -> Result<Bundle> {
-    let reporter = context.reporter;
-    reporter.begin_activity("bundle", "checking its files");
-    let bundle = Bundle::open(&context.settings.expand_home(path), context.settings);
-    reporter.end_activity();
-    bundle
-}
-
-/// Returns the lock to install from. One on the command line also replaces the profile.
-fn choose_lock(
-    context: &Context,
-    options: &UpOptions,
-    bundle: Option<&Bundle>,
-    resolver: &mut Resolver,
-) -> Result<Option<Lock>> {
-    let lock = if let Some(path) = &options.lock {
-        Lock::read(&context.settings.expand_home(path), context.settings)?
-    } else if let Some(bundle) = bundle {
-        bundle.lock.clone()
-    } else if resolver.keeps_venv_lock() {
-        info!("The venv keeps to its lock, because no profile or torch build is named.");
-        return Ok(Some(Lock::read_from_venv(
-            resolver.venv(),
-            context.settings,
-        )?));
-    } else {
-        return Ok(None);
-    };
-    resolver.use_lock_profile(lock.profile(context.settings)?);
-    Ok(Some(lock))
-}
-
-/// The part of `up` that follows once everything has been decided.
-struct UpRun<'a> {
+/// The part of such a command that follows once its environment is resolved.
+pub(crate) struct ChangeRun<'a> {
     context: &'a Context<'a>,
     environment: &'a Environment<'a>,
     limits: Limits,
+    is_for_another_machine: bool,
+    wheelhouse: Option<PathBuf>,
+    check_options: Options,
     verify: bool,
 }
 
-impl UpRun<'_> {
-    fn provision_and_check(&self, request: Request, check_options: Options) -> Result<UpReport> {
+impl<'a> ChangeRun<'a> {
+    pub(crate) fn new(
+        context: &'a Context,
+        environment: &'a Environment,
+        options: &ChangeOptions,
+    ) -> Result<Self> {
+        let install = &options.install;
+        Ok(Self {
+            context,
+            environment,
+            limits: Limits {
+                dry_run: options.dry_run || install.is_for_another_machine(),
+                offline: install.is_offline(context.settings),
+            },
+            is_for_another_machine: install.is_for_another_machine(),
+            wheelhouse: install.find_wheelhouse(context.settings)?,
+            check_options: Options::from_settings(context.settings)?,
+            verify: options.verify,
+        })
+    }
+
+    /// Has the change use no network, as one from a bundle does.
+    pub(crate) fn go_offline(&mut self) {
+        self.limits.offline = true;
+    }
+
+    /// Enters the environment's container if it has one, and then does not return.
+    /// `argument_files` are the files that the command's own arguments name.
+    pub(crate) fn enter_container(&self, argument_files: &[PathBuf]) -> Result<()> {
+        let Location::Container(request) = &self.environment.location else {
+            return Ok(());
+        };
+        if self.is_for_another_machine {
+            return require_linux(&self.environment.host);
+        }
+        let mut files = argument_files.to_vec();
+        files.extend(self.wheelhouse.clone());
+        container::pull_and_enter(self.context, self.environment, request, &files, self.limits)
+    }
+
+    /// Returns the request of a plain `up`.
+    pub(crate) fn request(&self) -> Request<'a> {
+        let environment = self.environment;
+        let settings = self.context.settings;
+        // What an image holds cannot be seen from outside it, so it counts as another machine.
+        let is_outside_container = matches!(environment.location, Location::Container(_));
+        Request {
+            host_is_remote: self.is_for_another_machine || is_outside_container,
+            torch_build: environment.resolved.torch_build.clone(),
+            skip: environment.resolved.skipped.clone(),
+            offline: self.limits.offline,
+            wheelhouse: self.wheelhouse.clone(),
+            dry_run: self.limits.dry_run,
+            will_verify: self.verify,
+            container: environment
+                .container
+                .as_ref()
+                .map(|request| request.to_record(settings)),
+            ..Request::new(
+                settings,
+                environment.profile(),
+                &environment.host,
+                environment.venv,
+            )
+        }
+    }
+
+    /// Once the steps have begun, an error is returned inside the report, beside what was done.
+    pub(crate) fn provision_and_check(&self, request: Request) -> Result<UpReport> {
         let context = self.context;
         let environment = self.environment;
         let image = request.container.clone().map(|record| record.image);
@@ -156,10 +118,16 @@ impl UpRun<'_> {
         let on_event: &dyn Fn(Event) = &|event| context.reporter.provision_event(&event);
         let mut provisioner = Provisioner::new(request, context.log, on_event)?;
         let mut checks = Vec::new();
+        let mut since_last_pass = None;
         let mut result = provisioner.bring_up();
         if result.is_ok() && self.verify && !self.limits.dry_run {
-            let target = self.verify_target(check_options);
+            let target = self.verify_target();
             result = self.check_and_mend(&target, &mut provisioner, &mut checks);
+            if Summary::from_checks(&checks).verdict == Verdict::Failed {
+                since_last_pass = changes_since_last_pass(environment.venv);
+            } else if result.is_ok() && !environment.is_login_node {
+                provisioner.record_pass();
+            }
         }
 
         let mut provision = provisioner.report();
@@ -177,6 +145,8 @@ impl UpRun<'_> {
             container: image,
             provision,
             checks,
+            since_last_pass,
+            fails_if_planned: false,
             log: context.log.path(),
             verdict: ending.verdict(),
             error: result.err(),
@@ -184,7 +154,8 @@ impl UpRun<'_> {
         })
     }
 
-    fn verify_target(&self, mut options: Options) -> VerifyTarget<'_> {
+    fn verify_target(&self) -> VerifyTarget<'_> {
+        let mut options = self.check_options.clone();
         if self.environment.is_login_node {
             options.only = vec![CheckId::Libraries];
         }

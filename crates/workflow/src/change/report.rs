@@ -1,4 +1,4 @@
-//! The result of `up`.
+//! The result of a command that changes a venv.
 
 use std::path::PathBuf;
 
@@ -8,9 +8,11 @@ use torchup_base::Error;
 use torchup_host::Image;
 use torchup_verify::{Check, Summary, Verdict};
 
+use crate::checks::Regression;
 use crate::output::Report;
 
-/// The result of `torchup up`. After an error, it holds what had been done until then.
+/// The result of `torchup up`, `add`, `remove`, `upgrade` or `rollback`. After an error, it holds
+/// what had been done until then.
 #[derive(Serialize, JsonSchema)]
 pub struct UpReport {
     /// The track that the profile is or extends, or else the name of its file.
@@ -22,6 +24,9 @@ pub struct UpReport {
     #[serde(flatten)]
     pub provision: torchup_provision::Report,
     pub checks: Vec<Check>,
+    /// After a failed check, what has changed since the checks last passed, if anything has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub since_last_pass: Option<Regression>,
     /// The file with the output of every tool, if any was run.
     pub log: Option<PathBuf>,
     pub verdict: Verdict,
@@ -29,6 +34,9 @@ pub struct UpReport {
     pub error: Option<Error>,
     #[serde(skip)]
     pub ending: UpEnding,
+    /// `--check` makes work to do a negative answer.
+    #[serde(skip)]
+    pub(crate) fails_if_planned: bool,
 }
 
 impl Report for UpReport {
@@ -37,7 +45,8 @@ impl Report for UpReport {
     }
 
     fn is_negative(&self) -> bool {
-        self.verdict == Verdict::Failed
+        let has_work = matches!(self.ending, UpEnding::Planned { steps } if steps > 0);
+        self.verdict == Verdict::Failed || (self.fails_if_planned && has_work)
     }
 }
 

@@ -1,0 +1,95 @@
+//! `torchup up`: resolves the environment, enters its container, provisions it and checks it.
+
+use std::path::{Path, PathBuf};
+
+use torchup_base::Result;
+use torchup_provision::{Bundle, Lock};
+use torchup_verify::Options;
+use tracing::info;
+
+use super::rollback::finish_earlier_change;
+use crate::change::report::UpReport;
+use crate::change::run::{ChangeOptions, ChangeRun};
+use crate::context::Context;
+use crate::environment::purpose::Purpose;
+use crate::environment::resolver::Resolver;
+
+pub struct UpOptions {
+    pub change: ChangeOptions,
+    /// A file from `torchup lock`, which decides every version.
+    pub lock: Option<PathBuf>,
+    /// A folder or an archive from `torchup bundle`, which holds a lock and its files.
+    pub bundle: Option<PathBuf>,
+    /// Whether every file is hashed, and not only those that look touched.
+    pub deep: bool,
+    /// Whether the packages that the profile does not need are removed, the user's too.
+    pub exact: bool,
+    /// Whether a dry run that finds work to do ends with a negative answer.
+    pub check: bool,
+}
+
+/// Brings a venv to what its profile asks for.
+pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
+    let ChangeOptions { env, install, .. } = &options.change;
+    let _lock = finish_earlier_change(context, &options.change)?;
+    let mut resolver = Resolver::new(context, env, Purpose::Build(install))?;
+    // Bad arguments are refused before a bundle is opened, which can take minutes.
+    Options::from_settings(context.settings)?;
+    install.find_wheelhouse(context.settings)?;
+    resolver.host()?;
+    let bundle = match &options.bundle {
+        Some(path) => Some(open_bundle(context, path)?),
+        None => None,
+    };
+    let lock = choose_lock(context, options, bundle.as_ref(), &mut resolver)?;
+    let environment = resolver.resolve()?;
+
+    let mut run = ChangeRun::new(context, &environment, &options.change)?;
+    if bundle.is_some() {
+        run.go_offline();
+    }
+    run.enter_container(&[options.lock.as_slice(), options.bundle.as_slice()].concat())?;
+
+    let mut request = run.request();
+    request.deep = options.deep;
+    request.lock = lock.as_ref();
+    request.change.exact = options.exact;
+    if let Some(bundle) = &bundle {
+        request.wheelhouse = Some(bundle.wheelhouse.clone());
+    }
+    let mut report = run.provision_and_check(request)?;
+    report.fails_if_planned = options.check;
+    Ok(report)
+}
+
+fn open_bundle(context: &Context, path: &Path) -> Result<Bundle> {
+    let reporter = context.reporter;
+    reporter.begin_activity("bundle", "checking its files");
+    let bundle = Bundle::open(&context.settings.expand_home(path), context.settings);
+    reporter.end_activity();
+    bundle
+}
+
+/// Returns the lock to install from. One on the command line also replaces the profile.
+fn choose_lock(
+    context: &Context,
+    options: &UpOptions,
+    bundle: Option<&Bundle>,
+    resolver: &mut Resolver,
+) -> Result<Option<Lock>> {
+    let lock = if let Some(path) = &options.lock {
+        Lock::read(&context.settings.expand_home(path), context.settings)?
+    } else if let Some(bundle) = bundle {
+        bundle.lock.clone()
+    } else if resolver.keeps_venv_lock() {
+        info!("The venv keeps to its lock, because no profile or torch build is named.");
+        return Ok(Some(Lock::read_from_venv(
+            resolver.venv(),
+            context.settings,
+        )?));
+    } else {
+        return Ok(None);
+    };
+    resolver.use_lock_profile(lock.profile(context.settings)?);
+    Ok(Some(lock))
+}

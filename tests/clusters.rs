@@ -67,7 +67,8 @@ fn a_login_node_builds_for_the_compute_nodes_with_the_cache_on_another_file_syst
 }
 
 fn places_of_three_ranks(world: &World) -> Vec<String> {
-    let launch = format!("mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}'");
+    // mpiexec can die of SIGPIPE if its ranks have ended before it passes on the end of stdin.
+    let launch = format!("mpiexec -n 3 torchup run --venv venv -- sh -c '{SHOW_PLACE}; sleep 0.3'");
     sorted_lines(world.bash(&launch))
 }
 

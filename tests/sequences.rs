@@ -183,6 +183,10 @@ impl Sequence {
             return;
         }
         let output = output.succeeds();
+        // A rollback may return to the venv as it was found, which the user may have broken.
+        if args[0] == "rollback" {
+            return;
+        }
         let answer = world.stdout_of("bin/app", &[]);
         assert!(
             answer.is_some_and(|answer| answer.contains(" 42 ")),

@@ -99,3 +99,28 @@ fn lock_1_and_bundle_1() {
         );
     }
 }
+
+#[test]
+fn history_1_is_listed_and_rolled_back() {
+    let world = World::new();
+    world.add_app();
+    world.add(Wheel::new("extra", "1.0"));
+    world.profile("packages = [\"app==1.0\", \"extra==1.0\"]");
+    world.up().succeeds();
+    let history = std::fs::read_to_string(fixture("formats/history-1.json")).unwrap();
+    let profile = world.path("profile.toml");
+    world.write(
+        "venv/.torchup/history.json",
+        history.replace("/home/user/train.toml", profile.to_str().unwrap()),
+    );
+
+    let listed = world.torchup(&["history", "--json", "--venv", "venv"]);
+    let generations = &listed.succeeds().json()["generations"];
+    assert_eq!(generations[0]["verified"], true);
+    assert_eq!(generations[1]["command"], "add extra==1.0");
+
+    let rollback = world.change(&["rollback"]).succeeds();
+    assert!(rollback.changes().contains(&"extra 1.0 -".to_owned()));
+    assert!(!world.read("profile.toml").contains("extra"));
+    assert!(world.app_works());
+}

@@ -173,8 +173,9 @@ impl Sequence {
         println!("torchup {}", args.join(" "));
         let world = &self.world;
         let output = Output::capture(world.change_command(args).arg("--no-verify"));
-        // There may be nothing to remove, or no generation to return to.
-        let is_refused = output.status == Some(2) && matches!(args[0], "remove" | "rollback");
+        // A package that the command names may be gone, or there may be no generation to return to.
+        let may_be_refused = matches!(args, ["remove" | "upgrade", _, ..] | ["rollback"]);
+        let is_refused = may_be_refused && output.status == Some(2);
         let text = self.all_text();
         for line in &self.lines {
             assert!(text.contains(line), "{line:?} is lost:\n{}", output.stderr);

@@ -205,3 +205,57 @@ fn a_history_from_a_later_release_is_not_overwritten() {
     assert_eq!(world.read(file), "{\"format\": 2}");
     assert_eq!(world.read("profile.toml"), PROFILE);
 }
+
+#[test]
+fn rollback_brings_back_what_exact_has_removed() {
+    let world = passing_world();
+    world.pip(&["install", "extra"]);
+    world.write(world.site("old-1.0.egg-info"), "Name: old\nVersion: 1.0\n");
+    world
+        .change(&["up", "--exact"])
+        .succeeds()
+        .says("old-1.0.egg-info");
+    assert_eq!(
+        world.change(&["rollback"]).succeeds().changes(),
+        ["extra - 1.0"]
+    );
+}
+
+#[test]
+fn rollback_names_the_users_changes_that_it_passes_over() {
+    let world = passing_world();
+    world.pip(&["install", "extra"]);
+    world.change(&["add", "more"]).succeeds();
+    world
+        .change(&["rollback"])
+        .succeeds()
+        .says("torchup rollback 2");
+}
+
+#[test]
+fn a_rollback_that_lacks_a_package_says_why_and_changes_nothing() {
+    let world = passing_world();
+    world.pip(&["install", "extra", "more"]);
+    world.replace(world.site("extra/__init__.py"), "my work");
+    world.change(&["up", "--exact"]).succeeds();
+    for folder in ["wheels", "home/.cache"] {
+        fs::remove_dir_all(world.path(folder)).unwrap();
+    }
+    fs::create_dir(world.path("wheels")).unwrap();
+    world
+        .change(&["rollback"])
+        .exits(3)
+        .says("no intact stored copy of extra 1.0");
+    assert_eq!(world.freeze(), "app==1.0\nlib==1.0\n");
+}
+
+#[test]
+fn the_generation_before_outlasts_many_tries() {
+    let world = World::with_app();
+    world.add(Wheel::new("extra", "1.0"));
+    for _ in 0..7 {
+        world.change(&["add", "extra", "--no-verify"]).succeeds();
+        world.change(&["rollback", "--no-verify"]).succeeds();
+    }
+    assert_eq!(world.freeze(), "app==1.0\nlib==1.0\n");
+}

@@ -256,3 +256,26 @@ fn a_token_that_is_a_folder_of_a_packages_address_is_not_stored() {
     world.up_online().succeeds();
     assert_no_credential_in(&world, "venv/.torchup/*.json venv.freeze.txt");
 }
+
+#[test]
+fn a_short_secret_in_an_address_is_not_stored_and_rollback_asks_for_it() {
+    let mut world = World::with_app();
+    let code = format!("{MARK}-55");
+    Wheel::new("extra", "1.0").write(&world.path(&code));
+    let server = world.serve_wheels(None);
+    world.set("LICENCE", &code);
+    world.profile("secrets = [\"LICENCE\"]\npackages = [\"app==1.0\"]\n");
+    let change = |args: &[&str]| {
+        world
+            .torchup(&[args, &["--venv", "venv"]].concat())
+            .succeeds()
+    };
+
+    change(&[
+        "add",
+        &format!("extra @ {}/{code}/extra-1.0-py3-none-any.whl", server.url),
+    ]);
+    assert_no_credential_in(&world, "venv/.torchup/*.json venv.freeze.txt");
+    change(&["remove", "extra"]);
+    change(&["rollback"]).says("the address of extra");
+}

@@ -4,6 +4,8 @@ use std::fs::{self, Permissions};
 use std::os::unix::fs::{PermissionsExt, symlink};
 use std::process::Stdio;
 
+use serde_json::json;
+
 use crate::support::{TORCHUP, Wheel, World, copy_tree, snapshot, tools, wait_until};
 
 /// Puts a link to the user's edited copy in place of the package `lib`.
@@ -246,4 +248,49 @@ fn site_packages_may_lie_on_another_disk() {
         .run("unshare", &["-rm", "sh", "-ec", script])
         .succeeds();
     output.says("app 2.0 lib 1.0 42").says("app 1.0 lib 1.0 42");
+}
+
+/// Leaves the record of a change that was killed before it could take `lib` out.
+fn leave_a_killed_change(world: &World) {
+    let lib = world.site("lib");
+    let from = lib.strip_prefix(&world.venv).unwrap().as_os_str();
+    let to = std::ffi::OsStr::new(".torchup/retired");
+    let journal = json!({"format": 1, "moves": [{"kind": "retire", "from": from, "to": to}]});
+    world.write("venv/.torchup/journal.json", journal.to_string());
+}
+
+#[test]
+fn old_files_that_were_moved_into_a_package_after_a_kill_are_saved() {
+    let world = World::with_app();
+    world.write("notes.txt", "my notes");
+    world.write("data/table.csv", "my table");
+    let pause = || std::thread::sleep(std::time::Duration::from_millis(50));
+    pause();
+    leave_a_killed_change(&world);
+    pause();
+    fs::rename(world.path("notes.txt"), world.site("lib/notes.txt")).unwrap();
+    fs::rename(world.path("data"), world.site("lib/data")).unwrap();
+
+    world.up().succeeds();
+    let lib = world.site("lib");
+    let saved = world
+        .venv
+        .join(".torchup/saved/1")
+        .join(lib.strip_prefix(&world.venv).unwrap());
+    assert_eq!(world.read(saved.join("notes.txt")), "my notes");
+    assert_eq!(world.read(saved.join("data/table.csv")), "my table");
+    assert!(!saved.join("core.py").exists());
+}
+
+#[test]
+fn check_fails_while_a_change_is_unfinished() {
+    let world = World::with_app();
+    let pending = json!({
+        "format": 1, "command": "add extra", "origin": {"file": world.path("profile.toml")},
+        "found_at_start": ["app", "lib"], "remove": [], "edits": [], "unsaved_edits": [],
+    });
+    world.write("venv/.torchup/pending.json", pending.to_string());
+    world.change(&["up", "--check"]).exits(1);
+    world.up().succeeds();
+    world.change(&["up", "--check"]).succeeds();
 }

@@ -148,6 +148,12 @@ impl Error {
         self.0.log = log;
         self
     }
+
+    /// Replaces the fix, for a caller that knows more of the cause.
+    pub fn with_fix(mut self, fix: impl AsRef<str>) -> Self {
+        self.0.fix = redact(fix.as_ref());
+        self
+    }
 }
 
 impl Deref for Error {

@@ -98,7 +98,7 @@ pub(crate) fn print_kernel(ui: &Ui, report: &KernelReport) {
 
 pub(crate) fn print_cleared_cache(ui: &Ui, report: &CacheClearReport) {
     let freed = human_bytes(report.freed_bytes);
-    ui.result_line(&format!("Freed {freed} in {}.", report.folder.display()));
+    ui.result_line(&format!("Freed {freed}."));
 }
 
 pub(crate) fn print_generated(ui: &Ui, report: &GenerateReport) {

@@ -84,6 +84,15 @@ impl Edit {
         public
     }
 
+    /// Returns the package whose address this edit writes without the credential that it had.
+    pub fn package_lacking_credentials(&self) -> Option<PackageName> {
+        // Only `without_credentials` makes an edit that has no splice.
+        if self.splice.is_some() {
+            return None;
+        }
+        name_in(self.added.iter().find(|value| value.contains("://"))?)
+    }
+
     /// Returns `text` with the edit made. What the user has changed since in the same place stays.
     pub(crate) fn apply(&self, text: &str) -> String {
         if let Some(splice) = &self.splice

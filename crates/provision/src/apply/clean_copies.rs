@@ -54,7 +54,17 @@ impl CleanCopies {
                 _stage: None,
             });
         }
-        let stage = fetch(context, &lacking)?;
+        let stage = match fetch(context, &lacking) {
+            Ok(stage) => stage,
+            Err(error) if context.spec.generation().is_some() => {
+                return Err(error.with_fix(format!(
+                    "the venv has no intact stored copy of {}, so run this with a network, or with a --wheelhouse that has it. Any edit of yours is in {}",
+                    some_of(&lacking, 3, ", "),
+                    context.spec.venv.state_dir().join("saved").display()
+                )));
+            }
+            Err(error) => return Err(error),
+        };
         sites.push(stage.read());
         Ok(Self {
             sites,

@@ -19,7 +19,7 @@ use crate::modes;
 
 const FORMAT: u32 = 1;
 
-/// This many of the latest generations are kept, besides the current one and the last that passed.
+/// This many of the latest generations are kept, besides those that a rollback goes to.
 const GENERATIONS_KEPT: usize = 5;
 
 #[derive(Deserialize, Serialize)]
@@ -160,7 +160,15 @@ impl History {
         {
             earlier.remove(0);
         }
-        let passed = earlier.iter().find(|generation| generation.verified);
+        let mut passed = earlier.iter().find(|generation| generation.verified);
+        // After `up --exact`, the venv is as it was at its last pass, and going there would undo
+        // nothing. What the user wants back is the venv as that command found it.
+        if !is_unfinished
+            && earlier.first().is_some_and(|before| before.is_as_found())
+            && passed.is_some_and(|passed| self.changes_since(passed).is_empty())
+        {
+            passed = None;
+        }
         match passed.or(earlier.first()) {
             Some(generation) => Ok(generation),
             None => Err(Error::bad_input(
@@ -172,6 +180,14 @@ impl History {
                 format!("`{}` lists those that it has", self.venv.command("history")),
             )),
         }
+    }
+
+    /// Returns the latest generation with the user's own changes that lies between the current one
+    /// and `target`.
+    pub fn found_since(&self, target: &Generation) -> Option<&Generation> {
+        self.lineage().into_iter().find(|generation| {
+            generation.is_as_found() && generation.ancestors.contains(&target.number)
+        })
     }
 
     fn no_such_generation(&self, number: u32) -> Error {
@@ -297,13 +313,17 @@ impl History {
     pub(crate) fn write_and_prune(&mut self) -> Result<()> {
         let mut kept = vec![self.file.current];
         kept.extend(self.last_pass().map(|generation| generation.number));
-        // After a pass, a rollback goes to the pass before it.
-        let mut earlier = self.lineage().into_iter().skip(1);
-        kept.extend(
-            earlier
-                .find(|generation| generation.verified)
-                .map(|generation| generation.number),
-        );
+        // A rollback goes to the pass before the current one, or else to its parent. After many
+        // rollbacks, the parent is no longer among the latest.
+        let lineage = self.lineage();
+        let parent = lineage.get(1);
+        let earlier_pass = lineage
+            .iter()
+            .skip(1)
+            .find(|generation| generation.verified);
+        for generation in [parent, earlier_pass].into_iter().flatten() {
+            kept.push(generation.number);
+        }
         for generation in self.generations().iter().rev().take(GENERATIONS_KEPT) {
             kept.push(generation.number);
         }

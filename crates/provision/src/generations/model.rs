@@ -32,6 +32,13 @@ pub struct Generation {
     pub(crate) edits: Vec<Edit>,
 }
 
+impl Generation {
+    /// Says whether torchup has found the venv like this, and not made it so.
+    pub(crate) fn is_as_found(&self) -> bool {
+        self.command.is_none()
+    }
+}
+
 /// A Python and its packages.
 #[derive(Clone, Default, PartialEq, Deserialize, Serialize)]
 pub(crate) struct Installed {

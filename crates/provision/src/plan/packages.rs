@@ -66,6 +66,7 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
     if step.actions().is_empty() {
         step.warnings.extend(removals::still_needed(comparison));
         step.warnings.extend(broken_own_packages(comparison));
+        step.warnings.extend(removals::eggs_that_stay(comparison));
     }
     step
 }

@@ -92,3 +92,23 @@ pub(super) fn still_needed(comparison: &Comparison) -> Vec<String> {
     }
     sentences
 }
+
+/// An egg-info has no hashes, and often no list of files, so `--exact` cannot tell what to remove.
+pub(super) fn eggs_that_stay(comparison: &Comparison) -> Option<String> {
+    if !comparison.spec.change.exact {
+        return None;
+    }
+    let mut eggs = Vec::new();
+    for entry in &comparison.site.entries {
+        if entry.ends_with(".egg-info") || entry.ends_with(".egg-link") {
+            eggs.push(entry);
+        }
+    }
+    if eggs.is_empty() {
+        return None;
+    }
+    Some(format!(
+        "--exact leaves what `setup.py` has installed: {}. `uv pip uninstall NAME` removes it",
+        some_of(eggs, 5, ", ")
+    ))
+}

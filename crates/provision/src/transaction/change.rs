@@ -161,6 +161,12 @@ impl<'a> Transaction<'a> {
         let mut draft = Draft::read(&self.venv.editable_profile(origin))?;
         for edit in edits {
             draft.apply(edit);
+            if let Some(name) = edit.package_lacking_credentials() {
+                (self.events)(Event::Warning(&format!(
+                    "torchup stores no credentials, so the address of {name} in {} may lack its login or token: put it back there",
+                    draft.path().display()
+                )));
+            }
         }
         // A link to the profile stays a link.
         let file = draft

@@ -1,9 +1,10 @@
 //! The renames of one exchange, in `VENV/.torchup/journal.json` for as long as they are being made.
 
 use std::ffi::OsString;
-use std::fs;
+use std::fs::{self, Metadata};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 
 use serde::{Deserialize, Serialize};
 use torchup_base::{Error, ErrorKind, IoContext, Result, files};
@@ -133,19 +134,36 @@ impl Journal {
             {
                 continue;
             }
+            let mut moved_folders: Vec<PathBuf> = Vec::new();
             let walk = WalkDir::new(venv.path().join(&step.from)).follow_root_links(false);
             for entry in walk.into_iter().flatten() {
-                if let Ok(metadata) = entry.metadata()
-                    && metadata.is_file()
-                    && metadata.modified().is_ok_and(|time| time >= written)
-                    && !files::name_of(entry.path()).ends_with(".pyc")
-                {
-                    saved.copy(entry.path())?;
+                let path = entry.path();
+                let Ok(metadata) = entry.metadata() else {
+                    continue;
+                };
+                let is_edited = metadata.modified().is_ok_and(|time| time >= written);
+                // `mv` and `cp -p` keep a file's time, and show only in that of its status.
+                let is_moved = !is_edited && status_time(&metadata) > written;
+                if metadata.is_dir() && is_moved {
+                    moved_folders.push(path.to_owned());
+                }
+                // A package's file also gets a new status when another venv links to it.
+                let is_users = is_edited
+                    || (is_moved && metadata.nlink() == 1)
+                    || moved_folders.iter().any(|folder| path.starts_with(folder));
+                if is_users && metadata.is_file() && !files::name_of(path).ends_with(".pyc") {
+                    saved.copy(path)?;
                 }
             }
         }
         Ok(())
     }
+}
+
+fn status_time(metadata: &Metadata) -> SystemTime {
+    let seconds = u64::try_from(metadata.ctime()).unwrap_or(0);
+    let nanoseconds = u32::try_from(metadata.ctime_nsec()).unwrap_or(0);
+    SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds)
 }
 
 fn relative(venv: &Venv, path: &Path) -> OsString {

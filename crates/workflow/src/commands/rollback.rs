@@ -152,6 +152,14 @@ fn return_to(
             .provision_event(&Event::Changes(&report.provision.changes));
     } else if report.error.is_none() {
         warn_if_profile_differs(context, generation);
+        if number.is_none()
+            && let Some(found) = history.found_since(generation)
+        {
+            context.reporter.warning(&format!(
+                "this has also undone what you changed with pip or uv: `{}` returns to that",
+                venv.command(&format!("rollback {}", found.number))
+            ));
+        }
     }
     Ok(report)
 }

@@ -3,12 +3,12 @@
 use std::path::{Path, PathBuf};
 
 use torchup_base::Result;
-use torchup_provision::{Bundle, Lock};
+use torchup_provision::{Bundle, Lock, Unfinished};
 use torchup_verify::Options;
 use tracing::info;
 
 use super::rollback::finish_earlier_change;
-use crate::change::report::UpReport;
+use crate::change::report::{UpEnding, UpReport};
 use crate::change::run::{ChangeOptions, ChangeRun};
 use crate::context::Context;
 use crate::environment::purpose::Purpose;
@@ -54,11 +54,21 @@ pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
     request.deep = options.deep;
     request.lock = lock.as_ref();
     request.change.exact = options.exact;
+    if options.exact {
+        request.change.command = "up --exact".into();
+    }
     if let Some(bundle) = &bundle {
         request.wheelhouse = Some(bundle.wheelhouse.clone());
     }
     let mut report = run.provision_and_check(request)?;
     report.fails_if_planned = options.check;
+    // A change that was cut off is work to do, even if no step of the plan shows it.
+    if let UpEnding::Planned { steps } = &mut report.ending
+        && !install.is_for_another_machine()
+        && Unfinished::read(environment.venv).is_some()
+    {
+        *steps = (*steps).max(1);
+    }
     Ok(report)
 }
 

@@ -161,7 +161,10 @@ fn require_editable_venv(resolver: &Resolver) -> Result<()> {
         return Err(Error::new(
             ErrorKind::NoVenv,
             message,
-            format!("run `{}` first", venv.command("up")),
+            format!(
+                "run `{}` first, or name a profile to edit with --profile",
+                venv.command("up")
+            ),
         ));
     }
     if resolver.keeps_venv_lock() {

@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::{Log, Result, files};
 use torchup_venv::Damage;
+use torchup_venv::Interpreter;
 use torchup_venv::audit::{Arrivals, SharedStamps, Stamps};
 use torchup_venv::site::Site;
 
@@ -282,7 +283,7 @@ impl<'a> Provisioner<'a> {
         } else {
             Stamps::read(venv, &self.spec.settings)
         };
-        let first = self.look_and_check(&known, self.notes.clone());
+        let first = self.look_and_check(&known, self.notes.clone(), None);
         let will_change = first.preflight.is_ok() && self.will_change(&first.current);
         if !will_change || self.venv_lock.is_some() {
             return Ok(first);
@@ -294,19 +295,31 @@ impl<'a> Provisioner<'a> {
         let State {
             snapshot, notes, ..
         } = first.current.state;
-        let mut second = self.look_and_check(&snapshot.audit.stamps, notes);
+        // While the venv has no packages' folder, nothing can have changed the choice of Python.
+        let python = if venv.site_minors().is_empty() {
+            snapshot.python
+        } else {
+            None
+        };
+        let mut second = self.look_and_check(&snapshot.audit.stamps, notes, python);
+        second.timings.python += first.timings.python;
         second.timings.audit += first.timings.audit;
         Ok(second)
     }
 
-    fn look_and_check(&self, known: &Stamps, notes: RunNotes) -> Prepared {
+    fn look_and_check(
+        &self,
+        known: &Stamps,
+        notes: RunNotes,
+        python: Option<Interpreter>,
+    ) -> Prepared {
         let spec = &self.spec;
         let mut timings = Timings::default();
         let mut state = if spec.is_remote {
             State::remote(spec, notes)
         } else {
             let started = Instant::now();
-            let python_choice = PythonChoice::read(spec, &notes, None);
+            let python_choice = PythonChoice::read(spec, &notes, python);
             timings.python = started.elapsed();
             let state = State::read(spec, python_choice, known, &Arrivals::default(), notes);
             timings.audit = started.elapsed() - timings.python;

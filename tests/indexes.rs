@@ -1,5 +1,7 @@
 //! Package indexes: the user's settings, credentials, and one that does not answer.
 
+use std::net::{Shutdown, TcpListener, TcpStream};
+
 use crate::support::{Server, Wheel, World, closed_port};
 
 #[test]
@@ -24,7 +26,7 @@ fn a_refusing_index_fails_with_the_cause_and_a_log() {
 fn a_silent_index_is_given_up_on() {
     let mut world = World::new();
     world.add_app();
-    let silent = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     world.set(
         "UV_DEFAULT_INDEX",
         format!("http://{}", silent.local_addr().unwrap()),
@@ -33,6 +35,37 @@ fn a_silent_index_is_given_up_on() {
         .up_online()
         .fails(3, "index-unreachable")
         .says("timed out");
+}
+
+#[test]
+fn an_index_that_is_slow_to_start_is_waited_for() {
+    let mut world = World::new();
+    world.add_app();
+    let server = world.serve_wheels(None);
+    let behind = server.url.trim_start_matches("http://").to_owned();
+    let slow = TcpListener::bind("127.0.0.1:0").unwrap();
+    world.set(
+        "UV_DEFAULT_INDEX",
+        format!("http://{}/wheels", slow.local_addr().unwrap()),
+    );
+    std::thread::spawn(move || {
+        // The first request gets no answer, and the later ones are passed on.
+        let _first = slow.accept();
+        for client in slow.incoming().flatten() {
+            let server = TcpStream::connect(&behind).unwrap();
+            for (mut from, mut to) in [
+                (client.try_clone().unwrap(), server.try_clone().unwrap()),
+                (server, client),
+            ] {
+                std::thread::spawn(move || {
+                    let _ = std::io::copy(&mut from, &mut to);
+                    let _ = to.shutdown(Shutdown::Write);
+                });
+            }
+        }
+    });
+    world.up_online().succeeds();
+    assert!(world.app_works());
 }
 
 #[test]

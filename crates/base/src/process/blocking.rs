@@ -12,6 +12,7 @@ use crate::log::Log;
 use crate::process::bounded_log::BoundedLog;
 use crate::process::child::Child;
 use crate::process::finished::Finished;
+use crate::signals;
 use crate::text::shell_word;
 
 /// A watcher hears [`Activity::Quiet`] each time that this passes without a line.
@@ -97,6 +98,11 @@ pub fn run_logged(
         log.line(&format!("[{}]", finished.ending));
     }
     Ok(finished)
+}
+
+/// Lets a watcher end the child that it watches, with all that the child has started.
+pub fn terminate(pid: u32) {
+    signals::terminate_group(pid);
 }
 
 fn command_line(command: &Command) -> String {

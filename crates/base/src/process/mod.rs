@@ -28,7 +28,7 @@ mod supervisor;
 #[cfg(test)]
 mod tests;
 
-pub use blocking::{Activity, block_on, run, run_logged};
+pub use blocking::{Activity, block_on, run, run_logged, terminate};
 pub use child::Child;
 pub use finished::{Ending, Finished};
 pub use group::adopt_orphans;

@@ -1,8 +1,9 @@
 //! Runs one tool.
 
 use std::process::Command;
+use std::time::{Duration, Instant};
 
-use torchup_base::process::{self, Finished};
+use torchup_base::process::{self, Activity, Finished};
 use torchup_base::{Error, ErrorKind, Log, Result};
 use torchup_failures::{FailureContext, explain_output};
 
@@ -10,6 +11,10 @@ use super::excerpt::excerpt;
 use super::progress::ProgressTracker;
 use crate::events::StepReporter;
 use crate::spec::Spec;
+
+/// uv has stalled if it prints none of these words for this long.
+const STALL_TIME: Duration = Duration::from_secs(3);
+const SIGNS_OF_WORK: [&str; 4] = ["Resolved ", "Downloading ", "Building ", "Updating "];
 
 /// In each method, `doing` completes the sentence "could not …".
 #[derive(Clone, Copy)]
@@ -45,6 +50,41 @@ impl<'a> ToolRunner<'a> {
         let finished = self.attempt(command)?;
         if finished.succeeded() {
             Ok(finished)
+        } else {
+            Err(self.explain(&finished, doing))
+        }
+    }
+
+    /// Runs an install by uv that must succeed. If uv is slow to get an answer from the index, this
+    /// stops it before it has installed anything, and returns `None`.
+    pub(crate) fn run_unless_stalled(
+        &self,
+        command: &mut Command,
+        doing: &str,
+    ) -> Result<Option<Finished>> {
+        let started = Instant::now();
+        let mut progress = ProgressTracker::new(self.reporter);
+        let mut is_under_way = false;
+        let mut is_stopped = false;
+        let finished = process::run_logged(command, None, self.log, &mut |activity| {
+            progress.update(activity);
+            match activity {
+                Activity::Line(line) => {
+                    is_under_way |= SIGNS_OF_WORK
+                        .iter()
+                        .any(|word| line.trim_start().starts_with(word));
+                }
+                Activity::Quiet { pid } if !is_under_way && started.elapsed() > STALL_TIME => {
+                    is_stopped = true;
+                    process::terminate(pid);
+                }
+                Activity::Started { .. } | Activity::Quiet { .. } => {}
+            }
+        })?;
+        if finished.succeeded() {
+            Ok(Some(finished))
+        } else if is_stopped {
+            Ok(None)
         } else {
             Err(self.explain(&finished, doing))
         }

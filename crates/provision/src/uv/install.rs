@@ -74,10 +74,26 @@ impl InstallRequest {
 impl Uv<'_> {
     pub(crate) fn install(&self, mut request: InstallRequest, doing: &str) -> Result<Finished> {
         let scratch = Scratch::new(self.settings())?;
+        // An index usually answers at once, and then the trial in `prepare` would only cost time.
+        if request.packages.from_torch_index.is_none()
+            && request.pylock.is_none()
+            && !self.sources.offline
+        {
+            self.runner.reporter.progress("resolving", None);
+            let mut command = self.install_command(&request, &scratch)?;
+            if let Some(finished) = self.runner.run_unless_stalled(&mut command, doing)? {
+                return Ok(finished);
+            }
+        }
         self.prepare(&mut request, &scratch, doing)?;
-        let mut command = self.command_for(Verb::Install, &request, &scratch)?;
+        self.runner
+            .run(&mut self.install_command(&request, &scratch)?, doing)
+    }
+
+    fn install_command(&self, request: &InstallRequest, scratch: &Scratch) -> Result<Command> {
+        let mut command = self.command_for(Verb::Install, request, scratch)?;
         self.limit_download_streams(&mut command);
-        self.runner.run(&mut command, doing)
+        Ok(command)
     }
 
     /// Resolves without installing, and returns the text of a `pylock.toml`.

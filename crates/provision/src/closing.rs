@@ -3,6 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use pep508_rs::PackageName;
 use torchup_base::{Result, Settings, files};
 use torchup_profile::Edit;
 use torchup_venv::audit::Stamps;
@@ -82,8 +83,8 @@ fn found_receipt(spec: &Spec, state: &State, history: &History) -> Option<Receip
     Some(receipt.clone())
 }
 
-/// Makes a finished change the current generation. Returns true if any file got a new hard link.
-pub(crate) fn finish(spec: &Spec, transaction: &Transaction) -> Result<bool> {
+/// Makes a finished change the current generation. Returns the packages whose files got new hard links.
+pub(crate) fn finish(spec: &Spec, transaction: &Transaction) -> Result<Vec<PackageName>> {
     let venv = &spec.venv;
     transaction.begin()?;
     add_shims(venv, &spec.settings)?;
@@ -93,7 +94,7 @@ pub(crate) fn finish(spec: &Spec, transaction: &Transaction) -> Result<bool> {
         Contents::read(venv),
     ) else {
         transaction.end()?;
-        return Ok(false);
+        return Ok(Vec::new());
     };
 
     let mut history = History::read(venv)?;
@@ -106,22 +107,22 @@ pub(crate) fn finish(spec: &Spec, transaction: &Transaction) -> Result<bool> {
     } else {
         MAX_FILES_LINKED_UNVERIFIED
     };
-    let has_linked = PackageStore::new(venv).link_packages(&contents, max_files);
+    let linked = PackageStore::new(venv).link_packages(&contents, max_files);
     history.write_and_prune()?;
     transaction.end()?;
     remember_venv(venv, &spec.settings);
-    Ok(has_linked)
+    Ok(linked)
 }
 
-/// Marks the venv as it is now as a generation that has passed. Returns true if any file got a new
-/// hard link. The caller must hold the venv's lock.
-pub(crate) fn mark_as_verified(venv: &Venv, settings: &Settings) -> Result<bool> {
+/// Marks the venv as it is now as a generation that has passed. Returns the packages whose files got
+/// new hard links. The caller must hold the venv's lock.
+pub(crate) fn mark_as_verified(venv: &Venv, settings: &Settings) -> Result<Vec<PackageName>> {
     let (None, Some(receipt), Some(contents)) = (
         Pending::read(venv),
         Receipt::read(venv),
         Contents::read(venv),
     ) else {
-        return Ok(false);
+        return Ok(Vec::new());
     };
     let mut history = History::read(venv)?;
     let edits = history.edits_for(&receipt.origin);

@@ -184,8 +184,8 @@ impl<'a> Provisioner<'a> {
             .carry_out(current)
             .and_then(|()| closing::finish(spec, &self.transaction));
         match &outcome {
-            Ok(true) => self.store_stamps_after_linking(&current.state),
-            _ => self.store_stamps(&current.state.snapshot.audit.stamps),
+            Ok(linked) => self.store_stamps_after_linking(&current.state, linked),
+            Err(_) => self.store_stamps(&current.state.snapshot.audit.stamps),
         }
         if outcome.is_err() && spec.generation().is_some() {
             self.transaction.give_up_rollback()?;
@@ -227,12 +227,13 @@ impl<'a> Provisioner<'a> {
             return;
         }
         match closing::mark_as_verified(venv, settings) {
-            Ok(true) => {
-                if let Some(state) = &self.last_state {
-                    self.store_stamps_after_linking(state);
+            Ok(linked) => {
+                if !linked.is_empty()
+                    && let Some(state) = &self.last_state
+                {
+                    self.store_stamps_after_linking(state, &linked);
                 }
             }
-            Ok(false) => {}
             Err(error) => self.reporter.warn(&format!(
                 "this pass is not on record for a rollback: {error}"
             )),
@@ -378,9 +379,9 @@ impl<'a> Provisioner<'a> {
     }
 
     /// A new hard link moves a file's change time, which would have the next run hash it again.
-    fn store_stamps_after_linking(&self, state: &State) {
+    fn store_stamps_after_linking(&self, state: &State, linked: &[PackageName]) {
         let snapshot = &state.snapshot;
-        self.store_stamps(&snapshot.audit.stamps_after_linking(&snapshot.site));
+        self.store_stamps(&snapshot.audit.stamps_after_linking(&snapshot.site, linked));
     }
 
     /// Keeps what the audit has learned, so that the next run need not hash those files again.

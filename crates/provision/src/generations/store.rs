@@ -11,6 +11,7 @@ use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::time::SystemTime;
 
+use pep508_rs::PackageName;
 use rayon::prelude::*;
 use torchup_base::{Result, files};
 use torchup_venv::Venv;
@@ -61,8 +62,9 @@ impl<'a> PackageStore<'a> {
         modified(&stored).is_some() && modified(&stored) == modified(&installer)
     }
 
-    /// Links each package that has at most `max_files` files. Returns true if any was new.
-    pub(crate) fn link_packages(&self, contents: &Contents, max_files: usize) -> bool {
+    /// Links each package that has at most `max_files` files. Returns those that were new.
+    pub(crate) fn link_packages(&self, contents: &Contents, max_files: usize) -> Vec<PackageName> {
+        let mut names = Vec::new();
         let mut new = Vec::new();
         for (dist, entries) in contents.site.dists.iter().zip(&contents.records) {
             let package = &contents.installed.packages[&dist.name];
@@ -70,6 +72,7 @@ impl<'a> PackageStore<'a> {
                 && entries.len() <= max_files
                 && !self.has_links_to(&package.key, dist)
             {
+                names.push(dist.name.clone());
                 new.push((&package.key, entries));
             }
         }
@@ -83,7 +86,7 @@ impl<'a> PackageStore<'a> {
         for (key, _) in &new {
             modes::open_folders_like_the_venv(self.venv, &self.folder(key));
         }
-        !new.is_empty()
+        names
     }
 
     fn link_package(&self, key: &str, site: &Path, entries: &[Entry]) -> io::Result<()> {

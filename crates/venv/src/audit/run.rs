@@ -41,8 +41,6 @@ pub struct Audit {
     pub dead_paths: Vec<DeadPath>,
     /// The stamps of all sound files, for the next audit.
     pub stamps: Stamps,
-    /// The stamps of bytecode and of folders, which are among those too.
-    other_stamps: Vec<u64>,
 }
 
 /// A file that does not match the RECORD of one of its owners.
@@ -133,25 +131,26 @@ impl Audit {
             lost_run_bits,
             strays,
             dead_paths: dead_paths::find(site, &records),
-            stamps: Stamps::new(checked.stamps, other_stamps.clone()),
-            other_stamps,
+            stamps: Stamps::new(checked.stamps, other_stamps),
             records,
         }
     }
 
-    /// Returns the stamps of the sound files as they are now, after some have got new hard links.
-    pub fn stamps_after_linking(&self, site: &Site) -> Stamps {
+    /// Returns its stamps, and those that the files of `linked` have now that they have new hard links.
+    pub fn stamps_after_linking(&self, site: &Site, linked: &[PackageName]) -> Stamps {
         let mut recorded = Vec::new();
-        for entry in self.records.iter().flatten().flatten() {
-            recorded.push(RecordedFile {
-                entry,
-                unwritten_since_ms: None,
-            });
+        for (dist, entries) in self.entries(site) {
+            if linked.contains(&dist.name) {
+                recorded.extend(entries.iter().map(|entry| RecordedFile {
+                    entry,
+                    unwritten_since_ms: None,
+                }));
+            }
         }
         let mut shared = SharedStamps::default();
         shared.add(&self.stamps);
         let checked = files::check(&site.path, &recorded, &self.stamps, &Arrivals::new(shared));
-        Stamps::new(checked.stamps, self.other_stamps.clone())
+        self.stamps.with(&checked.stamps)
     }
 
     /// Returns each package of `site` with the rows of its RECORD. An unreadable one has no rows.

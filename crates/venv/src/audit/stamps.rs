@@ -53,6 +53,14 @@ impl Stamps {
         }
     }
 
+    /// Adds new stamps for files whose contents are as they were. Their old ones fit nothing now.
+    pub(super) fn with(&self, files: &[FileStamp]) -> Self {
+        let mut stamps = self.clone();
+        stamps.exact.extend(files.iter().map(|stamp| stamp.exact));
+        stamps.exact.sort_unstable();
+        stamps
+    }
+
     pub fn to_bytes(&self) -> Vec<u8> {
         to_bytes(&self.exact)
     }

@@ -11,7 +11,7 @@ from .workbench import Workbench, site_packages
 
 # This hashes the largest files one at a time and the rest in batches, which is the best that xargs can do.
 HASH_ALL = r"""
-find "$0" -type f -printf '%s\t%p\0' | sort -znr | cut -zf2 >"$1"
+find "$0/lib" "$0/bin" -type f -printf '%s\t%p\0' | sort -znr | cut -zf2 >"$1"
 head -zn 100 "$1" | xargs -0 -n1 -P"$2" openssl dgst -sha256
 tail -zn +101 "$1" | xargs -0 -n1000 -P"$2" openssl dgst -sha256
 """
@@ -65,7 +65,8 @@ def benchmark(bench: Workbench) -> bool:
     report("second venv / baseline, without the extension", again["torchup"], again["baseline"])
     met.append(report("second venv / plain uv, without the extension", again["torchup"], again["plain uv"], 1.5))
     script, uv = medians([["bash", bench.baseline, venv], bench.plain_uv(venv)], 3)
-    idle, find = medians([up(venv), ["find", venv, "-type", "f", "-printf", "%s\n"]], 21)
+    # The other tools read only what the audit reads, and not the generations' stored packages.
+    idle, find = medians([up(venv), ["find", venv / "lib", venv / "bin", "-type", "f", "-printf", "%s\n"]], 21)
     memory = peak_megabytes(up(venv))
     met += [
         report("nothing to do / find", idle, find, 1.2),

@@ -55,7 +55,7 @@ def benchmark(bench: Workbench) -> bool:
     second = run(up(work / "second"))
     shutil.rmtree(work / "second")
     commands = bench.without_extension(work / "second")
-    times = medians(list(commands.values()), 7, prepare=lambda: shutil.rmtree(work / "second", ignore_errors=True))
+    times = medians(list(commands.values()), 21, prepare=lambda: shutil.rmtree(work / "second", ignore_errors=True))
     again = dict(zip(commands, times))
     shutil.rmtree(work / "second")
     site = site_packages(venv)

@@ -78,6 +78,13 @@ impl Layout {
         }
     }
 
+    /// Other tools can make a venv without activation scripts, and it works all the same.
+    pub(crate) fn lacks_only_activate(&self) -> bool {
+        self.missing_parts == [Path::new("bin/activate")]
+            && self.part_problems.is_empty()
+            && self.broken_scripts.is_empty()
+    }
+
     /// Says what is wrong with the venv's parts and scripts, if anything is.
     pub fn describe_faulty_parts(&self) -> Option<String> {
         let mut sentences = Vec::new();

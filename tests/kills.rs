@@ -10,7 +10,7 @@ use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 use crate::extensions;
-use crate::support::{Output, Random, Wheel, World, number_in, tools};
+use crate::support::{Output, Random, Wheel, World, list, number_in, tools};
 
 const MODULES: usize = 150;
 /// A run can change these, so they are put back before each kill.
@@ -230,7 +230,7 @@ fn kill_at_many_moments(work: Work) {
                 .succeeds();
         }
         world.up_and(&["--check", "--deep"]).succeeds();
-        assert!(!state.join("pending.json").exists() && !state.join("tmp").exists());
+        assert!(!state.join("pending.json").exists() && list(&state.join("tmp")).is_empty());
 
         landed += 1;
         landed_in_exchange += u64::from(was_in_exchange);

@@ -34,7 +34,10 @@ impl WorkFolder {
 
     /// Removes what killed runs have left. What cannot be removed now is tried again next time.
     pub(super) fn remove_all(venv: &Venv) {
-        let _ = files::remove(&Self::parent(venv));
+        // An earlier release leaves this folder empty, and a run with nothing to do changes nothing.
+        if !files::list(&Self::parent(venv)).is_empty() {
+            let _ = files::remove(&Self::parent(venv));
+        }
         for file in files::list(&venv.state_dir()) {
             // These are the drafts of files that were being written.
             if files::name_of(&file).starts_with(".tmp") {

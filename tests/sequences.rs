@@ -114,8 +114,9 @@ impl Sequence {
             }
             16..18 => {
                 let words = self.random.pick(&PIP_COMMANDS).join(" ");
+                // Without pyvenv.cfg, uv would change the machine's own Python.
                 self.try_script(&format!(
-                    "UV_FIND_LINKS=wheels uv pip {words} --offline --python venv/bin/python"
+                    "test -f venv/pyvenv.cfg; UV_FIND_LINKS=wheels uv pip {words} --offline --python venv/bin/python"
                 ));
             }
             18 => {

@@ -9,10 +9,9 @@ use pep508_rs::PackageName;
 use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::{Log, Result, files};
-use torchup_venv::Damage;
-use torchup_venv::Interpreter;
 use torchup_venv::audit::{Arrivals, SharedStamps, Stamps};
 use torchup_venv::site::Site;
+use torchup_venv::{Damage, Interpreter};
 
 use crate::events::{Event, StepReporter};
 use crate::generations::{PackageChange, PackageVersions, version_changes, versions_in};
@@ -296,7 +295,7 @@ impl<'a> Provisioner<'a> {
         let State {
             snapshot, notes, ..
         } = first.current.state;
-        // While the venv has no packages' folder, nothing can have changed the choice of Python.
+        // While the venv has no site-packages, no other run can have settled its Python.
         let python = if venv.site_minors().is_empty() {
             snapshot.python
         } else {

@@ -275,6 +275,7 @@ fn venv_fault(snapshot: &Snapshot, python: &Interpreter) -> Option<String> {
             "it was moved or copied from {}, which its scripts still start",
             place.display()
         )),
+        // Other tools can make a venv without activation scripts, and it works all the same.
         None if snapshot.records.receipt.is_none() && layout.lacks_only_activate() => None,
         None => layout.describe_faulty_parts(),
     }

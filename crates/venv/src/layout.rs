@@ -78,7 +78,7 @@ impl Layout {
         }
     }
 
-    /// Other tools can make a venv without activation scripts, and it works all the same.
+    /// Says whether its one fault is that `bin/activate` is missing.
     pub(crate) fn lacks_only_activate(&self) -> bool {
         self.missing_parts == [Path::new("bin/activate")]
             && self.part_problems.is_empty()

@@ -52,6 +52,11 @@ impl Venv {
         }
     }
 
+    /// Returns the folder of the user's files that changes have displaced.
+    pub fn saved_dir(&self) -> PathBuf {
+        self.state_dir().join("saved")
+    }
+
     pub fn bin(&self) -> PathBuf {
         self.path.join("bin")
     }

@@ -77,7 +77,7 @@ pub fn public_requirement(text: &str) -> String {
     let known = SECRETS.read().unwrap_or_else(PoisonError::into_inner);
     let mut secrets: Vec<&str> = tokens_in(&stripped).collect();
     for secret in known.iter() {
-        // In a path on this disk, a short secret may be a folder's name by chance, but hardly here.
+        // `reveals` takes a short secret that names a folder for a coincidence. In a URL it is none.
         let is_folder = stripped.contains(&format!("/{secret}/")) && !is_plain_word(secret);
         if is_folder || reveals(&stripped, secret) {
             secrets.push(secret);

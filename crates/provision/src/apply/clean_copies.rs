@@ -60,7 +60,7 @@ impl CleanCopies {
                 return Err(error.with_fix(format!(
                     "the venv has no intact stored copy of {}, so run this with a network, or with a --wheelhouse that has it. Any edit of yours is in {}",
                     some_of(&lacking, 3, ", "),
-                    context.spec.venv.state_dir().join("saved").display()
+                    context.spec.venv.saved_dir().display()
                 )));
             }
             Err(error) => return Err(error),

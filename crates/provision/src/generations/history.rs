@@ -184,7 +184,7 @@ impl History {
 
     /// Returns the latest generation with the user's own changes that lies between the current one
     /// and `target`.
-    pub fn found_since(&self, target: &Generation) -> Option<&Generation> {
+    pub fn users_changes_since(&self, target: &Generation) -> Option<&Generation> {
         self.lineage().into_iter().find(|generation| {
             generation.is_as_found() && generation.ancestors.contains(&target.number)
         })
@@ -312,17 +312,18 @@ impl History {
     /// Writes the file without the old generations, and deletes the packages that only they had.
     pub(crate) fn write_and_prune(&mut self) -> Result<()> {
         let mut kept = vec![self.file.current];
-        kept.extend(self.last_pass().map(|generation| generation.number));
         // A rollback goes to the pass before the current one, or else to its parent. After many
         // rollbacks, the parent is no longer among the latest.
         let lineage = self.lineage();
-        let parent = lineage.get(1);
-        let earlier_pass = lineage
+        if let Some(parent) = lineage.get(1) {
+            kept.push(parent.number);
+        }
+        if let Some(pass) = lineage
             .iter()
             .skip(1)
-            .find(|generation| generation.verified);
-        for generation in [parent, earlier_pass].into_iter().flatten() {
-            kept.push(generation.number);
+            .find(|generation| generation.verified)
+        {
+            kept.push(pass.number);
         }
         for generation in self.generations().iter().rev().take(GENERATIONS_KEPT) {
             kept.push(generation.number);

@@ -39,9 +39,18 @@ impl<'a> ToolRunner<'a> {
 
     /// Runs a tool, and returns its output whatever its exit status.
     pub(crate) fn attempt(&self, command: &mut Command) -> Result<Finished> {
+        self.attempt_and_watch(command, &mut |_| {})
+    }
+
+    fn attempt_and_watch(
+        &self,
+        command: &mut Command,
+        watch: &mut dyn FnMut(Activity),
+    ) -> Result<Finished> {
         let mut progress = ProgressTracker::new(self.reporter);
         process::run_logged(command, None, self.log, &mut |activity| {
-            progress.update(activity)
+            progress.update(activity);
+            watch(activity);
         })
     }
 
@@ -63,23 +72,19 @@ impl<'a> ToolRunner<'a> {
         doing: &str,
     ) -> Result<Option<Finished>> {
         let started = Instant::now();
-        let mut progress = ProgressTracker::new(self.reporter);
         let mut is_under_way = false;
         let mut is_stopped = false;
-        let finished = process::run_logged(command, None, self.log, &mut |activity| {
-            progress.update(activity);
-            match activity {
-                Activity::Line(line) => {
-                    is_under_way |= SIGNS_OF_WORK
-                        .iter()
-                        .any(|word| line.trim_start().starts_with(word));
-                }
-                Activity::Quiet { pid } if !is_under_way && started.elapsed() > STALL_TIME => {
-                    is_stopped = true;
-                    process::terminate(pid);
-                }
-                Activity::Started { .. } | Activity::Quiet { .. } => {}
+        let finished = self.attempt_and_watch(command, &mut |activity| match activity {
+            Activity::Line(line) => {
+                is_under_way |= SIGNS_OF_WORK
+                    .iter()
+                    .any(|word| line.trim_start().starts_with(word));
             }
+            Activity::Quiet { pid } if !is_under_way && started.elapsed() > STALL_TIME => {
+                is_stopped = true;
+                process::terminate(pid);
+            }
+            Activity::Started { .. } | Activity::Quiet { .. } => {}
         })?;
         if finished.succeeded() {
             Ok(Some(finished))

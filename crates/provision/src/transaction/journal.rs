@@ -134,33 +134,47 @@ impl Journal {
             {
                 continue;
             }
-            let mut moved_folders: Vec<PathBuf> = Vec::new();
-            let walk = WalkDir::new(venv.path().join(&step.from)).follow_root_links(false);
-            for entry in walk.into_iter().flatten() {
-                let path = entry.path();
-                let Ok(metadata) = entry.metadata() else {
-                    continue;
-                };
-                let is_edited = metadata.modified().is_ok_and(|time| time >= written);
-                // `mv` and `cp -p` keep a file's time, and show only in that of its status.
-                let is_moved = !is_edited && status_time(&metadata) > written;
-                if metadata.is_dir() && is_moved {
-                    moved_folders.push(path.to_owned());
-                }
-                // A package's file also gets a new status when another venv links to it.
-                let is_users = is_edited
-                    || (is_moved && metadata.nlink() == 1)
-                    || moved_folders.iter().any(|folder| path.starts_with(folder));
-                if is_users && metadata.is_file() && !files::name_of(path).ends_with(".pyc") {
-                    saved.copy(path)?;
-                }
+            for file in files_written_since(written, &venv.path().join(&step.from)) {
+                saved.copy(&file)?;
             }
         }
         Ok(())
     }
 }
 
-fn status_time(metadata: &Metadata) -> SystemTime {
+/// Returns the files at or below `root` that were edited or moved there after `time`.
+fn files_written_since(time: SystemTime, root: &Path) -> Vec<PathBuf> {
+    let mut found = Vec::new();
+    let mut moved_folders: Vec<PathBuf> = Vec::new();
+    for entry in WalkDir::new(root)
+        .follow_root_links(false)
+        .into_iter()
+        .flatten()
+    {
+        let path = entry.path();
+        let Ok(metadata) = entry.metadata() else {
+            continue;
+        };
+        let is_edited = metadata.modified().is_ok_and(|modified| modified >= time);
+        // `mv` and `cp -p` keep the modification time, so only the change time shows them.
+        let is_moved = !is_edited && change_time(&metadata) > time;
+        if metadata.is_dir() && is_moved {
+            moved_folders.push(path.to_owned());
+        }
+        if !metadata.is_file() || files::name_of(path).ends_with(".pyc") {
+            continue;
+        }
+        // A package's file also gets a new change time when another venv links to it.
+        let is_moved_file = is_moved && metadata.nlink() == 1;
+        let is_in_moved_folder = moved_folders.iter().any(|folder| path.starts_with(folder));
+        if is_edited || is_moved_file || is_in_moved_folder {
+            found.push(path.to_owned());
+        }
+    }
+    found
+}
+
+fn change_time(metadata: &Metadata) -> SystemTime {
     let seconds = u64::try_from(metadata.ctime()).unwrap_or(0);
     let nanoseconds = u32::try_from(metadata.ctime_nsec()).unwrap_or(0);
     SystemTime::UNIX_EPOCH + Duration::new(seconds, nanoseconds)

@@ -75,7 +75,7 @@ impl<'a> SavedFiles<'a> {
     }
 
     fn create_folder(&self) -> Result<PathBuf> {
-        let parent = self.venv.state_dir().join("saved");
+        let parent = self.venv.saved_dir();
         if !parent.exists() {
             files::create_dir(&parent)?;
             modes::open_like_the_venv(&self.venv, &parent);

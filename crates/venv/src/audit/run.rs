@@ -136,7 +136,8 @@ impl Audit {
         }
     }
 
-    /// Returns its stamps, and those that the files of `linked` have now that they have new hard links.
+    /// A new hard link changes a file's stamp. This returns the audit's stamps, together with the new
+    /// ones for the files of the packages `linked`.
     pub fn stamps_after_linking(&self, site: &Site, linked: &[PackageName]) -> Stamps {
         let mut recorded = Vec::new();
         for (dist, entries) in self.entries(site) {
@@ -150,7 +151,7 @@ impl Audit {
         let mut shared = SharedStamps::default();
         shared.add(&self.stamps);
         let checked = files::check(&site.path, &recorded, &self.stamps, &Arrivals::new(shared));
-        self.stamps.with(&checked.stamps)
+        self.stamps.extended_with(&checked.stamps)
     }
 
     /// Returns each package of `site` with the rows of its RECORD. An unreadable one has no rows.

@@ -53,8 +53,9 @@ impl Stamps {
         }
     }
 
-    /// Adds new stamps for files whose contents are as they were. Their old ones fit nothing now.
-    pub(super) fn with(&self, files: &[FileStamp]) -> Self {
+    /// Returns a copy that also has the exact stamps of `files`. Any older stamp of such a file stays
+    /// in it, and matches nothing.
+    pub(super) fn extended_with(&self, files: &[FileStamp]) -> Self {
         let mut stamps = self.clone();
         stamps.exact.extend(files.iter().map(|stamp| stamp.exact));
         stamps.exact.sort_unstable();

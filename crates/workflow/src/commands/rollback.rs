@@ -153,7 +153,7 @@ fn return_to(
     } else if report.error.is_none() {
         warn_if_profile_differs(context, generation);
         if number.is_none()
-            && let Some(found) = history.found_since(generation)
+            && let Some(found) = history.users_changes_since(generation)
         {
             context.reporter.warning(&format!(
                 "this has also undone what you changed with pip or uv: `{}` returns to that",

@@ -6,6 +6,8 @@ PROBE is a module of torchup_probes, or the dotted name of another. It measures 
 The answer has one key: `measured`, `not_applicable` or `error`.
 """
 
+from __future__ import annotations
+
 import faulthandler
 import gc
 import importlib
@@ -17,8 +19,8 @@ import traceback
 from pathlib import Path
 from typing import Any
 
-if sys.version_info < (3, 9):  # noqa: UP036
-    sys.exit("the checks need Python 3.9 or later")
+if sys.version_info < (3, 8):  # noqa: UP036
+    sys.exit("the checks need Python 3.8 or later")
 
 from torchup_probes import NotApplicableError, Request
 

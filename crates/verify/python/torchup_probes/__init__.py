@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Dict
 
-Measurements = dict[str, Any]
+Measurements = Dict[str, Any]
 
 
 class NotApplicableError(Exception):

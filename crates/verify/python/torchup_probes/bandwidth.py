@@ -24,7 +24,7 @@ def measure_device(request: Request, device: torch.device, size: int) -> Measure
         if host is not None:
             landing = copy[: len(host)]
             seconds = seconds_per_call(device, lambda: landing.copy_(host, non_blocking=True), 3)
-            row["host_to_device_gbps"] = host.nbytes / seconds / 1e9
+            row["host_to_device_gbps"] = host.numel() * host.element_size() / seconds / 1e9
             row["intact"] &= torch.equal(landing, torch.arange(len(host), device=device))
     return row
 

@@ -1,14 +1,31 @@
 """What the torch probes share."""
 
+from __future__ import annotations
+
+import re
 import time
 from collections.abc import Callable
 
 import torch
+import torch.mps  # In torch 2.0, importing torch does not import this.
 
 from . import Measurements, NotApplicableError, Request
 
 # These are the architectures of Vega, RDNA 1 and RDNA 2.
 AMD_WITHOUT_BF16 = ("gfx900", "gfx902", "gfx906", "gfx909", "gfx90c", "gfx101", "gfx103")
+# No Vega has more compute units than this, and every MI100 and MI200 does.
+MAX_VEGA_COMPUTE_UNITS = 64
+
+
+def is_before(version: str, major: int, minor: int) -> bool:
+    """Says whether a version is older than release major.minor.0, as that release's own previews are."""
+    parts = re.match(r"(\d+)\.(\d+)((?:\.0)?(?:a|b|rc|\.dev))?", version)
+    return parts is not None and (int(parts[1]), int(parts[2]), parts[3] is None) < (major, minor, True)
+
+
+def torch_is_before(major: int, minor: int) -> bool:
+    # In torch 2.0 and 2.1, comparing `__version__` takes `packaging`, which they do not depend on.
+    return is_before(str(torch.__version__), major, minor)
 
 
 def devices(request: Request) -> list[torch.device]:
@@ -28,15 +45,26 @@ def identify(device: torch.device) -> Measurements:
 def architecture(device: torch.device) -> str:
     """Returns the name of a GPU's architecture, such as sm_90 or gfx1151."""
     properties = torch.cuda.get_device_properties(device)
-    if torch.version.hip:
+    if not torch.version.hip:
+        return f"sm_{properties.major}{properties.minor}"
+    if hasattr(properties, "gcnArchName"):
         return str(properties.gcnArchName).split(":")[0]
-    return f"sm_{properties.major}{properties.minor}"
+    # The oldest releases do not tell the last digit, so this names the family, as in gfx103x.
+    return f"gfx{properties.major}{properties.minor}x"
+
+
+def amd_has_bf16(device: torch.device) -> bool:
+    name = architecture(device)
+    if name == "gfx90x":
+        # This family holds both Vega, which lacks bf16, and the MI100 and MI200, which have it.
+        return bool(torch.cuda.get_device_properties(device).multi_processor_count > MAX_VEGA_COMPUTE_UNITS)
+    return not name.startswith(AMD_WITHOUT_BF16)
 
 
 def has_native_bf16(request: Request) -> bool:
     """Says whether every visible GPU has bf16. torch's own answer counts emulation, and covers only one GPU."""
     if request.on_cuda and torch.version.hip:
-        return not any(architecture(gpu).startswith(AMD_WITHOUT_BF16) for gpu in devices(request))
+        return all(amd_has_bf16(gpu) for gpu in devices(request))
     return request.on_cuda and all(torch.cuda.get_device_capability(gpu) >= (8, 0) for gpu in devices(request))
 
 
@@ -86,7 +114,7 @@ def exact(tensor: torch.Tensor) -> torch.Tensor:
     return tensor.detach().double().requires_grad_()
 
 
-def compare(name: str, result: "torch.Tensor | None", reference: "torch.Tensor | None") -> Measurements:
+def compare(name: str, result: torch.Tensor | None, reference: torch.Tensor | None) -> Measurements:
     """Returns two relative errors: `rms` catches a small error everywhere, and `max` a large error in one place."""
     if result is None or reference is None or result.shape != reference.shape:
         return {"name": name, "rms": None, "max": None}

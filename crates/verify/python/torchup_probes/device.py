@@ -5,18 +5,20 @@ import os
 import torch
 
 from . import Measurements, Request
-from .common import architecture, devices, identify
+from .common import architecture, devices, identify, torch_is_before
 
 COUNT = 1000
 
 
 def describe(device: torch.device) -> Measurements:
-    numbers = torch.arange(1, COUNT + 1, device=device)
-    total = (numbers * numbers).sum()
-    description = identify(device) | {"type": total.device.type, "sum_of_squares": total.item()}
+    # On Apple's GPU an old torch may add int64 up in fp32, which cannot hold this sum exactly.
+    dtype = torch.int32 if device.type == "mps" and torch_is_before(2, 8) else torch.int64
+    numbers = torch.arange(1, COUNT + 1, device=device, dtype=dtype)
+    total = (numbers * numbers).sum(dtype=dtype)
+    description = {**identify(device), "type": total.device.type, "sum_of_squares": total.item()}
     if device.type == "cuda":
         free, capacity = torch.cuda.mem_get_info(device)
-        description |= {"arch": architecture(device), "memory_mib": capacity >> 20, "free_mib": free >> 20}
+        description.update(arch=architecture(device), memory_mib=capacity >> 20, free_mib=free >> 20)
     return description
 
 

@@ -3,6 +3,8 @@
 It announces each step, so that torchup can say where a rank has hung.
 """
 
+from __future__ import annotations
+
 import dataclasses
 import datetime
 import hashlib
@@ -32,7 +34,7 @@ PERIOD = 251
 TORCH_TIMEOUT = datetime.timedelta(hours=1)
 
 
-def begin(step: str, facts: "Measurements | None" = None) -> None:
+def begin(step: str, facts: Measurements | None = None) -> None:
     """Tells torchup that a step begins, with what has been measured since the last one."""
     print(f"\ntorchup-step {json.dumps([step, facts or {}])}", flush=True)
 
@@ -52,7 +54,7 @@ def take_device(kind: str) -> tuple[torch.device, Measurements]:
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").split(",")
     number = visible[device.index] if all(entry.isdigit() for entry in visible) else str(device.index)
     facts = identify(device)
-    return device, facts | {"gpu": number, "uuid": facts["uuid"] or f"GPU {number}"}
+    return device, {**facts, "gpu": number, "uuid": facts["uuid"] or f"GPU {number}"}
 
 
 def environment(device: torch.device) -> Measurements:
@@ -148,7 +150,7 @@ def measure(request: Request) -> Measurements:
     request = dataclasses.replace(request, device=os.environ["TORCHUP_DEVICE"])
     device, identity = take_device(request.device or "cpu")
     backend = backend_name(device)
-    begin("the rendezvous", identity | environment(device) | {"device": device.type, "backend": backend})
+    begin("the rendezvous", {**identity, **environment(device), "device": device.type, "backend": backend})
     # torch knows AMD's RCCL by the name of NCCL.
     dist.init_process_group(backend.replace("rccl", "nccl"), timeout=TORCH_TIMEOUT)
     dist.all_reduce(torch.zeros(1, device=device))
@@ -162,4 +164,4 @@ def measure(request: Request) -> Measurements:
     begin("the last barrier")
     dist.barrier()
     dist.destroy_process_group()
-    return facts | sums | training | {"own_seconds": joining_seconds + step_seconds}
+    return {**facts, **sums, **training, "own_seconds": joining_seconds + step_seconds}

@@ -1,6 +1,6 @@
 """Compares a mixture-of-experts product and its gradients with a float64 matmul for each expert."""
 
-from collections.abc import Callable
+from typing import Callable
 
 import torch
 

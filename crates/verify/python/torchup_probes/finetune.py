@@ -2,19 +2,22 @@
 
 import importlib.util
 import os
+from importlib import metadata
 from typing import Any
 
 import torch
 
 from . import Measurements, NotApplicableError, Request
-from .common import has_native_bf16
+from .common import has_native_bf16, is_before, torch_is_before
 
 STEPS = 10
 WORDS = ["<pad>", "<unk>", "<end>", "one", "two", "three", "four", "five", "six", "seven", "eight"]
+# These releases brought `processing_class` and "all-linear".
+OLDEST = {"trl": (0, 12), "peft": (0, 8)}
 
 
 def trainer_for(request: Request) -> Any:
-    os.environ |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "HF_HOME": os.path.abspath("hf")}
+    os.environ.update(HF_HUB_OFFLINE="1", HF_HUB_DISABLE_TELEMETRY="1", HF_HOME=os.path.abspath("hf"))
     datasets = importlib.import_module("datasets")
     peft = importlib.import_module("peft")
     tokenizers = importlib.import_module("tokenizers")
@@ -52,11 +55,21 @@ def trainer_for(request: Request) -> Any:
     )
 
 
+def require_recent_libraries() -> None:
+    """A project on an old torch may rightly have libraries of the same age, which take other arguments."""
+    for library, (major, minor) in OLDEST.items():
+        version = metadata.version(library)
+        if is_before(version, major, minor):
+            raise NotApplicableError(f"needs {library} {major}.{minor} or later, and this is {version}")
+
+
 def measure(request: Request) -> Measurements:
     # Where the profile has them, a failure to import is a failure.
     for library in ("trl", "peft"):
         if library not in request.libraries and importlib.util.find_spec(library) is None:
             raise NotApplicableError(f"{library} is not installed")
+    if torch_is_before(2, 8):
+        require_recent_libraries()
     trainer = trainer_for(request)
     before = {name: weight.detach().cpu().clone() for name, weight in trainer.model.named_parameters()}
     trainer.train()

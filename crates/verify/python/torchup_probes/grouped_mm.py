@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 
 from . import Measurements, NotApplicableError, Request
-from .common import require_native_bf16
+from .common import require_native_bf16, torch_is_before
 from .experts import measure_product
 
 
@@ -13,7 +13,7 @@ def product(tokens: torch.Tensor, weights: torch.Tensor, sizes: torch.Tensor) ->
 
 
 def measure(request: Request) -> Measurements:
-    if not hasattr(F, "grouped_mm") and torch.__version__ < "2.10":
+    if not hasattr(F, "grouped_mm") and torch_is_before(2, 10):
         raise NotApplicableError(f"torch {torch.__version__} has no grouped_mm")
     if request.on_gpu:
         require_native_bf16(request)

@@ -1,8 +1,12 @@
 """Imports each of the profile's libraries, and says where it came from."""
 
+from __future__ import annotations
+
+import contextlib
 import importlib
 import importlib.util
 import json
+import re
 import sys
 import traceback
 from importlib import metadata
@@ -51,14 +55,26 @@ def is_editable(distribution: metadata.Distribution) -> bool:
 
 
 def is_inside(file: str, folder: str) -> bool:
-    return Path(file).parent.resolve().is_relative_to(Path(folder).resolve())
+    parent = Path(file).parent.resolve()
+    return Path(folder).resolve() in (parent, *parent.parents)
+
+
+def find_distribution(name: str) -> metadata.Distribution | None:
+    """Finds a distribution by its normalised name."""
+    with contextlib.suppress(metadata.PackageNotFoundError):
+        return metadata.distribution(name)
+    if sys.version_info < (3, 10):
+        # These Pythons do not take ruamel-yaml and ruamel.yaml for the same name.
+        for distribution in metadata.distributions():
+            if re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower() == name:
+                return distribution
+    return None
 
 
 def examine(name: str, homes: list[str]) -> Measurements:
     """Imports one distribution. `homes` are the folders from which it may come."""
-    try:
-        distribution = metadata.distribution(name)
-    except metadata.PackageNotFoundError:
+    distribution = find_distribution(name)
+    if distribution is None:
         return {"name": name}
     found: Measurements = {"name": name, "version": distribution.version}
     for module in modules_to_import(name, distribution):
@@ -66,10 +82,10 @@ def examine(name: str, homes: list[str]) -> Measurements:
             file = importlib.import_module(module).__file__
         except (Exception, SystemExit) as error:
             traceback.print_exc()
-            return found | {"error": f"{type(error).__name__}: {error}"}
+            return {**found, "error": f"{type(error).__name__}: {error}"}
         if file is None:
             if f"{module.replace('.', '/')}/__init__.py," in (distribution.read_text("RECORD") or ""):
-                return found | {"error": f"{module} has lost its __init__.py"}
+                return {**found, "error": f"{module} has lost its __init__.py"}
         elif not is_editable(distribution) and not any(is_inside(file, home) for home in homes):
             found["outside"] = file
     return found

@@ -1,5 +1,7 @@
 """Measures a large matrix product on each device: its error against float64 on the CPU, and its speed."""
 
+from __future__ import annotations
+
 import math
 import time
 
@@ -37,11 +39,12 @@ class Product:
 def choose_size(request: Request, dtype: torch.dtype) -> int:
     asked: int | None = request.options["matmul_size"]
     cap = min(cap_memory(request, device, lift=True) for device in devices(request))
+    item_bytes = torch.finfo(dtype).bits // 8
     if asked is None:
-        fitting = math.sqrt(cap / (MATRICES * dtype.itemsize * (request.options["matmul_safety"] or DEFAULT_SAFETY)))
+        fitting = math.sqrt(cap / (MATRICES * item_bytes * (request.options["matmul_safety"] or DEFAULT_SAFETY)))
         asked = min(max(int(fitting) // 256 * 256, 512), LARGEST_ON[request.device or "cpu"])
     size = max(request.scaled(asked), SAMPLED_LINES)
-    require_room((MATRICES + 1) * dtype.itemsize * size**2, cap)
+    require_room((MATRICES + 1) * item_bytes * size**2, cap)
     return size
 
 
@@ -104,7 +107,7 @@ def measure(request: Request) -> Measurements:
             row["tflops"] = product.teraflop / seconds_per_call(product.device, product.compute, repeats)
         if request.options["burn_seconds"]:
             for row, sustained in zip(rows, burn(products, request.options["burn_seconds"])):
-                row |= sustained
+                row.update(sustained)
     names = ["product"] if len(rows) == 1 else [f"product on GPU {index}" for index in range(len(rows))]
     return {
         "dtype": dtype_name(dtype),

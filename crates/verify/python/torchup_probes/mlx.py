@@ -1,5 +1,7 @@
 """Takes LoRA steps with mlx-lm's own trainer on a tiny Llama with random weights. Nothing is downloaded."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 from typing import Any

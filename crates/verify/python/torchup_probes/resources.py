@@ -1,5 +1,7 @@
 """Lets the probes share one machine: they take turns on the device, and each has a cap on its memory."""
 
+from __future__ import annotations
+
 import contextlib
 import dataclasses
 import fcntl
@@ -20,7 +22,7 @@ MAX_HALVINGS = 6
 OUT_OF_MEMORY = ("out of memory", "ALLOC_FAILED", "can't allocate memory")
 
 
-@functools.cache
+@functools.lru_cache(maxsize=None)
 def timing_lock(timing_file: str) -> int:
     """Opens the file that a probe locks to use the GPU before the gate opens, and exclusively to time a kernel."""
     return os.open(timing_file, os.O_RDWR | os.O_CREAT)
@@ -83,7 +85,7 @@ def measure_within_memory(measure: Callable[[Request], Measurements], request: R
     while True:
         torch.manual_seed(0)
         try:
-            return measure(request) | {"halvings": request.halvings}
+            return {**measure(request), "halvings": request.halvings}
         except (RuntimeError, MemoryError) as error:
             if request.halvings == MAX_HALVINGS or not any(words in str(error) for words in OUT_OF_MEMORY):
                 raise

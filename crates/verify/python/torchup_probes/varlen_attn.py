@@ -1,5 +1,7 @@
 """Compares attention over packed documents with plain float64 attention on each document alone."""
 
+from __future__ import annotations
+
 import importlib
 import importlib.util
 import inspect
@@ -9,7 +11,7 @@ from typing import Any
 import torch
 
 from . import Measurements, NotApplicableError, Request
-from .common import compare, exact, require_native_bf16
+from .common import compare, exact, require_native_bf16, torch_is_before
 
 BOUNDARIES = [0, 1000, 4096]
 HEADS = 9
@@ -24,6 +26,14 @@ def causal_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch
     return scores.masked_fill(future, -math.inf).softmax(-1) @ v
 
 
+def has_module() -> bool:
+    try:
+        return importlib.util.find_spec(MODULE) is not None
+    except ModuleNotFoundError:
+        # The oldest releases lack even the package that would hold it.
+        return False
+
+
 def has_flash_attention() -> bool:
     q = torch.zeros(1, HEADS, 128, HEAD_SIZE, device="cuda", dtype=torch.bfloat16)
     return torch.backends.cuda.can_use_flash_attention(torch.backends.cuda.SDPAParams(q, q, q, None, 0.0, True, False))
@@ -31,7 +41,7 @@ def has_flash_attention() -> bool:
 
 def measure(request: Request) -> Measurements:
     require_native_bf16(request)
-    if importlib.util.find_spec(MODULE) is None and torch.__version__ < "2.10":
+    if torch_is_before(2, 10) and not has_module():
         raise NotApplicableError(f"torch {torch.__version__} has no varlen_attn")
     if torch.version.hip and not has_flash_attention():
         raise NotApplicableError("ROCm has no stable flash attention for this GPU")

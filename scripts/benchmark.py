@@ -18,7 +18,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks import beside, bytecode, cold, damage, diagnose, rollback, up, verify
+from benchmarks import beside, bytecode, cold, damage, diagnose, project, rollback, up, verify
 from benchmarks.workbench import Workbench
 
 PARTS = {
@@ -26,6 +26,7 @@ PARTS = {
     "damage": damage.benchmark,
     "diagnose": diagnose.benchmark,
     "up": up.benchmark,
+    "project": project.benchmark,
     "rollback": rollback.benchmark,
 }
 RELEASE_BUILD = Path(__file__).parents[1] / "target/release/torchup"

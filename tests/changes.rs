@@ -145,10 +145,9 @@ fn torch_keeps_its_build_through_an_add_and_an_upgrade() {
 #[test]
 fn a_venv_remembers_its_changes_to_a_track_and_a_lock_has_them() {
     let world = World::new();
-    let profile = torchup_profile::Profile::load(
+    let profile = crate::support::load_profile(
         &torchup_profile::Origin::Track("cpu".into()),
         &torchup_base::Settings::from_variables(&[]),
-        &torchup_verify::builtin_check_ids(),
     )
     .unwrap();
     for package in &profile.packages {

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use torchup_profile::{Origin, Profile};
+use torchup_profile::Origin;
 
 use crate::support::{Output, ROOT, TORCHUP, World, list, tools};
 
@@ -19,11 +19,15 @@ fn every_toml_block_is_a_profile() {
             .split("```toml\n")
             .skip(1)
         {
-            let file = world.write("profile.toml", block.split("```").next().unwrap());
-            Profile::load(
+            let text = block.split("```").next().unwrap();
+            // The table [tool.torchup] of a project has the keys of a profile.
+            let text = text
+                .replace("[tool.torchup]", "")
+                .replace("tool.torchup.", "");
+            let file = world.write("profile.toml", text);
+            crate::support::load_profile(
                 &Origin::File(file),
                 &torchup_base::Settings::from_variables(&[]),
-                &torchup_verify::builtin_check_ids(),
             )
             .unwrap_or_else(|error| panic!("{}: {error}", page.display()));
             blocks += 1;

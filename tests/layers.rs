@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use graph::ImportGraph;
 
 /// Each crate may depend only on those that come after it.
-const ORDER: [&str; 14] = [
+const ORDER: [&str; 15] = [
     "cli",
     "workflow",
     "bench",
@@ -18,6 +18,7 @@ const ORDER: [&str; 14] = [
     "diagnose",
     "launch",
     "failures",
+    "project",
     "venv",
     "profile",
     "host",

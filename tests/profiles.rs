@@ -7,7 +7,7 @@ use crate::support::World;
 
 fn load(origin: Origin) -> Profile {
     let settings = Settings::from_variables(&[]);
-    Profile::load(&origin, &settings, &torchup_verify::builtin_check_ids()).unwrap()
+    crate::support::load_profile(&origin, &settings).unwrap()
 }
 
 fn load_track(name: &str) -> Profile {
@@ -164,7 +164,7 @@ fn a_mistake_is_named_with_its_file_and_line() {
         ("packages = [\"a\\n-e .\"]", 1, "not one line"),
         ("[torch]\nversion = \"latest\"", 2, "not one version"),
         ("[torch]\nversion = \"2.13.0+cpu\"", 2, "names a build"),
-        ("\n[torch]\nbuild = \"cu126\"", 2, "has no version"),
+        ("[torch]\nversion = \">=two\"", 2, "not a range"),
         (
             "[torch]\nversion = \"2.13.0\"\nbuild = \"cuda\"",
             3,

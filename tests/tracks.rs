@@ -1,7 +1,7 @@
 //! The tracks for AMD, Apple and the Spark, and what `torchup tracks` says of each.
 
 use serde_json::{Value, json};
-use torchup_profile::{Origin, Profile};
+use torchup_profile::Origin;
 
 use crate::support::{Output, Server, TORCHUP, Wheel, World, tools};
 
@@ -228,10 +228,9 @@ fn the_packages_of_every_track_resolve_for_its_platform() {
     ];
     let world = World::new();
     for name in torchup_profile::tracks::names() {
-        let profile = Profile::load(
+        let profile = crate::support::load_profile(
             &Origin::Track(name.into()),
             &torchup_base::Settings::from_variables(&[]),
-            &torchup_verify::builtin_check_ids(),
         )
         .unwrap();
         let torch = format!("torch=={}", profile.torch.unwrap().version.unwrap());

@@ -101,7 +101,7 @@ pub(crate) fn run(command: Command, context: &Context, ui: &Ui) -> Result<ExitCo
             let report = workflow::clear_cache(context, &parts)?;
             finish(ui, &report, results::print_cleared_cache)
         }
-        Command::Generate { what } => finish(ui, &generate(what)?, results::print_generated),
+        Command::Generate(args) => finish(ui, &generate(context, args)?, results::print_generated),
     }
 }
 

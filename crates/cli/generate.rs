@@ -1,4 +1,4 @@
-//! `torchup generate`, which describes the command line itself and so needs no workflow.
+//! `torchup generate`, which mostly describes the command line itself.
 
 use std::io;
 use std::path::Path;
@@ -7,12 +7,20 @@ use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use torchup_base::{IoContext, Result};
-use torchup_workflow::GenerateReport;
+use torchup_workflow::{Context, DockerfileOptions, GenerateReport};
 
-use crate::args::command::{Cli, Generated};
+use crate::args::command::{Cli, GenerateArgs, Generated};
 
-pub(crate) fn generate(what: Generated) -> Result<GenerateReport> {
-    let text = match what {
+pub(crate) fn generate(context: &Context, args: GenerateArgs) -> Result<GenerateReport> {
+    let text = match args.what {
+        Generated::Dockerfile => {
+            let options = DockerfileOptions {
+                lock: args.lock,
+                host_file: args.host_file,
+                base: args.base,
+            };
+            return torchup_workflow::dockerfile(context, &options);
+        }
         Generated::Man => man_page().or_could_not("write", Path::new("torchup.1"))?,
         Generated::Bash => completions(Shell::Bash),
         Generated::Zsh => completions(Shell::Zsh),

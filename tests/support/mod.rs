@@ -3,6 +3,7 @@
 mod files;
 mod image;
 mod output;
+mod project;
 mod random;
 mod server;
 pub(crate) mod tools;
@@ -10,6 +11,9 @@ mod wheel;
 mod world;
 
 use std::time::Duration;
+
+use torchup_base::Settings;
+use torchup_profile::{Loader, Origin, Profile};
 
 pub(crate) use files::{ROOT, Stamp, TORCHUP, copy_tree, file_name, fixture, list, snapshot};
 pub(crate) use image::Image;
@@ -33,4 +37,14 @@ pub(crate) fn wait_until(what: &str, condition: impl Fn() -> bool) {
         }
     }
     panic!("never happened: {what}");
+}
+
+/// Reads a profile as torchup does on a machine without a GPU.
+pub(crate) fn load_profile(origin: &Origin, settings: &Settings) -> torchup_base::Result<Profile> {
+    let loader = Loader {
+        settings,
+        builtin_checks: &torchup_verify::builtin_check_ids(),
+        auto_track: &|| Ok("cpu".into()),
+    };
+    Profile::load(origin, loader)
 }

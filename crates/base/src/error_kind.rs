@@ -17,6 +17,7 @@ pub enum ErrorKind {
     BadLock,
     BadLog,
     BadProfile,
+    BadProject,
     BadTable,
     BadVenv,
     NoGeneration,

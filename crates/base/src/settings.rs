@@ -7,7 +7,6 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use crate::secrets::mask_variable;
-use crate::text::shell_word;
 
 /// A copy of the environment variables.
 ///
@@ -133,15 +132,6 @@ impl Settings {
 
     pub fn default_venv(&self) -> PathBuf {
         self.home.join("venvs/train")
-    }
-
-    /// Returns the command line `torchup VERB`, with `--venv` unless `venv` is the default.
-    pub fn torchup_command(&self, verb: &str, venv: &Path) -> String {
-        if venv == self.default_venv() {
-            format!("torchup {verb}")
-        } else {
-            format!("torchup {verb} --venv {}", shell_word(venv))
-        }
     }
 
     /// Returns the folders on PATH, in order.

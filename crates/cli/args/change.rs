@@ -65,7 +65,7 @@ impl From<KernelArgs> for ChangeOptions {
 
 #[derive(Args)]
 pub(crate) struct VenvArgs {
-    /// The venv's folder [default: ~/venvs/train]
+    /// The venv's folder [default: $TORCHUP_VENV, else the project's .venv, else ~/venvs/train]
     #[arg(long, value_name = "DIR")]
     pub(crate) venv: Option<PathBuf>,
 }

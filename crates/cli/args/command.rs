@@ -2,9 +2,9 @@
 
 use std::path::PathBuf;
 
-use clap::{Parser, Subcommand, ValueEnum};
+use clap::{Args, Parser, Subcommand, ValueEnum};
 use strum::IntoStaticStr;
-use torchup_profile::{Name, Requirement};
+use torchup_profile::{ImageName, Name, Requirement};
 
 use super::bench::{BenchArgs, CompareArgs};
 use super::change::{EditArgs, KernelArgs, RollbackArgs, VenvArgs};
@@ -12,7 +12,7 @@ use super::doctor::DoctorArgs;
 use super::env::EnvArgs;
 use super::job::JobArgs;
 use super::run::RunArgs;
-use super::up::{ExportArgs, UpArgs};
+use super::up::{BundleArgs, LockArgs, UpArgs};
 use super::verify::VerifyArgs;
 
 #[derive(Parser)]
@@ -39,7 +39,7 @@ pub(crate) struct Cli {
 pub(crate) enum Command {
     /// Build or repair the environment, then prove that it trains
     #[command(
-        after_help = "Examples:\n  torchup up\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
+        after_help = "Examples:\n  torchup up\n  torchup up . --extra train\n  torchup up requirements.txt\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
 torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels"
     )]
     Up(UpArgs),
@@ -89,13 +89,13 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     Rollback(RollbackArgs),
     /// Write the exact environment as a pylock.toml
     #[command(
-        after_help = "Examples:\n  torchup lock -o pylock.toml\n  torchup lock --host gh200.json -o pylock.toml"
+        after_help = "Examples:\n  torchup lock .\n  torchup lock . --check\n  torchup lock --host gh200.json -o pylock.toml"
     )]
-    Lock(ExportArgs),
+    Lock(LockArgs),
 
     /// Gather all that a machine without a network needs
     #[command(after_help = "Example:\n  torchup bundle --host gh200.json -o train.tar")]
-    Bundle(ExportArgs),
+    Bundle(BundleArgs),
 
     /// Print a PBS or Slurm script that checks its GPUs and then runs a command on each
     #[command(
@@ -160,11 +160,11 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
         action: Option<CacheAction>,
     },
 
-    /// Print the man page, or the completions for a shell
+    /// Print a Dockerfile, the man page, or the completions for a shell
     #[command(
-        after_help = "Example:\n  torchup generate bash > ~/.local/share/bash-completion/completions/torchup"
+        after_help = "Examples:\n  torchup generate dockerfile > Dockerfile\n  torchup generate bash > ~/.local/share/bash-completion/completions/torchup"
     )]
-    Generate { what: Generated },
+    Generate(GenerateArgs),
 }
 
 impl Command {
@@ -186,8 +186,36 @@ pub(crate) enum CacheAction {
 
 #[derive(Clone, Copy, ValueEnum)]
 pub(crate) enum Generated {
+    Dockerfile,
     Man,
     Bash,
     Zsh,
     Fish,
+}
+
+#[derive(Args)]
+pub(crate) struct GenerateArgs {
+    pub(crate) what: Generated,
+
+    /// The lock that the image installs
+    #[arg(
+        long,
+        value_name = "FILE",
+        default_value = "pylock.toml",
+        help_heading = "Dockerfile"
+    )]
+    pub(crate) lock: PathBuf,
+
+    /// The machine that will run the image [default: the one that the lock was made for]
+    #[arg(
+        long = "for",
+        visible_alias = "host",
+        value_name = "HOST_FILE",
+        help_heading = "Dockerfile"
+    )]
+    pub(crate) host_file: Option<PathBuf>,
+
+    /// The image to start from [default: Python's own]
+    #[arg(long, value_name = "IMAGE", help_heading = "Dockerfile")]
+    pub(crate) base: Option<ImageName>,
 }

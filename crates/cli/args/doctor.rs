@@ -7,7 +7,7 @@ use torchup_workflow::DoctorOptions;
 
 #[derive(Args)]
 pub(crate) struct DoctorArgs {
-    /// The venv's folder [default: ~/venvs/train; without one, the python3 on PATH]
+    /// The venv's folder [default: as for `up`; without one, the python3 on PATH]
     #[arg(long, value_name = "DIR")]
     venv: Option<PathBuf>,
 

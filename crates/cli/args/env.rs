@@ -17,7 +17,7 @@ pub(crate) struct EnvArgs {
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
 
-    /// The venv's folder [default: ~/venvs/train]
+    /// The venv's folder [default: $TORCHUP_VENV, else the project's .venv, else ~/venvs/train]
     #[arg(long, value_name = "DIR")]
     venv: Option<PathBuf>,
 
@@ -49,6 +49,7 @@ impl From<EnvArgs> for EnvOptions {
         Self {
             venv: args.venv,
             profile,
+            project: None,
             container,
             engine: args.engine,
         }

@@ -4,12 +4,17 @@ use std::path::PathBuf;
 
 use clap::Args;
 use torchup_profile::{BuildName, Name};
-use torchup_workflow::{ChangeOptions, ExportOptions, InstallOptions, UpOptions};
+use torchup_workflow::{
+    ChangeOptions, EnvOptions, ExportOptions, InstallOptions, ProjectOptions, UpOptions,
+};
 
 use super::env::EnvArgs;
 
 #[derive(Args)]
 pub(crate) struct UpArgs {
+    #[command(flatten)]
+    project: ProjectArgs,
+
     #[command(flatten)]
     env: EnvArgs,
 
@@ -39,6 +44,10 @@ pub(crate) struct UpArgs {
     #[arg(long, value_name = "PATH", conflicts_with_all = ["torch_build", "lock", "wheelhouse"])]
     bundle: Option<PathBuf>,
 
+    /// Install here for the GPU in this file from `torchup detect --json`, as in `docker build`
+    #[arg(long = "for", value_name = "HOST_FILE", conflicts_with_all = ["host", "container"])]
+    for_file: Option<PathBuf>,
+
     #[command(flatten)]
     install: InstallArgs,
 }
@@ -47,8 +56,11 @@ impl From<UpArgs> for UpOptions {
     fn from(args: UpArgs) -> Self {
         Self {
             change: ChangeOptions {
-                env: args.env.into(),
-                install: args.install.into(),
+                env: args.project.add_to(args.env),
+                install: InstallOptions {
+                    for_file: args.for_file,
+                    ..args.install.into()
+                },
                 dry_run: args.dry_run || args.check,
                 verify: !args.no_verify,
             },
@@ -62,11 +74,45 @@ impl From<UpArgs> for UpOptions {
 }
 
 #[derive(Args)]
-pub(crate) struct ExportArgs {
+pub(crate) struct LockArgs {
+    #[command(flatten)]
+    project: ProjectArgs,
+
     #[command(flatten)]
     env: EnvArgs,
 
-    /// Where to write. A bundle is a folder, or one file if this ends in .tar
+    /// Where to write
+    #[arg(short, long, value_name = "PATH", default_value = "pylock.toml")]
+    output: PathBuf,
+
+    /// Write nothing, and exit with 1 if that lock is out of date
+    #[arg(long)]
+    check: bool,
+
+    #[command(flatten)]
+    install: InstallArgs,
+}
+
+impl From<LockArgs> for ExportOptions {
+    fn from(args: LockArgs) -> Self {
+        Self {
+            env: args.project.add_to(args.env),
+            install: args.install.into(),
+            output: args.output,
+            check: args.check,
+        }
+    }
+}
+
+#[derive(Args)]
+pub(crate) struct BundleArgs {
+    #[command(flatten)]
+    project: ProjectArgs,
+
+    #[command(flatten)]
+    env: EnvArgs,
+
+    /// Where to write: a folder, or one file if this ends in .tar
     #[arg(short, long, value_name = "PATH")]
     output: PathBuf,
 
@@ -74,12 +120,43 @@ pub(crate) struct ExportArgs {
     install: InstallArgs,
 }
 
-impl From<ExportArgs> for ExportOptions {
-    fn from(args: ExportArgs) -> Self {
+impl From<BundleArgs> for ExportOptions {
+    fn from(args: BundleArgs) -> Self {
         Self {
-            env: args.env.into(),
+            env: args.project.add_to(args.env),
             install: args.install.into(),
             output: args.output,
+            check: false,
+        }
+    }
+}
+
+/// Which project, and which parts of it.
+#[derive(Args)]
+struct ProjectArgs {
+    /// A project's folder, or its pyproject.toml, requirements file, environment.yml or script
+    #[arg(conflicts_with_all = ["track", "profile"])]
+    project: Option<PathBuf>,
+
+    /// Also take this extra of the project; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "project")]
+    extra: Vec<Name>,
+
+    /// Also take this dependency group of the project; may be repeated
+    #[arg(long, value_name = "NAME", value_delimiter = ',', requires = "project")]
+    group: Vec<Name>,
+}
+
+impl ProjectArgs {
+    fn add_to(self, env: EnvArgs) -> EnvOptions {
+        let project = self.project.map(|path| ProjectOptions {
+            path,
+            extras: self.extra,
+            groups: self.group,
+        });
+        EnvOptions {
+            project,
+            ..env.into()
         }
     }
 }
@@ -116,6 +193,7 @@ impl From<InstallArgs> for InstallOptions {
             offline: args.offline,
             wheelhouse: args.wheelhouse,
             host_file: args.host,
+            for_file: None,
         }
     }
 }

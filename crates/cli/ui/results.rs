@@ -1,6 +1,6 @@
 //! The results of the commands that print only a few lines.
 
-use torchup_base::text::{count, human_bytes, shell_word};
+use torchup_base::text::{count, human_bytes, shell_word, some_of};
 use torchup_workflow::{
     BundleReport, CacheClearReport, CacheReport, DetectReport, GenerateReport, JobReport,
     KernelReport, LockReport, TrackReport, TracksReport,
@@ -10,6 +10,17 @@ use super::screen::Ui;
 
 pub(crate) fn print_lock(ui: &Ui, report: &LockReport) {
     let file = shell_word(&report.output);
+    match report.outdated.as_deref() {
+        Some([]) => return ui.result_line(&format!("{file} is up to date.")),
+        Some(reasons) => {
+            ui.paragraph(&format!(
+                "{file} is out of date: {}.",
+                some_of(reasons, 5, "; ")
+            ));
+            return ui.result_line("The same command without --check writes it again.");
+        }
+        None => {}
+    }
     ui.result_line(&format!("Locked {}.", report.contents));
     ui.result_line(&format!("Install it with: torchup up --lock {file}"));
 }

@@ -9,16 +9,26 @@ use crate::builds::hardware::Hardware;
 use crate::builds::table::{Build, table};
 use crate::device::Device;
 
+/// What a profile's packages ask of the build.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BuildWishes {
+    /// The first of these builds that runs on the machine is taken.
+    pub(crate) preferred: Vec<String>,
+    /// A build for a GPU must begin with each of these, such as `cu12`.
+    pub(crate) families: Vec<String>,
+}
+
 /// The question of which build of one release should train on one device of a machine.
 pub(crate) struct BuildChoice<'a> {
     torch: Version,
     device: Device,
     host: &'a Host,
     hardware: Hardware,
+    wishes: BuildWishes,
 }
 
 impl<'a> BuildChoice<'a> {
-    pub(crate) fn new(torch: Version, device: Device, host: &'a Host) -> Self {
+    pub(crate) fn new(torch: Version, device: Device, host: &'a Host, wishes: BuildWishes) -> Self {
         let hardware = match device {
             // The GPUs rule out no build when they are not going to be used.
             Device::Cpu => Hardware::default(),
@@ -29,7 +39,12 @@ impl<'a> BuildChoice<'a> {
             device,
             host,
             hardware,
+            wishes,
         }
+    }
+
+    pub(crate) fn keep_only_newest_gpu(&mut self) {
+        self.hardware.sms = Vec::from_iter(self.hardware.sms.last().copied());
     }
 
     /// Returns the hardware, less any GPU that [`Self::for_gpu`] has given up on.
@@ -66,8 +81,21 @@ impl<'a> BuildChoice<'a> {
         Ok(build)
     }
 
-    /// Returns the default index's build, because every build runs on the CPU.
+    /// Returns the default index's build, because every build runs on the CPU, unless the files name
+    /// the CPU's own.
     pub(crate) fn for_cpu(&self) -> &'static Build {
+        if self
+            .wishes
+            .preferred
+            .first()
+            .is_some_and(|name| name == "cpu")
+            && self.host.os == Os::Linux
+        {
+            info!(
+                "The torch build is cpu, because the files name it and torch will run on the CPU."
+            );
+            return table().cpu_build();
+        }
         let build = self.default_build().unwrap_or(table().cpu_build());
         info!(
             "The torch build is {}, because torch will run on the CPU, where any build does.",
@@ -92,7 +120,7 @@ impl<'a> BuildChoice<'a> {
                 return Ok(build);
             }
             if self.hardware.sms.len() <= 1 {
-                return Err(self.no_build_runs());
+                return Err(self.no_build_runs(self.suggest_other_release()));
             }
 
             // An old display card must not keep torch from the newer card beside it.
@@ -154,7 +182,11 @@ impl<'a> BuildChoice<'a> {
     }
 
     fn incompatibility(&self, build: &Build) -> Option<String> {
-        build.incompatibility(&self.torch, self.device, &self.hardware)
+        let reason = build.incompatibility(&self.torch, self.device, &self.hardware);
+        if reason.is_some() || self.device == Device::Cpu || build.is_inherited() {
+            return reason;
+        }
+        outside_families(&build.name, &self.wishes.families)
     }
 
     /// Returns the builds that are published for this release, device and processor, oldest first.
@@ -164,8 +196,14 @@ impl<'a> BuildChoice<'a> {
         })
     }
 
-    /// Returns the default index's build if that runs here, or else the newest build that does.
-    fn best_build(&self) -> Option<&'static Build> {
+    /// Returns the first that runs here of the preferred builds, the default index's and the newest.
+    pub(crate) fn best_build(&self) -> Option<&'static Build> {
+        for name in &self.wishes.preferred {
+            let preferred = self.published_builds().find(|build| build.name == *name);
+            if preferred.is_some_and(|build| self.incompatibility(build).is_none()) {
+                return preferred;
+            }
+        }
         let mut newest = None;
         for build in self.published_builds() {
             if self.incompatibility(build).is_some() {
@@ -188,7 +226,9 @@ impl<'a> BuildChoice<'a> {
 
     fn log_choice(&self, build: &Build) {
         let name = &build.name;
-        if self.is_default(build) {
+        if self.wishes.preferred.contains(name) {
+            info!("The torch build is {name}, because the files name it and it runs here.");
+        } else if self.is_default(build) {
             info!("The torch build is {name}, because it runs here and the default index has it.");
         } else {
             info!("The torch build is {name}, because it is the newest that runs here.");
@@ -204,10 +244,15 @@ impl<'a> BuildChoice<'a> {
         }
     }
 
-    fn no_build_runs(&self) -> Error {
+    /// `other_release` is a fix that names a release which does run.
+    pub(crate) fn no_build_runs(&self, other_release: Option<String>) -> Error {
         let rejections = self.rejections();
         let reasons = if rejections.is_empty() {
-            "none is known".to_owned()
+            format!(
+                "none is published for {} with {}",
+                self.host.arch,
+                self.device.hardware()
+            )
         } else {
             rejections.join("; ")
         };
@@ -217,7 +262,6 @@ impl<'a> BuildChoice<'a> {
             self.describe_machine()
         );
 
-        let other_release = self.suggest_other_release();
         let Some(driver) = self.driver_that_would_help() else {
             let fix = other_release.unwrap_or_else(|| self.last_resort().to_owned());
             return Error::new(ErrorKind::NoTorchBuild, message, fix);
@@ -234,6 +278,7 @@ impl<'a> BuildChoice<'a> {
     fn driver_that_would_help(&self) -> Option<u32> {
         self.published_builds()
             .filter(|build| build.missing_kernels(&self.torch, &self.hardware).is_none())
+            .filter(|build| outside_families(&build.name, &self.wishes.families).is_none())
             .filter_map(|build| build.driver_for(&self.hardware))
             .min()
     }
@@ -246,6 +291,7 @@ impl<'a> BuildChoice<'a> {
                 device: self.device,
                 host: self.host,
                 hardware: self.hardware.clone(),
+                wishes: BuildWishes::default(),
             };
             if let Some(build) = other.best_build() {
                 return Some(format!(
@@ -271,4 +317,10 @@ impl<'a> BuildChoice<'a> {
             }
         }
     }
+}
+
+/// Returns why the wheels that a profile names cannot be used with this build, if they cannot.
+pub(crate) fn outside_families(build: &str, families: &[String]) -> Option<String> {
+    let family = families.iter().find(|family| !build.starts_with(*family))?;
+    Some(format!("{build} cannot serve a wheel for {family}"))
 }

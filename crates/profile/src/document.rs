@@ -1,5 +1,6 @@
 //! Parses one profile file, and reports a mistake in it with its line.
 
+use serde::Deserialize;
 use torchup_base::secrets::{credentials_in, is_secret_name, mask_values};
 use torchup_base::{Error, ErrorKind, Result, text};
 
@@ -29,6 +30,30 @@ impl Document {
         match parse_keys(&text) {
             Ok(keys) => Ok(Self { origin, text, keys }),
             Err(mistake) => Err(error_with_line(&origin, &text, &mistake, variables)),
+        }
+    }
+
+    /// Parses the table `[tool.torchup]` of a project's file. A file without one has no keys.
+    pub(crate) fn parse_tool_table(origin: Origin, text: String) -> Result<Self> {
+        #[derive(Deserialize)]
+        struct File {
+            tool: Option<Tool>,
+        }
+        #[derive(Deserialize)]
+        struct Tool {
+            torchup: Option<ProfileKeys>,
+        }
+        match toml::from_str::<File>(&text) {
+            Ok(file) => {
+                let keys = file.tool.and_then(|tool| tool.torchup).unwrap_or_default();
+                Ok(Self { origin, text, keys })
+            }
+            Err(error) => Err(error_with_line(
+                &origin,
+                &text,
+                &reword_toml_error(&error),
+                &DeclaredVariables::default(),
+            )),
         }
     }
 

@@ -1,11 +1,15 @@
 //! One change to the text of a profile, which can be stored, undone and made again.
 
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use toml_edit::{Array, DocumentMut, Item, Table, Value};
 use torchup_base::{digest, public_requirement};
 
-use crate::values::package::Requirement;
+use crate::lines;
+use crate::values::unnamed::Package;
 
 /// Generations store this, so its fields are part of their format.
 #[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
@@ -16,14 +20,24 @@ pub struct Edit {
     pub(crate) added: Vec<String>,
     /// With this, undoing the edit gives back the very bytes, comments and layout included.
     splice: Option<Splice>,
+    /// The file to edit, where that is not the profile's own but one that it includes.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<PathBuf>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Deserialize, Serialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub(crate) enum Key {
     Packages,
     Without,
     TorchVersion,
+    /// A list of requirements under these keys, as `project.dependencies` is.
+    List(Vec<String>),
+    /// The values are whole lines of a file that is not TOML. Where none is removed, the new ones
+    /// go after the line that has this hash, or without one at the end.
+    Lines {
+        after: Option<String>,
+    },
 }
 
 /// The piece of text that an edit exchanges. The rest is not kept, because it can hold secrets.
@@ -45,15 +59,35 @@ impl Edit {
             removed,
             added,
             splice: None,
+            file: None,
         };
         edit.splice = Some(Splice::between(text, &edit.apply(text)));
         edit
     }
 
+    /// Makes an edit that puts `added` in place of these lines of `text`, which count from 0.
+    pub(crate) fn of_lines(range: Range<usize>, added: Vec<String>, text: &str) -> Self {
+        let mut all: Vec<String> = text.lines().map(str::to_owned).collect();
+        let after = range
+            .start
+            .checked_sub(1)
+            .map(|index| lines::hash(&all[index]));
+        let removed = all.splice(range, added.clone()).collect();
+        let new: String = all.iter().flat_map(|line| [line.as_str(), "\n"]).collect();
+        Self {
+            key: Key::Lines { after },
+            removed,
+            added,
+            splice: Some(Splice::between(text, &new)),
+            file: None,
+        }
+    }
+
     /// Returns the edit that undoes this one.
     pub fn inverse(&self) -> Self {
         Self {
-            key: self.key,
+            key: self.key.clone(),
+            file: self.file.clone(),
             removed: self.added.clone(),
             added: self.removed.clone(),
             splice: self.splice.clone().map(|splice| Splice {
@@ -100,23 +134,49 @@ impl Edit {
         {
             return spliced;
         }
+        if let Key::Lines { after } = &self.key {
+            return lines::apply(text, &self.removed, &self.added, after.as_deref());
+        }
         // A draft refuses text that is not TOML when it reads it.
         let Ok(mut document) = text.parse::<DocumentMut>() else {
             return text.to_owned();
         };
-        match self.key {
-            Key::Packages => self.edit_list(&mut document, "packages"),
-            Key::Without => self.edit_list(&mut document, "without"),
+        match &self.key {
+            Key::Packages => self.edit_list(document.as_item_mut(), "packages"),
+            Key::Without => self.edit_list(document.as_item_mut(), "without"),
+            Key::List(keys) => self.edit_nested_list(&mut document, keys),
+            Key::Lines { .. } => {}
+
             Key::TorchVersion => self.edit_torch_version(&mut document),
         }
         document.to_string()
     }
 
-    fn edit_list(&self, document: &mut DocumentMut, key: &str) {
-        if !document.contains_key(key) && !self.added.is_empty() {
-            document[key] = toml_edit::value(Array::new());
+    fn edit_nested_list(&self, document: &mut DocumentMut, keys: &[String]) {
+        let Some((last, tables)) = keys.split_last() else {
+            return;
+        };
+        let mut item = document.as_item_mut();
+        for key in tables {
+            match item
+                .as_table_like_mut()
+                .and_then(|table| table.get_mut(key))
+            {
+                Some(inner) => item = inner,
+                None => return,
+            }
         }
-        let Some(list) = document.get_mut(key).and_then(Item::as_array_mut) else {
+        self.edit_list(item, last);
+    }
+
+    fn edit_list(&self, table: &mut Item, key: &str) {
+        let Some(table) = table.as_table_like_mut() else {
+            return;
+        };
+        if !table.contains_key(key) && !self.added.is_empty() {
+            table.insert(key, toml_edit::value(Array::new()));
+        }
+        let Some(list) = table.get_mut(key).and_then(Item::as_array_mut) else {
             return;
         };
         let name = self
@@ -210,7 +270,10 @@ fn common_bytes(a: impl Iterator<Item = char>, b: impl Iterator<Item = char>) ->
 }
 
 pub(crate) fn name_in(requirement: &str) -> Option<PackageName> {
-    Some(requirement.parse::<Requirement>().ok()?.name.clone())
+    match Package::parse(requirement, Path::new("/")) {
+        Ok(Package::Named(requirement)) => Some(requirement.name.clone()),
+        Ok(Package::Unnamed(_)) | Err(_) => None,
+    }
 }
 
 pub(crate) fn torch_version_in(document: &DocumentMut) -> Option<&str> {

@@ -15,11 +15,14 @@ use crate::cluster::Cluster;
 use crate::container::Container;
 use crate::device::Device;
 use crate::located::Located;
+use crate::model::WrittenBuild;
+use crate::project::Project;
 use crate::track_status::Status;
 use crate::values::argument::{Argument, VariableName};
 use crate::values::package::{Name, Requirement};
 use crate::values::python::{PythonRange, PythonVersion};
-use crate::values::version::{Specifiers, TorchVersion};
+use crate::values::unnamed::Unnamed;
+use crate::values::version::{Specifiers, VersionOrRange};
 use crate::verification::CheckCommand;
 
 /// The only format of profile that this torchup reads.
@@ -28,14 +31,14 @@ pub(crate) const FORMAT: u32 = 1;
 pub(crate) type EnvTable = BTreeMap<VariableName, Located<String>>;
 
 /// See profiles.md.
-#[derive(Deserialize, JsonSchema)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 #[schemars(title = "torchup profile")]
 pub(crate) struct ProfileKeys {
     /// The version of this file's format.
     #[schemars(extend("const" = FORMAT))]
     pub(crate) format: Option<Located<u32>>,
-    /// A track, or the path of another profile.
+    /// A track, `auto` for the one that fits the machine, or the path of another profile.
     pub(crate) extends: Option<Located<String>>,
     /// The line that `torchup tracks` shows.
     pub(crate) description: Option<String>,
@@ -43,9 +46,15 @@ pub(crate) struct ProfileKeys {
     pub(crate) python: Option<Located<PythonRange>>,
     /// The version to take where several fit.
     pub(crate) python_prefer: Option<PythonVersion>,
-    /// The packages to install, as PEP 508 requirements.
+    /// The packages to install: PEP 508 requirements, paths, or `-e PATH` for an editable folder.
     #[serde(default)]
-    pub(crate) packages: Vec<Located<Requirement>>,
+    pub(crate) packages: Vec<Located<String>>,
+    /// Only torchup writes this and `project`, when it stores a profile.
+    #[serde(default)]
+    #[schemars(skip)]
+    pub(crate) unnamed: Vec<Unnamed>,
+    #[schemars(skip)]
+    pub(crate) project: Option<Project>,
     /// The inherited packages and extensions to leave out, by name.
     #[serde(default)]
     pub(crate) without: Vec<Name>,
@@ -72,10 +81,10 @@ pub(crate) struct ProfileKeys {
 }
 
 #[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields, expecting = "a [torch] table with a `version`")]
+#[serde(deny_unknown_fields, expecting = "a [torch] table")]
 pub(crate) struct TorchKeys {
-    /// One release, such as 2.13.0.
-    pub(crate) version: Option<TorchVersion>,
+    /// One release, such as 2.13.0, or a range, such as `>=2.9`. By default any release will do.
+    pub(crate) version: Option<Located<VersionOrRange>>,
     /// The build. By default torchup picks one that fits the machine.
     #[schemars(extend(
         "examples" = ["auto", "cu126", "cu130", "rocm7.2", "cpu", "inherit", "nightly"]
@@ -85,6 +94,9 @@ pub(crate) struct TorchKeys {
     pub(crate) device: Option<Device>,
     /// The interpreter whose torch is inherited.
     pub(crate) python: Option<PathBuf>,
+    /// Only torchup writes this, when it stores a profile.
+    #[schemars(skip)]
+    pub(crate) written_build: Option<WrittenBuild>,
 }
 
 /// A package that is compiled against this environment's torch.

@@ -23,12 +23,30 @@ const MAX_DEPTH: usize = 16;
 const DEFAULT_PYTHON: &str = ">=3.10";
 const DEFAULT_PREFERRED_PYTHON: &str = "3.12";
 
+/// What reading a profile takes besides its files.
+#[derive(Clone, Copy)]
+pub struct Loader<'a> {
+    pub settings: &'a Settings,
+    /// A file may name only these and its own commands as checks.
+    pub builtin_checks: &'a [&'a str],
+    /// Returns the track that `extends = "auto"` stands for. Detecting a machine takes time, so
+    /// this is called only for such a profile.
+    pub auto_track: &'a dyn Fn() -> Result<String>,
+}
+
 impl Profile {
+    /// Reads a built-in track.
+    pub fn from_track(name: &str, settings: &Settings) -> Result<Self> {
+        Self::from_toml(
+            Origin::Track(name.into()),
+            Some(name.into()),
+            tracks::text(name)?,
+            settings,
+        )
+    }
+
     /// Reads a track or a profile file, and everything that it extends.
-    ///
-    /// A file may name only `builtin_checks` and its own commands as checks. The built-in tracks
-    /// are trusted, so a caller that loads a track need not know the checks.
-    pub fn load(origin: &Origin, settings: &Settings, builtin_checks: &[&str]) -> Result<Self> {
+    pub fn load(origin: &Origin, loader: Loader) -> Result<Self> {
         let document = read_document(origin, &DeclaredVariables::default())?;
         // A failed `torchup tracks NAME > FILE` leaves an empty file. As a profile that asks for
         // nothing, it would empty the venv.
@@ -39,28 +57,47 @@ impl Profile {
                 "for a bare venv, write packages = []",
             ));
         }
-        Chain::read(document, settings)?.merge(settings, Some(builtin_checks))
+        Self::from_document(document, loader)
+    }
+
+    /// Reads the table `[tool.torchup]` of a project's file, and lays it over `base` unless it has
+    /// an `extends` of its own. The lines of `text` are those of the file at `path`.
+    pub fn from_tool_table(
+        path: &Path,
+        text: &str,
+        base: &dyn Fn() -> Result<Self>,
+        loader: Loader,
+    ) -> Result<Self> {
+        let document = Document::parse_tool_table(Origin::File(path.to_owned()), text.to_owned())?;
+        let extends_another = document.keys.extends.is_some();
+        let chain = Chain::read(document, loader.settings, loader.auto_track)?;
+        let start = if extends_another { None } else { Some(base()?) };
+        chain.merge(start, loader.settings, Some(loader.builtin_checks))
+    }
+
+    fn from_document(document: Document, loader: Loader) -> Result<Self> {
+        let chain = Chain::read(document, loader.settings, loader.auto_track)?;
+        chain.merge(None, loader.settings, Some(loader.builtin_checks))
     }
 
     /// Reads the profile at `origin` with a draft in force. For a file, the draft takes the place
     /// of its text. For a track, it is laid over the track.
-    pub fn from_draft(
-        origin: &Origin,
-        draft: &Draft,
-        settings: &Settings,
-        builtin_checks: &[&str],
-    ) -> Result<Self> {
+    pub fn from_draft(origin: &Origin, draft: &Draft, loader: Loader) -> Result<Self> {
         let no_variables = DeclaredVariables::default();
         let text = draft.text().to_owned();
         if let Origin::File(_) = origin {
             let document = Document::parse(origin.clone(), text, &no_variables)?;
-            return Chain::read(document, settings)?.merge(settings, Some(builtin_checks));
+            return Self::from_document(document, loader);
         }
 
-        let mut chain = Chain::read(read_document(origin, &no_variables)?, settings)?;
+        let mut chain = Chain::read(
+            read_document(origin, &no_variables)?,
+            loader.settings,
+            loader.auto_track,
+        )?;
         let changes = Document::parse(Origin::File(draft.path().to_owned()), text, &no_variables)?;
         chain.documents.insert(0, changes);
-        let mut profile = chain.merge(settings, Some(builtin_checks))?;
+        let mut profile = chain.merge(None, loader.settings, Some(loader.builtin_checks))?;
         profile.origin = origin.clone();
         profile.files.clear();
         Ok(profile)
@@ -75,7 +112,9 @@ impl Profile {
         settings: &Settings,
     ) -> Result<Self> {
         let document = Document::parse(origin, toml.to_owned(), &DeclaredVariables::default())?;
-        let mut profile = Chain::read(document, settings)?.merge(settings, None)?;
+        // A stored profile extends nothing, and a track never extends `auto`.
+        let chain = Chain::read(document, settings, &|| Ok("cpu".into()))?;
+        let mut profile = chain.merge(None, settings, None)?;
         profile.track = track;
         Ok(profile)
     }
@@ -88,6 +127,11 @@ impl Profile {
             python: DEFAULT_PYTHON.parse().expect("a valid range"),
             python_prefer: Some(DEFAULT_PREFERRED_PYTHON.parse().expect("a valid version")),
             packages: Vec::new(),
+            unnamed: Vec::new(),
+            from_track: BTreeSet::new(),
+            left_out: BTreeSet::new(),
+            project: None,
+            selection: None,
             secrets: declared_variables.marked().clone(),
             torch: None,
             extensions: Vec::new(),
@@ -107,7 +151,11 @@ struct Chain {
 }
 
 impl Chain {
-    fn read(first: Document, settings: &Settings) -> Result<Self> {
+    fn read(
+        first: Document,
+        settings: &Settings,
+        auto_track: &dyn Fn() -> Result<String>,
+    ) -> Result<Self> {
         let mut chain = Self {
             documents: vec![first],
         };
@@ -115,9 +163,13 @@ impl Chain {
             && let Some(extends) = &child.keys.extends
         {
             let variables = chain.declared_variables();
-            let parent = chain
-                .next_parent(&child.origin, extends, settings)
-                .map_err(|mistake| child.error(&mistake, &variables))?;
+            let parent = if extends.value() == "auto" {
+                Origin::Track(auto_track()?)
+            } else {
+                chain
+                    .next_parent(&child.origin, extends, settings)
+                    .map_err(|mistake| child.error(&mistake, &variables))?
+            };
             chain.documents.push(read_document(&parent, &variables)?);
         }
         Ok(chain)
@@ -173,9 +225,23 @@ impl Chain {
         DeclaredVariables::new(variables, marked)
     }
 
-    fn merge(&self, settings: &Settings, builtin_checks: Option<&[&str]>) -> Result<Profile> {
+    /// Lays the documents over `start`, or over the defaults.
+    fn merge(
+        &self,
+        start: Option<Profile>,
+        settings: &Settings,
+        builtin_checks: Option<&[&str]>,
+    ) -> Result<Profile> {
         let origin = self.documents[0].origin.to_absolute();
         let mut profile = Profile::with_defaults(origin, self.declared_variables());
+        if let Some(start) = start {
+            profile = Profile {
+                origin: profile.origin,
+                secrets: profile.secrets,
+                declared_variables: profile.declared_variables,
+                ..start
+            };
+        }
 
         for document in self.documents.iter().rev() {
             let overlay = Overlay {
@@ -192,6 +258,10 @@ impl Chain {
             }
         }
 
+        // A stored profile stays as the release that stored it understood it.
+        if builtin_checks.is_some() {
+            profile.adopt_torch(settings, &|_| true);
+        }
         self.validate_python(&profile)?;
         Ok(profile)
     }
@@ -278,7 +348,12 @@ mod tests {
         fs::write(&path, child).unwrap();
         fs::write(folder.path().join("parent.toml"), parent).unwrap();
         let settings = Settings::from_variables(&[]);
-        Profile::load(&Origin::File(path), &settings, &["train"])
+        let loader = Loader {
+            settings: &settings,
+            builtin_checks: &["train"],
+            auto_track: &|| Ok("rocm".into()),
+        };
+        Profile::load(&Origin::File(path), loader)
     }
 
     #[test]

@@ -14,6 +14,10 @@ use serde::Deserialize;
 pub(crate) struct Located<T>(toml::Spanned<T>);
 
 impl<T> Located<T> {
+    pub(crate) fn start(&self) -> usize {
+        self.0.span().start
+    }
+
     pub(crate) fn value(&self) -> &T {
         self.0.get_ref()
     }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use pep508_rs::PackageName;
+use serde::{Deserialize, Serialize};
 use torchup_base::{Settings, redact};
 use torchup_host::Host;
 
@@ -13,8 +14,10 @@ use crate::cluster::Cluster;
 use crate::container::Container;
 use crate::device::Device;
 use crate::origin::Origin;
+use crate::project::{Project, Selection};
 use crate::values::package::{Name, Requirement};
 use crate::values::python::{PythonRange, PythonVersion};
+use crate::values::unnamed::Unnamed;
 use crate::values::version::{Specifiers, TorchVersion};
 use crate::variables::DeclaredVariables;
 use crate::verification::Verification;
@@ -31,6 +34,15 @@ pub struct Profile {
     /// The Python to take where several fit, and to download where none does.
     pub python_prefer: Option<PythonVersion>,
     pub packages: Vec<Requirement>,
+    /// The packages that are given by a path or an address alone.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unnamed: Vec<Unnamed>,
+    /// The packages that a track has listed, which are known to go with its torch.
+    #[serde(skip)]
+    pub from_track: BTreeSet<PackageName>,
+    /// The names under `without`.
+    #[serde(skip)]
+    pub left_out: BTreeSet<PackageName>,
     /// The variables that are secret whatever their names suggest.
     #[serde(skip_serializing_if = "BTreeSet::is_empty")]
     pub secrets: BTreeSet<String>,
@@ -47,6 +59,10 @@ pub struct Profile {
     /// The variables for commands, checks and jobs.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub env: BTreeMap<String, String>,
+    pub project: Option<Project>,
+    /// This is set where `up PROJECT` has named the profile.
+    #[serde(skip)]
+    pub selection: Option<Selection>,
     /// The files that it was read from: its own, and those that it extends.
     #[serde(skip)]
     pub files: Vec<PathBuf>,
@@ -60,11 +76,27 @@ pub struct Profile {
 pub struct Torch {
     /// The release. It is ignored for an inherited torch and for a nightly, which need none.
     pub version: Option<TorchVersion>,
+    /// The releases that will do, where the profile gives a range in place of one release.
+    #[serde(rename = "version")]
+    pub range: Option<Specifiers>,
+    /// Where the release or the range was written, as in `torchup.toml:3`.
+    #[serde(skip)]
+    pub version_place: Option<String>,
     pub build: Option<BuildName>,
     /// The device that trains. `None` leaves that to the machine's hardware.
     pub device: Option<Device>,
     /// The interpreter whose torch is inherited.
     pub python: Option<PathBuf>,
+    pub written_build: Option<WrittenBuild>,
+}
+
+/// The build that a version's label or an index in the user's files names. It is taken if it suits.
+#[derive(Clone, Debug, Deserialize, Serialize)]
+#[serde(transparent)]
+pub struct WrittenBuild {
+    pub name: String,
+    #[serde(skip)]
+    pub place: Option<String>,
 }
 
 /// A package that is compiled against the environment's torch.
@@ -105,6 +137,31 @@ impl Profile {
                 None => String::new(),
             },
         }
+    }
+
+    /// Says whether it was made from a project's files, and not from a profile or a project's lock.
+    pub fn has_project_files(&self) -> bool {
+        self.project
+            .as_ref()
+            .is_some_and(|project| project.digest.is_none())
+    }
+
+    /// Adds requirements, in place of those that it has on the same packages.
+    pub fn replace_packages(&mut self, requirements: Vec<Requirement>) {
+        let names: BTreeSet<&PackageName> = requirements
+            .iter()
+            .map(|requirement| &requirement.name)
+            .collect();
+        self.packages
+            .retain(|inherited| !names.contains(&inherited.name));
+        let has_torch_range = requirements.iter().any(|requirement| {
+            requirement.name.as_ref() == "torch" && requirement.version_or_url.is_some()
+        });
+        if has_torch_range && let Some(torch) = &mut self.torch {
+            torch.version = None;
+            torch.range = None;
+        }
+        self.packages.extend(requirements);
     }
 
     /// Returns the name and value of every variable in its `env` and its extensions' `env`,

@@ -5,8 +5,10 @@
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
-use torchup_base::{Settings, files};
+use pep508_rs::PackageName;
+use torchup_base::{Settings, files, text};
 
+use crate::builds::table::table;
 use crate::cluster::Cluster;
 use crate::container::Container;
 use crate::document::Document;
@@ -14,7 +16,11 @@ use crate::keys::{EnvTable, ExtensionKeys, SourceKeys, TorchKeys, VerifyKeys};
 use crate::located::{Located, Mistake};
 use crate::model::{Extension, Profile, Source, Torch};
 use crate::origin::Origin;
+use crate::values::unnamed::Package;
 use crate::verification::{CheckCommand, Verification};
+
+/// The name of one of a document's packages, and its text there.
+type OwnPackage<'a> = (PackageName, &'a Located<String>);
 
 /// One document of a chain, with what is needed to understand it.
 pub(crate) struct Overlay<'a> {
@@ -44,14 +50,24 @@ impl Overlay<'_> {
             profile.python = python.value().clone();
         }
         override_with(&mut profile.python_prefer, &keys.python_prefer);
-        self.apply_packages(profile);
+        let packages = self.apply_packages(profile)?;
+        override_with(&mut profile.project, &keys.project);
         if let Some(table) = &keys.torch {
-            self.apply_torch(table, profile.torch.get_or_insert_default())?;
+            self.apply_torch(table, profile.torch.get_or_insert_default());
         }
         if let Some(table) = &keys.verify {
             self.apply_verify(table, &mut profile.verify)?;
         }
-        self.apply_extensions(profile)
+        self.apply_extensions(profile, &packages)
+    }
+
+    /// Returns words such as `torchup.toml:3`.
+    fn place_of<T>(&self, value: &Located<T>) -> String {
+        let line = text::line_at(self.document.text.as_bytes(), value.start());
+        match &self.document.origin {
+            Origin::File(path) => format!("{}:{line}", files::name_of(path)),
+            Origin::Track(name) => format!("track {name}"),
+        }
     }
 
     fn resolve_path(&self, path: &Path) -> PathBuf {
@@ -70,9 +86,11 @@ impl Overlay<'_> {
         }
     }
 
-    /// Replaces every inherited requirement on a package that the document names.
-    fn apply_packages(&self, profile: &mut Profile) {
+    /// Replaces every inherited requirement on a package that the document names. Returns the name
+    /// and the text of each of the document's own.
+    fn apply_packages(&self, profile: &mut Profile) -> Result<Vec<OwnPackage<'_>>, Mistake> {
         for name in &self.document.keys.without {
+            profile.left_out.insert(name.normalized.clone());
             profile
                 .packages
                 .retain(|inherited| inherited.name != name.normalized);
@@ -81,33 +99,53 @@ impl Overlay<'_> {
                 .retain(|inherited| inherited.name != *name);
         }
 
-        let packages = &self.document.keys.packages;
-        let names: HashSet<_> = packages.iter().map(|package| &package.name).collect();
-        profile
-            .packages
-            .retain(|inherited| !names.contains(&inherited.name));
-        for package in packages {
-            profile.packages.push(package.value().clone());
+        let keys = &self.document.keys;
+        profile.unnamed.extend(keys.unnamed.iter().cloned());
+        let folder = self.resolve_path(Path::new(""));
+        let mut own = Vec::new();
+        let mut requirements = Vec::new();
+        for text in &keys.packages {
+            match Package::parse(text, &folder) {
+                Ok(Package::Unnamed(unnamed)) => profile.unnamed.push(unnamed),
+                Ok(Package::Named(mut requirement)) => {
+                    // Counting lines takes time, and only what bears on torch is ever cited.
+                    if table().is_torch_or_companion(&requirement.name) || text.contains(['@', '+'])
+                    {
+                        requirement = requirement.at(&self.place_of(text));
+                    }
+                    own.push((requirement.name.clone(), text));
+                    requirements.push(requirement);
+                }
+                Err(problem) => {
+                    return Err(Mistake::at(
+                        text,
+                        problem,
+                        "correct that line; `torchup tracks gh200` prints an example",
+                    ));
+                }
+            }
         }
+        if let Origin::Track(_) = self.document.origin {
+            profile
+                .from_track
+                .extend(own.iter().map(|(name, _)| name.clone()));
+        }
+        profile.replace_packages(requirements);
+        Ok(own)
     }
 
-    fn apply_torch(&self, table: &Located<TorchKeys>, torch: &mut Torch) -> Result<(), Mistake> {
-        override_with(&mut torch.version, &table.version);
+    fn apply_torch(&self, table: &TorchKeys, torch: &mut Torch) {
+        if let Some(version) = &table.version {
+            torch.version.clone_from(&version.version);
+            torch.range.clone_from(&version.range);
+            torch.version_place = Some(self.place_of(version));
+        }
         override_with(&mut torch.build, &table.build);
         override_with(&mut torch.device, &table.device);
+        override_with(&mut torch.written_build, &table.written_build);
         if let Some(python) = &table.python {
             torch.python = Some(self.resolve_interpreter(python));
         }
-
-        let needs_version = match &torch.build {
-            Some(build) => !build.decides_version(),
-            None => true,
-        };
-        if needs_version && torch.version.is_none() {
-            let fix = "add one: version = \"2.13.0\"";
-            return Err(Mistake::at(table, "[torch] has no version", fix));
-        }
-        Ok(())
     }
 
     /// Resolves only the interpreter's folder, because a venv's Python is a link that must not be
@@ -178,7 +216,11 @@ impl Overlay<'_> {
         Ok(validated)
     }
 
-    fn apply_extensions(&self, profile: &mut Profile) -> Result<(), Mistake> {
+    fn apply_extensions(
+        &self,
+        profile: &mut Profile,
+        packages: &[OwnPackage],
+    ) -> Result<(), Mistake> {
         let keys = &self.document.keys;
         let mut names = HashSet::new();
         for table in &keys.extensions {
@@ -189,10 +231,10 @@ impl Overlay<'_> {
             self.apply_extension(table, profile)?;
         }
 
-        for package in &keys.packages {
+        for (name, package) in packages {
             let mut extensions = profile.extensions.iter();
-            if extensions.any(|extension| extension.name.normalized == package.name) {
-                let problem = format!("`{}` is both a package and an extension", package.name);
+            if extensions.any(|extension| extension.name.normalized == *name) {
+                let problem = format!("`{name}` is both a package and an extension");
                 let fix = "set its version in the extension's `source`";
                 return Err(Mistake::at(package, problem, fix));
             }

@@ -62,6 +62,21 @@ impl Profile {
                 removed.push(format!("the login in the address of {}", package.name));
             }
         }
+        for unnamed in &mut self.unnamed {
+            let text = unnamed.to_string();
+            let stripped = public_requirement(&text);
+            if stripped != text
+                && let Ok(public) = stripped.parse()
+            {
+                *unnamed = public;
+                removed.push(format!("the login in {stripped}"));
+            }
+        }
+        if let Some(project) = &mut self.project
+            && project.remove_credentials()
+        {
+            removed.push("the logins in the project's indexes and sources".into());
+        }
         for extension in &mut self.extensions {
             extension.remove_credentials(&mut removed);
         }

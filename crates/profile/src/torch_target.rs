@@ -1,11 +1,11 @@
 //! The torch that a machine should have, and whether an installed torch will do in its place.
 
 use pep440_rs::Version;
-use torchup_base::{Error, ErrorKind, Result};
+use torchup_base::Result;
 use torchup_host::{Host, Os};
 use tracing::info;
 
-use crate::build_choice::BuildChoice;
+use crate::build_choice::{BuildChoice, BuildWishes, outside_families};
 use crate::builds::hardware::Hardware;
 use crate::builds::index::Index;
 use crate::builds::name::BuildName;
@@ -28,6 +28,10 @@ pub struct TorchTarget {
     pub from_default_index: bool,
     /// The GPUs that torch must run on. An old card that no build shares with the rest is left out.
     pub hardware: Hardware,
+    /// The project's files chose this build over the one that the default index has.
+    pub is_projects_choice: bool,
+    /// The profile's wheels need a build that begins with each of these, such as `cu12`.
+    families: Vec<String>,
 }
 
 impl TorchTarget {
@@ -37,7 +41,7 @@ impl TorchTarget {
             version: Some(TorchVersion::from_release(version)),
             ..Torch::default()
         };
-        Self::choose(&torch, host, None, &mut Vec::new())
+        Self::choose(&torch, host, None, BuildWishes::default(), &mut Vec::new())
     }
 
     /// Chooses the build for a profile's torch. It can add to `warnings` even if it then fails.
@@ -45,23 +49,18 @@ impl TorchTarget {
         torch: &Torch,
         host: &Host,
         override_build: Option<&BuildName>,
+        wishes: BuildWishes,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let requested = torch.requested_build(override_build);
         let version = torch.pinned_version(override_build);
-        if version.is_none() && !requested.is_some_and(BuildName::decides_version) {
-            return Err(Error::new(
-                ErrorKind::NoTorchBuild,
-                "the profile names no version of torch to install",
-                "set `version` under [torch], or use `--torch-build inherit`",
-            ));
-        }
         let device = torch.device_on(host, override_build);
         device.require(host)?;
 
         let named_build = requested.and_then(BuildName::build);
         let is_nightly = requested.is_some_and(BuildName::is_nightly);
-        let mut choice = BuildChoice::new(release_or_nightly(version), device, host);
+        let mut choice =
+            BuildChoice::new(release_or_nightly(version), device, host, wishes.clone());
         let build = match named_build {
             Some(build) => choice.accept_named(build, warnings)?,
             // The default index has no nightlies, so its build is of no use for one.
@@ -72,9 +71,10 @@ impl TorchTarget {
 
         // A Mac has one wheel, which serves as its cpu build too. Elsewhere any build runs on the
         // CPU, so the default index will do even where its build is not known.
+        let is_wished = named_build.is_none() && wishes.preferred.contains(&build.name);
         let default_index_has_it = host.os == Os::Macos
             || choice.is_default(build)
-            || (named_build.is_none() && device == Device::Cpu);
+            || (named_build.is_none() && device == Device::Cpu && !is_wished);
         let target = Self {
             version: version.cloned(),
             device,
@@ -83,6 +83,8 @@ impl TorchTarget {
             is_explicit: named_build.is_some(),
             from_default_index: default_index_has_it && !is_nightly,
             hardware: choice.into_hardware(),
+            is_projects_choice: is_wished && !default_index_has_it,
+            families: wishes.families,
         };
         target.log_index();
         Ok(target)
@@ -130,6 +132,9 @@ impl TorchTarget {
         }
         if self.device == Device::Cpu {
             return None;
+        }
+        if let Some(reason) = outside_families(installed, &self.families) {
+            return Some(reason);
         }
         match table().find(installed) {
             Some(build) => build.incompatibility(version, self.device, &self.hardware),

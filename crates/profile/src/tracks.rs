@@ -12,6 +12,7 @@ use crate::keys::{DetectKeys, ProfileKeys};
 use crate::origin::Origin;
 use crate::spelling::closest_match;
 pub use crate::track_status::Status;
+use crate::values::version::TorchVersion;
 use crate::variables::DeclaredVariables;
 
 /// The name and the TOML of each track, sorted by name. `build.rs` makes the list.
@@ -65,6 +66,17 @@ pub fn text(name: &str) -> Result<&'static str> {
         format!("there is no track named `{name}`"),
         fix,
     ))
+}
+
+/// Returns the release of torch that the tracks use. It is the first choice of a profile that
+/// leaves the release open.
+pub fn usual_torch() -> &'static TorchVersion {
+    static USUAL: LazyLock<TorchVersion> = LazyLock::new(|| {
+        let torch = parse("nvidia").ok().and_then(|keys| keys.torch);
+        let version = torch.and_then(|torch| torch.version.as_ref()?.version.clone());
+        version.expect("the nvidia track names a release")
+    });
+    &USUAL
 }
 
 /// Returns the line that `torchup tracks` shows for a track. It is empty if the track has none.

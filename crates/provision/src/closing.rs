@@ -69,6 +69,7 @@ fn found_receipt(spec: &Spec, state: &State, history: &History) -> Option<Receip
             torch_build: None,
             skipped: Vec::new(),
             lock: None,
+            local_sources: None,
             ..spec.blank_receipt.clone()
         });
     };

@@ -70,6 +70,10 @@ impl<'a> StepReporter<'a> {
         self.steps.borrow_mut().push(step);
     }
 
+    pub(crate) fn has_reported(&self, id: &StepId) -> bool {
+        self.steps.borrow().iter().any(|step| step.id == *id)
+    }
+
     /// Gives a warning, unless it has been given already.
     pub(crate) fn warn(&self, text: &str) {
         let text = redact(text);

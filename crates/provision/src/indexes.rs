@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 
 use toml::Value;
 use torchup_base::{Settings, files};
+use torchup_profile::Project;
 use torchup_venv::uv_config::{self, UvConfig};
 use url::Url;
 
@@ -64,6 +65,22 @@ impl Indexes {
         }
         indexes.listed.sort_by_key(|index| index.role);
         indexes
+    }
+
+    /// Adds the indexes in a project's files, which count for more than pip's settings.
+    pub(crate) fn add_project(&mut self, settings: &Settings, project: &Project) {
+        let config = UvConfig {
+            file: project.folder.clone(),
+            table: project.uv.clone().into(),
+        };
+        let has_default = array(&config.table, "index")
+            .iter()
+            .any(|index| is_on(index, "default"));
+        if has_default && self.only_in_pip_settings.take().is_some() {
+            self.listed.retain(|index| index.role != Role::Default);
+        }
+        self.add_config(settings, &config);
+        self.listed.sort_by_key(|index| index.role);
     }
 
     /// The variable holds addresses separated by spaces, each perhaps in the form `NAME=URL`.

@@ -7,26 +7,31 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
 use torchup_base::secrets::reveals_masked_secret;
-use torchup_base::text::{major_of, some_of};
+use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Log, Result, Scratch, files};
 use torchup_host::{Host, Os};
-use torchup_profile::{Extension, Profile, Source, builds};
+use torchup_profile::{Extension, Profile, Project, Source, builds};
 use torchup_venv::search::installed_pythons;
 use torchup_venv::site::{Dist, Site, torch_name};
 use torchup_venv::{Interpreter, Receipt};
 
 use crate::events::{Event, StepReporter};
-use crate::lock::{FORMAT, Facts, Lock, LockedExtension, LockedPackage, Pylock, Tool};
+use crate::lock::{
+    FORMAT, Facts, Lock, LockedExtension, LockedPackage, Pylock, Tool, machine_of, reduce_to_names,
+};
 use crate::package_set::{Masked, PackageSet};
+use crate::platform::target_platform;
+use crate::preflight::missing_sources;
 use crate::request::Request;
 use crate::requirements::{is_part_of_torch, whole_spec};
 use crate::runner::ToolRunner;
 use crate::sources::Sources;
 use crate::spec::Spec;
 use crate::step::had_no_effect;
+use crate::survey::{self, Survey};
 use crate::tools::Tools;
 use crate::torch_report::TorchReport;
-use crate::uv::{InstallRequest, TargetPlatform, UvProgram, fetch_uv, is_unavailable};
+use crate::uv::{InstallRequest, UvProgram, fetch_uv, is_unavailable, relax};
 use crate::{extension, python};
 
 /// Returns the machine that torchup runs on, which may not be the request's host. It is called
@@ -40,10 +45,48 @@ pub fn lock(
     log: &Log,
     events: &dyn Fn(Event),
 ) -> Result<Lock> {
-    let spec = Spec::new(&request)?;
     let reporter = StepReporter::new(events);
-    let resolver = LockResolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
+    let spec = settled_spec(&request, this_machine, log, &reporter)?;
+    let runner = ToolRunner::new(&spec, log, &reporter);
+    let resolver = LockResolver::new(&spec, runner, this_machine, request.earlier_lock)?;
     Ok(resolver.resolve_profile()?.lock)
+}
+
+/// Returns the spec with the torch that `up` would settle on.
+pub(crate) fn settled_spec(
+    request: &Request,
+    this_machine: ThisMachine,
+    log: &Log,
+    reporter: &StepReporter,
+) -> Result<Spec> {
+    let mut spec = Spec::new(request)?;
+    let has_written_build = spec
+        .own_torch()
+        .is_some_and(|torch| torch.is_projects_choice);
+    if has_written_build || survey::has_questions(&spec, false) {
+        let runner = ToolRunner::new(&spec, log, reporter);
+        let resolver = LockResolver::new(&spec, runner, this_machine, request.earlier_lock)?;
+        // The lock's torch comes from an index, whichever one the venv has.
+        let installed = Site {
+            dists: resolver.installed.dists.clone(),
+            ..Site::default()
+        };
+        let survey = Survey {
+            request,
+            runner,
+            uv: &resolver.tools.uv()?.program,
+            python: resolver.interpreter.clone(),
+            platform: Some(target_platform(&spec.host, resolver.minor)),
+            installed: &installed,
+        };
+        let settled = survey.settle(&spec, true)?;
+        drop(resolver);
+        spec = settled;
+    }
+    for note in &spec.notes {
+        reporter.warn(note);
+    }
+    Ok(spec)
 }
 
 pub(crate) struct LockResolver<'a> {
@@ -52,8 +95,9 @@ pub(crate) struct LockResolver<'a> {
     /// The minor version of the target's Python.
     pub(crate) minor: u64,
     /// Any Python on this machine, for uv to read source packages with.
-    interpreter: PathBuf,
-    /// The venv's receipt and packages count only if it was built from this profile.
+    pub(crate) interpreter: PathBuf,
+    /// The venv's receipt and packages count only if it was built from this profile. When a lock
+    /// is checked, its packages take their place.
     receipt: Option<Receipt>,
     installed: Site,
     pub(crate) scratch: Scratch,
@@ -70,8 +114,9 @@ impl<'a> LockResolver<'a> {
         spec: &'a Spec,
         runner: ToolRunner<'a>,
         this_machine: ThisMachine,
+        earlier: Option<&Lock>,
     ) -> Result<Self> {
-        if let Some(error) = Error::all(spec.problems.clone()) {
+        if let Some(error) = Error::all([spec.problems.clone(), missing_sources(spec)].concat()) {
             return Err(error);
         }
         for warning in &spec.warnings {
@@ -85,13 +130,18 @@ impl<'a> LockResolver<'a> {
             uv = UvProgram::find(&spec.settings);
         }
 
-        let receipt = Receipt::read(&spec.venv)
-            .filter(|receipt| receipt.complete && receipt.origin == spec.profile.origin);
+        let receipt = Receipt::read(&spec.venv).filter(|receipt| {
+            receipt.complete && receipt.origin == spec.profile.origin && earlier.is_none()
+        });
         let venv_minor = receipt
             .as_ref()
             .and_then(|receipt| Some(receipt.python.as_ref()?.minor()));
         let pythons = installed_pythons(&spec.settings, |_| true);
-        let minor = choose_minor(spec, venv_minor, &pythons);
+        let minor = choose_minor(
+            spec,
+            earlier.and_then(Lock::python_minor).or(venv_minor),
+            &pythons,
+        );
         let Some(interpreter) = pythons
             .iter()
             .max_by_key(|python| (python.minor() == minor, python.minor()))
@@ -108,9 +158,10 @@ impl<'a> LockResolver<'a> {
             minor,
             interpreter: interpreter.executable.clone(),
             receipt,
-            installed: match venv_minor {
-                Some(minor) => Site::read(spec.venv.site_packages(minor)),
-                None => Site::default(),
+            installed: match (earlier, venv_minor) {
+                (Some(lock), _) => lock.to_site(),
+                (None, Some(minor)) => Site::read(spec.venv.site_packages(minor)),
+                (None, None) => Site::default(),
             },
             scratch: Scratch::new(&spec.settings)?,
         })
@@ -137,9 +188,17 @@ impl<'a> LockResolver<'a> {
             extensions.push(locked);
             sources.push(tree);
         }
-        let packages = self.resolve_like_the_venv(set)?;
+        let mut packages = self.resolve_like_the_venv(set)?;
+        if let Some(own) = self.resolve_own_package()? {
+            if let Some(project) = &mut profile.project {
+                project.name = own.name.as_ref().parse().ok();
+            }
+            packages.push(own);
+            packages.sort_by(|a, b| a.name.cmp(&b.name));
+        }
         refuse_secrets_in_paths(&packages)?;
         let torch = self.pin_profile(&mut profile, &packages);
+        reduce_to_names(&mut profile, &packages);
 
         let host = &spec.host;
         let python = format!("3.{}", self.minor);
@@ -167,6 +226,7 @@ impl<'a> LockResolver<'a> {
                     profile: profile.to_toml()?,
                     torch,
                     extensions,
+                    machine: Some(machine_of(host)),
                 },
             },
         };
@@ -181,6 +241,23 @@ impl<'a> LockResolver<'a> {
             lock: Lock::new(document),
             sources,
         })
+    }
+
+    /// Returns the entry for the project itself, if that is a package.
+    fn resolve_own_package(&self) -> Result<Option<LockedPackage>> {
+        let Some(line) = self.spec.project().and_then(Project::own_package) else {
+            return Ok(None);
+        };
+        let set = PackageSet {
+            requirements: vec![Masked::new(line)],
+            ..PackageSet::default()
+        };
+        Ok(self
+            .compile(InstallRequest {
+                no_deps: true,
+                ..InstallRequest::new(&self.interpreter, set)
+            })?
+            .pop())
     }
 
     /// Fetches an extension's source, and ties `extension` to that very revision. Returns its entry
@@ -222,11 +299,13 @@ impl<'a> LockResolver<'a> {
             }
             if dist.direct.is_none() {
                 from_index.push(dist);
-            } else if spec
-                .profile
-                .packages
-                .iter()
-                .all(|requirement| requirement.name != dist.name)
+            } else if self.is_added_by_user(&dist.name)
+                && self.installed.project_name(&spec.profile) != Some(&dist.name)
+                && spec
+                    .profile
+                    .packages
+                    .iter()
+                    .all(|requirement| requirement.name != dist.name)
             {
                 left_out.push(&dist.name);
             }
@@ -243,27 +322,29 @@ impl<'a> LockResolver<'a> {
             }
         }
 
-        let constraints = self.versions_to_keep(&from_index);
-        let is_constrained = !constraints.is_empty();
-        match self.resolve(set.clone(), constraints) {
-            Err(error) if is_constrained && is_unavailable(&error) => {
-                let packages = self.resolve(set, Vec::new())?;
-                reporter.warn(
-                    "the venv's own versions cannot all be had for that machine and profile, \
-                     so the lock has the newest that can",
-                );
-                Ok(packages)
+        let mut constraints = self.versions_to_keep(&from_index);
+        loop {
+            match self.resolve(set.clone(), constraints.clone()) {
+                Err(error) if !constraints.is_empty() && is_unavailable(&error) => {
+                    relax(&mut constraints, &error);
+                    if self.receipt.is_some() {
+                        reporter.warn(
+                            "the venv's own versions cannot all be had for that machine and profile, \
+                             so the lock has the newest that can",
+                        );
+                    }
+                }
+                outcome => return outcome,
             }
-            outcome => outcome,
         }
     }
 
     /// The libraries beneath torch never count, because another machine may need other ones.
     fn is_added_by_user(&self, name: &PackageName) -> bool {
-        let record = self
-            .receipt
-            .as_ref()
-            .and_then(|receipt| receipt.packages.get(name));
+        let Some(receipt) = &self.receipt else {
+            return false;
+        };
+        let record = receipt.packages.get(name);
         let is_torchups = record.is_some_and(|record| record.by_torchup);
         !is_torchups && !is_part_of_torch(name) && !name.as_ref().starts_with("nvidia-")
     }
@@ -284,7 +365,19 @@ impl<'a> LockResolver<'a> {
             versions.insert(&dist.name, &dist.version);
         }
 
-        let mut constraints = Vec::new();
+        let mut constraints = Vec::from_iter(self.spec.numpy_constraint());
+        // As in `up`, a project's uv.lock comes before what the venv has.
+        for pin in self
+            .spec
+            .project()
+            .iter()
+            .flat_map(|project| &project.locked)
+        {
+            if pin.name != torch_name() {
+                versions.remove(&pin.name);
+                constraints.push(pin.to_string());
+            }
+        }
         for (name, version) in versions {
             let names_a_build = is_part_of_torch(name) && version.is_local();
             let mut requirements = self.spec.profile.packages.iter();
@@ -303,19 +396,22 @@ impl<'a> LockResolver<'a> {
         set: PackageSet,
         constraints: Vec<String>,
     ) -> Result<Vec<LockedPackage>> {
+        if set.is_empty() {
+            return Ok(Vec::new());
+        }
+        self.compile(InstallRequest {
+            constraints,
+            ..InstallRequest::new(&self.interpreter, set)
+        })
+    }
+
+    fn compile(&self, mut request: InstallRequest) -> Result<Vec<LockedPackage>> {
         #[derive(Deserialize)]
         struct Answer {
             #[serde(default)]
             packages: Vec<LockedPackage>,
         }
-        if set.is_empty() {
-            return Ok(Vec::new());
-        }
-        let request = InstallRequest {
-            constraints,
-            platform: Some(target_platform(&self.spec.host, self.minor)),
-            ..InstallRequest::new(&self.interpreter, set)
-        };
+        request.platform = Some(target_platform(&self.spec.host, self.minor));
         let text = self.tools.uv()?.compile(request, "resolve the packages")?;
         let mut answer: Answer = toml::from_str(&text)
             .map_err(|error| had_no_effect(&format!("its lock cannot be read: {error}")))?;
@@ -364,6 +460,11 @@ impl<'a> LockResolver<'a> {
             torch.build = Some(asked.clone());
         }
         torch.device = Some(target.device);
+        torch.written_build = None;
+        if target.version.is_some() {
+            torch.version.clone_from(&target.version);
+            torch.range = None;
+        }
         Some(TorchReport {
             version: version.map(|version| version.without_local().to_string()),
             build: build.name.clone(),
@@ -440,32 +541,4 @@ fn inherited_names(spec: &Spec) -> Vec<PackageName> {
         names.extend(base.protected.iter().cloned());
     }
     names
-}
-
-fn target_platform(host: &Host, python_minor: u64) -> TargetPlatform {
-    if host.os == Os::Macos {
-        // For another machine, uv would assume a macOS that is too old for MLX's wheels.
-        let major = host.os_version.as_deref().map_or("14", major_of);
-        return TargetPlatform {
-            name: format!("{}-apple-darwin", host.arch),
-            python_minor,
-            macos_version: Some(format!("{major}.0")),
-        };
-    }
-    // uv has a platform for glibc 2.17, 2.28, and 2.31 to 2.40. An unknown glibc is taken to be
-    // the oldest that torch runs on.
-    let glibc_minor = host
-        .glibc
-        .as_ref()
-        .and_then(|version| version.split('.').nth(1)?.parse::<u64>().ok());
-    let glibc_minor = match glibc_minor {
-        Some(..28) => 17,
-        Some(28..31) | None => 28,
-        Some(minor) => minor.min(40),
-    };
-    TargetPlatform {
-        name: format!("{}-manylinux_2_{glibc_minor}", host.arch),
-        python_minor,
-        macos_version: None,
-    }
 }

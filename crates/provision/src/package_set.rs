@@ -112,3 +112,9 @@ impl fmt::Display for PinnedPackage {
         write!(f, "{} {}", self.name, self.version)
     }
 }
+
+/// Returns the name with which a requirement begins.
+pub(crate) fn name_in(requirement: &str) -> Option<PackageName> {
+    let mut words = requirement.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
+    words.next().filter(|word| !word.is_empty())?.parse().ok()
+}

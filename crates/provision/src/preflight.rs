@@ -50,10 +50,20 @@ pub(crate) fn check(spec: &Spec, state: &State, plan: &Plan) -> Result<Preflight
     }
     if device == Device::Rocm
         && !spec.is_remote
+        && !spec.gpu_is_absent
         && !is_amd_login_node(spec)
         && let Some(finding) = torchup_host::amd_access(&spec.settings)
     {
         problems.push(finding.to_error());
+    }
+    if plan.installs() && spec.is_remote {
+        summary.warnings.extend(
+            missing_sources(spec)
+                .iter()
+                .map(|problem| problem.message.clone()),
+        );
+    } else if plan.installs() {
+        problems.extend(missing_sources(spec));
     }
     for action in plan.actions() {
         problems.extend(action_problems(spec, state, action));
@@ -94,6 +104,34 @@ pub(crate) fn check(spec: &Spec, state: &State, plan: &Plan) -> Result<Preflight
         Some(error) => Err(error),
         None => Ok(summary),
     }
+}
+
+/// Finds the folders and files that a project's packages come from, and that are not there.
+pub(crate) fn missing_sources(spec: &Spec) -> Vec<Error> {
+    if spec.project().is_none() && spec.profile.unnamed.is_empty() {
+        return Vec::new();
+    }
+    let mut problems = Vec::new();
+    for path in spec.profile.local_sources() {
+        if path.is_file()
+            || ["pyproject.toml", "setup.py"]
+                .iter()
+                .any(|name| path.join(name).is_file())
+        {
+            continue;
+        }
+        let problem = if path.is_dir() {
+            "has no pyproject.toml or setup.py"
+        } else {
+            "does not exist"
+        };
+        problems.push(Error::new(
+            ErrorKind::NoSource,
+            format!("a package comes from {}, which {problem}", path.display()),
+            "run `git submodule update --init --recursive` if it is a submodule, or correct the path",
+        ));
+    }
+    problems
 }
 
 fn is_amd_login_node(spec: &Spec) -> bool {
@@ -258,7 +296,9 @@ fn unwritable_folders(spec: &Spec, plan: &Plan) -> Vec<Error> {
     let venv = spec.venv.path();
     let mut folders = vec![(venv.to_owned(), "choose another --venv")];
     // The freeze file lies beside the venv.
-    if let Some(parent) = venv.parent() {
+    if let Some(parent) = venv.parent()
+        && !spec.venv.is_in_project()
+    {
         folders.push((parent.to_owned(), "choose another --venv"));
     }
     if plan.needs_uv() {

@@ -14,11 +14,13 @@ use crate::events::{Event, StepReporter};
 use crate::generations::{PackageChange, PackageVersions, version_changes, versions_in};
 use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, PackageSet, TorchIndex};
 use crate::plan::{self, Action, Plan};
+use crate::platform::python_to_resolve_with;
 use crate::request::Request;
 use crate::runner::ToolRunner;
 use crate::sources::Sources;
 use crate::spec::Spec;
 use crate::state::{PythonChoice, RunNotes, State};
+use crate::survey::{self, Survey};
 use crate::tools::{Tools, changed_meanwhile};
 use crate::uv::{Destination, InstallRequest, UvProgram, fetch_uv, is_unavailable};
 
@@ -26,9 +28,30 @@ use crate::uv::{Destination, InstallRequest, UvProgram, fetch_uv, is_unavailable
 ///
 /// A dependency that only the new versions make needless is not among them.
 pub fn preview(request: &Request, log: &Log, events: &dyn Fn(Event)) -> Result<Vec<PackageChange>> {
-    let spec = Spec::new(request)?;
+    let mut spec = Spec::new(request)?;
     let reporter = StepReporter::new(events);
     let state = read_state(&spec);
+    if survey::has_questions(&spec, false)
+        && let Some(uv) = UvProgram::find(&spec.settings)
+        && let Some((python, platform)) =
+            python_to_resolve_with(&spec, state.snapshot.python.as_ref())
+    {
+        let runner = ToolRunner::new(&spec, log, &reporter);
+        let survey = Survey {
+            request,
+            runner,
+            uv: &uv,
+            python,
+            platform,
+            installed: &state.snapshot.site,
+        };
+        spec = survey.settle(&spec, true)?;
+    }
+    if request.dry_run {
+        for note in &spec.notes {
+            reporter.warn(note);
+        }
+    }
     let plan = plan::plan(&spec, &state);
 
     let before = versions_in(&state.snapshot.site);

@@ -11,6 +11,7 @@ use torchup_venv::{ContainerRecord, Venv};
 use crate::generations::Generation;
 use crate::lock::Lock;
 
+#[derive(Clone)]
 pub struct Request<'a> {
     pub settings: &'a Settings,
     pub profile: &'a Profile,
@@ -18,6 +19,8 @@ pub struct Request<'a> {
     /// The venv belongs on another machine or in a container, so nothing on this disk counts.
     /// `up` can then only be a dry run.
     pub host_is_remote: bool,
+    /// The venv is built here for a GPU that this machine does not have.
+    pub gpu_is_absent: bool,
     pub venv: &'a Venv,
     pub torch_build: Option<BuildName>,
     /// The extensions to leave out.
@@ -34,6 +37,8 @@ pub struct Request<'a> {
     pub container: Option<ContainerRecord>,
     /// Every package comes from this lock, and `profile` must be the lock's own.
     pub lock: Option<&'a Lock>,
+    /// For `lock --check`, the lock whose versions are kept as far as the profile allows.
+    pub earlier_lock: Option<&'a Lock>,
     pub change: Change,
 }
 
@@ -96,6 +101,8 @@ impl<'a> Request<'a> {
             profile,
             host,
             host_is_remote: false,
+            gpu_is_absent: false,
+            earlier_lock: None,
             venv,
             torch_build: None,
             skip: Vec::new(),

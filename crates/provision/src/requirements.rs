@@ -35,6 +35,7 @@ pub(crate) fn direct_requirements(spec: &Spec, site: &Site) -> Vec<Requirement> 
         requirements.extend(lock.pins());
     }
     requirements.extend(spec.profile.packages.iter().cloned());
+    requirements.extend(site.name_unnamed(&spec.profile, None));
     for extension in &spec.profile.extensions {
         if let Some(dist) = site.get(&extension.name.normalized) {
             let mut own = dist.requirements(&[]);
@@ -59,12 +60,24 @@ pub(crate) fn whole_spec(spec: &Spec, site: &Site) -> PackageSet {
     }
 
     set.excludes = spec.extension_names().into_iter().collect();
+    // The project's own package comes later, in a step of its own.
+    if spec.project().is_some_and(|project| project.is_package) {
+        set.excludes
+            .extend(site.project_name(&spec.profile).cloned());
+    }
     let mut requirements = direct_requirements(spec, site);
+    // An unnamed package is asked for by its own line, which has its marker.
+    let named = site.name_unnamed(&spec.profile, None);
+    requirements.retain(|requirement| {
+        named
+            .iter()
+            .all(|other| other.name != requirement.name || requirement.version_or_url.is_some())
+    });
     if let Some(wanted) = spec.own_torch() {
         let torch = torch_requirement(spec, site, wanted);
         match torch.index {
             Some(index) => {
-                let mut packages = take_companions(&mut requirements);
+                let mut packages = take_companions(spec, &mut requirements);
                 packages.push(NamedRequirement {
                     name: torch_name(),
                     requirement: Masked::new(torch.requirement),
@@ -76,15 +89,20 @@ pub(crate) fn whole_spec(spec: &Spec, site: &Site) -> PackageSet {
     }
     set.requirements
         .extend(requirements.iter().map(Masked::new));
+    set.requirements
+        .extend(spec.profile.unnamed.iter().map(Masked::new));
     set
 }
 
 /// Takes out the packages, such as torchvision, that must come from the same index as torch.
-fn take_companions(requirements: &mut Vec<Requirement>) -> Vec<NamedRequirement> {
+fn take_companions(spec: &Spec, requirements: &mut Vec<Requirement>) -> Vec<NamedRequirement> {
     let companions = &builds::table().companions;
     requirements
         .extract_if(.., |requirement| {
             requirement.url().is_none()
+                && !spec
+                    .project()
+                    .is_some_and(|project| project.has_source(requirement.name.as_ref()))
                 && companions
                     .iter()
                     .any(|name| name.normalized == requirement.name)
@@ -135,6 +153,10 @@ pub(crate) fn torch_requirement(
         Some(version) if wanted.from_default_index => TorchRequirement {
             requirement: format!("torch=={version}"),
             index: None,
+        },
+        Some(version) if !wanted.build.is_labelled(&spec.host) => TorchRequirement {
+            requirement: format!("torch=={version}"),
+            index,
         },
         Some(version) => TorchRequirement {
             requirement: format!("torch=={version}+{}", wanted.build.name),
@@ -195,7 +217,10 @@ fn index_of_version(spec: &Spec, version: &Version) -> Option<TorchIndex> {
         Some(label) => label,
         // A Mac's nightly has no label, and lies among the CPU's.
         None if version.is_dev() => "cpu".into(),
-        None => return None,
+        None => match spec.own_torch() {
+            Some(wanted) if !wanted.build.is_labelled(&spec.host) => wanted.build.name.clone(),
+            _ => return None,
+        },
     };
     let index = Index {
         build: builds::table().find(&label)?,
@@ -224,7 +249,11 @@ pub(crate) fn pin(
     };
 
     let mut torch_index = None;
-    if direct.is_none() && is_part_of_torch(name) {
+    let has_source = spec
+        .project()
+        .is_some_and(|project| project.has_source(name.as_ref()));
+    if direct.is_none() && is_part_of_torch(name) && !has_source && !spec.profile.brings_own_torch()
+    {
         // Triton's version names no build, so one that the default index lacks is looked for where
         // torch came from.
         let text: &str = name.as_ref();

@@ -71,6 +71,13 @@ impl Run<'_> {
             let Some(step) = current.plan.step(&id).cloned() else {
                 continue;
             };
+            // uv and Python may have been fetched before the plan was final.
+            if matches!(id, StepId::Uv | StepId::Python)
+                && step.need == Need::Met
+                && self.runner.reporter.has_reported(&id)
+            {
+                continue;
+            }
             let started = Instant::now();
             match step.need {
                 Need::Met => self.finish(&id, StepStatus::Unchanged, &step.reason, None, started),
@@ -86,6 +93,42 @@ impl Run<'_> {
             self.report_findings(&id, &current.plan);
         }
         Ok(())
+    }
+
+    /// Takes a step ahead of its turn. A failure is returned and not reported, as there is a way around it.
+    pub(crate) fn try_step(&self, id: &StepId, current: &mut PlannedState) -> Result<()> {
+        let Some(step) = current
+            .plan
+            .step(id)
+            .filter(|step| !step.actions().is_empty())
+            .cloned()
+        else {
+            return Ok(());
+        };
+        let started = Instant::now();
+        self.runner.reporter.send(Event::Started {
+            id,
+            reason: &redact(&step.reason),
+        });
+        let result = self.apply_step(&step, &Sources::new(self.spec), current)?;
+        self.finish(
+            id,
+            StepStatus::Changed,
+            &step.reason,
+            Some(&result),
+            started,
+        );
+        Ok(())
+    }
+
+    /// Takes the first step by itself if that fetches uv, which settling the spec needs.
+    pub(crate) fn fetch_uv(&self, current: &mut PlannedState) -> Result<()> {
+        match current.plan.step(&StepId::Uv).cloned() {
+            Some(step) if !step.actions().is_empty() => {
+                self.change(&step, &Sources::new(self.spec), current, Instant::now())
+            }
+            _ => Ok(()),
+        }
     }
 
     fn change(
@@ -197,6 +240,7 @@ impl Run<'_> {
             arrivals = Arrivals::new(SharedStamps::read(&spec.settings));
         }
         notes.has_installed |= matches!(action, Action::Install(_) | Action::Return(_));
+        notes.has_installed_project |= matches!(action, Action::InstallProject { .. });
         match &applied {
             Applied::FetchedUv { program, .. } => notes.uv = UvSearch::Found(program.clone()),
             Applied::Restored { beyond_repair, .. } => {
@@ -303,7 +347,7 @@ fn step_order(spec: &Spec) -> Vec<StepId> {
     for extension in &spec.profile.extensions {
         order.push(StepId::Extension(extension.name.to_string()));
     }
-    order.extend([StepId::Freeze, StepId::Receipt]);
+    order.extend([StepId::Project, StepId::Freeze, StepId::Receipt]);
     order
 }
 
@@ -315,7 +359,7 @@ fn steps_to_settle(id: &StepId) -> Vec<StepId> {
     match id {
         StepId::Packages => vec![StepId::Files, StepId::Packages],
         StepId::CarryOver => vec![id.clone(), StepId::Files, StepId::Packages],
-        StepId::Extension(_) => vec![StepId::Files, StepId::Packages, id.clone()],
+        StepId::Extension(_) | StepId::Project => vec![StepId::Files, StepId::Packages, id.clone()],
         _ => vec![id.clone()],
     }
 }

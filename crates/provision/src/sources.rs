@@ -1,6 +1,10 @@
 //! Where packages and other files may come from.
 
+use std::path::PathBuf;
+
+use pep508_rs::PackageName;
 use torchup_base::Settings;
+use torchup_profile::Project;
 
 use crate::indexes::Indexes;
 use crate::spec::Spec;
@@ -16,12 +20,21 @@ pub(crate) struct Sources {
     pub(crate) offline: bool,
     pub(crate) wheelhouse: Option<Wheelhouse>,
     pub(crate) indexes: Indexes,
+    /// The project whose settings uv works under, in place of those of the working folder.
+    pub(crate) project: Option<Project>,
+    /// The packages to leave out if the index has none of their name.
+    pub(crate) optional: Vec<PackageName>,
+    /// The folders that uv may build.
+    pub(crate) local: Vec<PathBuf>,
 }
 
 impl Sources {
     /// Reads the user's settings for uv and pip.
     pub(crate) fn new(spec: &Spec) -> Self {
-        let indexes = Indexes::from_settings(&spec.settings);
+        let mut indexes = Indexes::from_settings(&spec.settings);
+        if let Some(project) = spec.project() {
+            indexes.add_project(&spec.settings, project);
+        }
         match &spec.wheelhouse {
             Some(wheelhouse) if spec.offline => tracing::info!(
                 "Packages come only from {}, because of --offline.",
@@ -37,6 +50,9 @@ impl Sources {
             offline: spec.offline,
             wheelhouse: spec.wheelhouse.clone(),
             indexes,
+            project: spec.project().cloned(),
+            optional: spec.optional.clone(),
+            local: spec.profile.local_sources(),
         }
     }
 }

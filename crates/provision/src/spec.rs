@@ -6,11 +6,13 @@ use pep508_rs::PackageName;
 use torchup_base::{Error, ErrorKind, Layer, Result, Settings};
 use torchup_host::{Host, resources};
 use torchup_profile::{
-    BuildName, Device, Extension, Name, Profile, PythonRange, Target, TorchTarget,
+    BuildName, Device, Extension, Name, Preferences, Profile, Project, PythonRange, Target,
+    TorchTarget, TorchVersion, builds,
 };
 use torchup_venv::site::Site;
 use torchup_venv::{BaseEnv, ContainerRecord, ImportPath, Inherited, Receipt, Snapshot, Venv};
 
+use crate::fit::{self, Discoveries};
 use crate::generations::Generation;
 use crate::lock::Lock;
 use crate::request::{Change, Goal, Request};
@@ -29,8 +31,16 @@ pub(crate) struct Spec {
     pub(crate) host: Host,
     /// The venv belongs on another machine or in a container, so nothing on this disk counts.
     pub(crate) is_remote: bool,
+    pub(crate) gpu_is_absent: bool,
     pub(crate) venv: Venv,
+    /// The profile, without what belongs to another build of torch.
     pub(crate) profile: Profile,
+    /// The profile's packages that are left out if the index has none of their name.
+    pub(crate) optional: Vec<PackageName>,
+    /// The other releases of torch that the profile allows and the host runs, the best first.
+    pub(crate) other_torches: Vec<TorchVersion>,
+    /// What had been found out when this spec was made.
+    pub(crate) discoveries: Discoveries,
     /// The Pythons that both the profile and its torch allow.
     pub(crate) python: PythonRange,
     pub(crate) torch: TorchSource,
@@ -51,6 +61,8 @@ pub(crate) struct Spec {
     /// Why the profile cannot work on this host. Preflight reports these along with its own.
     pub(crate) problems: Vec<Error>,
     pub(crate) warnings: Vec<String>,
+    /// How an install departs from what the files say.
+    pub(crate) notes: Vec<String>,
 }
 
 #[derive(Clone)]
@@ -77,7 +89,18 @@ impl Spec {
     /// Chooses the torch for the host. Where it may be inherited, this starts the Pythons that
     /// might have one.
     pub(crate) fn new(request: &Request) -> Result<Self> {
-        let (target, base) = choose_target(request);
+        Self::with_discoveries(request, Discoveries::default())
+    }
+
+    pub(crate) fn with_discoveries(request: &Request, discoveries: Discoveries) -> Result<Self> {
+        let mut profile = request.profile.clone();
+        if discoveries.needs_torch {
+            profile.torch.get_or_insert_default();
+        }
+        let stored_profile = profile.to_toml()?;
+        let preferences = fit::preferences(request, &profile, &stored_profile, &discoveries);
+        let (mut target, base) = choose_target(request, &profile, &preferences);
+        let optional = fit::fit_packages(&mut profile, &mut target);
         let torch = match target.torch {
             None => TorchSource::None,
             Some(target) if target.build.is_inherited() => TorchSource::Inherit {
@@ -97,7 +120,12 @@ impl Spec {
             host: request.host.clone(),
             is_remote: request.host_is_remote,
             venv: request.venv.clone(),
-            profile: request.profile.clone(),
+            gpu_is_absent: request.gpu_is_absent,
+            profile,
+            optional,
+            other_torches: target.alternatives,
+            discoveries,
+            notes: target.notes,
             python,
             torch_build: request.torch_build.clone(),
             lock: request.lock.cloned().map(Box::new),
@@ -108,7 +136,7 @@ impl Spec {
             wheelhouse: request.wheelhouse.as_deref().map(Wheelhouse::read),
             bytecode: choose_bytecode(request),
             will_verify: request.will_verify,
-            blank_receipt: blank_receipt(request, &torch)?,
+            blank_receipt: blank_receipt(request, stored_profile, &torch)?,
             torch,
             problems: target.problems,
             warnings: target.warnings,
@@ -146,6 +174,16 @@ impl Spec {
     pub(crate) fn is_inherited(&self, name: &PackageName) -> bool {
         self.base()
             .is_some_and(|base| base.protected.contains(name))
+    }
+
+    pub(crate) fn project(&self) -> Option<&Project> {
+        self.profile.project.as_ref()
+    }
+
+    /// Returns the release's limit on NumPy as a constraint, if it has one.
+    pub(crate) fn numpy_constraint(&self) -> Option<String> {
+        let release = builds::table().release(&self.own_torch()?.version.as_ref()?.version)?;
+        Some(format!("numpy{}", release.numpy.as_ref()?))
     }
 
     pub(crate) fn lock(&self) -> Option<&Lock> {
@@ -223,11 +261,16 @@ impl Spec {
 }
 
 /// Returns what to install, and the environment to inherit if that is where torch comes from.
-fn choose_target(request: &Request) -> (Target, Option<BaseEnv>) {
-    let Request { profile, host, .. } = request;
+fn choose_target(
+    request: &Request,
+    profile: &Profile,
+    preferences: &Preferences,
+) -> (Target, Option<BaseEnv>) {
+    let target_for = |build| Target::with_preferences(profile, request.host, build, preferences);
+    let inherit = BuildName::inherit();
     let asked = request.torch_build.as_ref();
     let Some(torch) = &profile.torch else {
-        return (Target::new(profile, host, asked), None);
+        return (target_for(asked), None);
     };
     let names_a_build = asked
         .or(torch.build.as_ref())
@@ -235,12 +278,11 @@ fn choose_target(request: &Request) -> (Target, Option<BaseEnv>) {
     let must_inherit = torch.is_inherited(asked);
     let prefers_the_images = request.container.is_some() && !names_a_build;
     if !must_inherit && !prefers_the_images {
-        return (Target::new(profile, host, asked), None);
+        return (target_for(asked), None);
     }
 
-    let inherit = BuildName::inherit();
     if request.host_is_remote {
-        return (Target::new(profile, host, Some(&inherit)), None);
+        return (target_for(Some(&inherit)), None);
     }
     match BaseEnv::find(profile, request.venv, request.settings) {
         Ok(base) => {
@@ -249,7 +291,7 @@ fn choose_target(request: &Request) -> (Target, Option<BaseEnv>) {
                 base.torch.version,
                 base.program.display()
             );
-            let mut target = Target::new(profile, host, Some(&inherit));
+            let mut target = target_for(Some(&inherit));
             if let Some(wanted) = &target.torch
                 && let Some(problem) = base_incompatibility(&base, wanted.device)
             {
@@ -258,13 +300,13 @@ fn choose_target(request: &Request) -> (Target, Option<BaseEnv>) {
             (target, Some(base))
         }
         Err(error) if must_inherit => {
-            let mut target = Target::new(profile, host, Some(&inherit));
+            let mut target = target_for(Some(&inherit));
             target.problems.push(error);
             (target, None)
         }
         Err(_) => {
             tracing::info!("The image has no torch, so the venv gets its own.");
-            (Target::new(profile, host, asked), None)
+            (target_for(asked), None)
         }
     }
 }
@@ -316,7 +358,11 @@ fn choose_bytecode(request: &Request) -> Bytecode {
     }
 }
 
-fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
+fn blank_receipt(
+    request: &Request,
+    stored_profile: String,
+    torch: &TorchSource,
+) -> Result<Receipt> {
     let inherited = match torch {
         TorchSource::Inherit {
             base: Some(base), ..
@@ -336,7 +382,13 @@ fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
         venv: request.venv.path().to_owned(),
         origin: request.profile.origin.clone(),
         track: request.profile.track.clone(),
-        profile: request.profile.to_toml()?,
+        profile: stored_profile,
+        project: request.profile.selection.clone(),
+        local_sources: if request.lock.is_some() {
+            None
+        } else {
+            fit::digest_of_local_sources(request.profile)
+        },
         torch_build: request.torch_build.clone(),
         skipped: request.skip.clone(),
         python: None,
@@ -350,6 +402,9 @@ fn blank_receipt(request: &Request, torch: &TorchSource) -> Result<Receipt> {
     if let Goal::ReturnTo(generation) = &request.change.goal {
         receipt.profile.clone_from(&generation.receipt.profile);
         receipt.lock.clone_from(&generation.receipt.lock);
+        receipt
+            .local_sources
+            .clone_from(&generation.receipt.local_sources);
     }
     Ok(receipt)
 }

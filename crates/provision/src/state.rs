@@ -55,6 +55,8 @@ pub(crate) struct RunNotes {
     /// This run has upgraded, or exchanged for the locked files or a generation's, all that it
     /// should. The disk cannot show that.
     pub(crate) has_installed: bool,
+    /// This run has installed the project's own package.
+    pub(crate) has_installed_project: bool,
     /// This run has installed a torch that the venv did not have.
     pub(crate) has_new_torch: bool,
     /// The descriptions of the unmet requirements that uv has accepted.

@@ -20,6 +20,7 @@ pub enum StepId {
     CarryOver,
     /// It holds the extension's name as the profile spells it.
     Extension(String),
+    Project,
     Freeze,
     Receipt,
 }
@@ -38,6 +39,7 @@ impl StepId {
             Self::Packages => "packages",
             Self::CarryOver => "carry-over",
             Self::Extension(_) => "extension",
+            Self::Project => "project",
             Self::Freeze => "freeze",
             Self::Receipt => "receipt",
         }

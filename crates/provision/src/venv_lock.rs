@@ -34,6 +34,11 @@ impl VenvLock {
     pub(crate) fn acquire(venv: &Venv, reporter: &StepReporter) -> Result<Self> {
         let path = venv.lock_file();
         files::create_dir(&venv.state_dir())?;
+        let ignore_file = venv.state_dir().join(".gitignore");
+        if venv.is_in_project() && !ignore_file.exists() {
+            // The venv gets such a file of its own, but a run may fail before that.
+            let _ = std::fs::write(ignore_file, "*\n");
+        }
         let mut at_once = FlockOperation::NonBlockingLockExclusive;
         let mut waiting = FlockOperation::LockExclusive;
         let file = match File::options()

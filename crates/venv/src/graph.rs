@@ -27,6 +27,9 @@ pub struct Roots<'a> {
     pub packages: &'a [Requirement],
     /// These are compiled from source, so uv is never asked for them.
     pub extensions: &'a BTreeSet<PackageName>,
+    /// The project's own package. What it needs is among the roots, as torchup has adapted it, so
+    /// its own list is not followed.
+    pub project: Option<&'a PackageName>,
     /// The descriptions of the unmet requirements that uv has already accepted.
     pub overrides: &'a BTreeSet<String>,
 }
@@ -99,6 +102,7 @@ impl<'a> ImportPath<'a> {
 impl DependencyGraph {
     pub fn new(roots: &Roots, path: ImportPath) -> Self {
         let mut walker = Walker::new(path, roots.extensions);
+        walker.project = roots.project;
         walker.walk_torch(roots.torch);
         walker.graph.needed_by_torch = walker.graph.needed.clone();
 
@@ -156,6 +160,7 @@ struct Edge {
 struct Walker<'a> {
     path: ImportPath<'a>,
     extensions: &'a BTreeSet<PackageName>,
+    project: Option<&'a PackageName>,
     queue: VecDeque<Edge>,
     visited: BTreeSet<(PackageName, Vec<ExtraName>)>,
     graph: DependencyGraph,
@@ -166,6 +171,7 @@ impl<'a> Walker<'a> {
         Self {
             path,
             extensions,
+            project: None,
             queue: VecDeque::new(),
             visited: BTreeSet::new(),
             graph: DependencyGraph::default(),
@@ -197,6 +203,9 @@ impl<'a> Walker<'a> {
     }
 
     fn enqueue_requirements_of(&mut self, dist: &Dist, extras: &[ExtraName]) {
+        if self.project == Some(&dist.name) {
+            return;
+        }
         for requirement in dist.requirements(extras) {
             if self.path.applies(&requirement, extras) {
                 self.queue.push_back(Edge {

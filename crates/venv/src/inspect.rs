@@ -98,7 +98,11 @@ pub fn inspect_environment(
 
     let accepted = match &receipt {
         Some(receipt) => {
-            Basis::new(settings, receipt.lock.is_some()).still_accepted(&receipt.overrides)
+            let is_project = profile
+                .as_ref()
+                .is_some_and(|profile| profile.project.is_some());
+            Basis::new(settings, receipt.lock.is_some() || is_project)
+                .still_accepted(&receipt.overrides)
         }
         None => BTreeSet::new(),
     };
@@ -227,21 +231,24 @@ fn graph_of_all(
     let mut names: Vec<&str> = importable.keys().map(|name| name.as_ref()).collect();
     if let Some(profile) = profile {
         packages.clone_from(&profile.packages);
+        // Those that are there are among the importable ones.
+        packages.retain(|package| !profile.may_lack(&package.name));
         if profile.torch.is_some() {
             names.push("torch");
         }
     }
     packages.extend(names.iter().filter_map(|name| name.parse().ok()));
 
+    let site = Site {
+        dists: importable.into_values().cloned().collect(),
+        ..Site::default()
+    };
     let roots = Roots {
         torch: TorchRoot::None,
         packages: &packages,
         extensions: &BTreeSet::new(),
+        project: profile.and_then(|profile| site.project_name(profile)),
         overrides,
-    };
-    let site = Site {
-        dists: importable.into_values().cloned().collect(),
-        ..Site::default()
     };
     let path = ImportPath {
         site: &site,

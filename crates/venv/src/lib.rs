@@ -16,6 +16,7 @@ mod inspect;
 mod interpreter;
 mod layout;
 pub mod links;
+mod local_packages;
 pub mod overrides;
 mod receipt;
 pub mod scripts;
@@ -32,6 +33,7 @@ pub use graph::{Demand, DependencyGraph, ImportPath, Roots, TorchRoot, Unsatisfi
 pub use inspect::inspect_environment;
 pub use interpreter::Interpreter;
 pub use layout::{Layout, VenvConfig};
+pub use local_packages::packages_need_torch;
 pub use receipt::{ContainerRecord, Inherited, PackageRecord, Receipt, Records};
 pub use snapshot::Snapshot;
 pub use venv::Venv;

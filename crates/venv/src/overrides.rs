@@ -31,7 +31,8 @@ const MAX_FILES: usize = 32;
 /// What decides which requirements uv leaves unmet.
 #[derive(Clone, Copy)]
 pub enum Basis<'a> {
-    /// A lock was resolved long ago, so no setting matters.
+    /// A lock was resolved long ago, and a project's settings are part of its profile. So no other
+    /// setting matters.
     Lock,
     Settings(&'a Settings),
 }

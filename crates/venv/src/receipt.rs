@@ -9,7 +9,7 @@ use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use torchup_base::{Error, ErrorKind, Result, Settings};
 use torchup_host::Image;
-use torchup_profile::{BuildName, Name, Origin, Profile};
+use torchup_profile::{BuildName, Name, Origin, Profile, Selection};
 
 use crate::interpreter::Interpreter;
 use crate::site::{Site, modified_ms};
@@ -49,6 +49,12 @@ pub struct Receipt {
     /// The digest of the lock that the venv was built from. A copy of the lock lies beside this.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub lock: Option<String>,
+    /// What `up PROJECT` was given, if that has built the venv.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<Selection>,
+    /// A hash of the files that describe the packages which come from folders on this machine.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub local_sources: Option<String>,
 }
 
 /// The environment that the venv's torch comes from.
@@ -116,12 +122,14 @@ impl Receipt {
 
     /// Returns the profile as it was when the venv was built.
     pub fn stored_profile(&self, settings: &Settings) -> Result<Profile> {
-        Profile::from_toml(
+        let mut profile = Profile::from_toml(
             self.origin.clone(),
             self.track.clone(),
             &self.profile,
             settings,
-        )
+        )?;
+        profile.selection.clone_from(&self.project);
+        Ok(profile)
     }
 
     /// Says whether two runs asked for the same packages.
@@ -129,6 +137,7 @@ impl Receipt {
         self.lock == other.lock
             && self.inherited.is_some() == other.inherited.is_some()
             && self.profile == other.profile
+            && self.local_sources == other.local_sources
             && self.torch_build == other.torch_build
     }
 

@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::fs;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Component, Path, PathBuf};
 
 use torchup_base::{Error, ErrorKind, Result, Settings, files, text};
@@ -9,19 +10,28 @@ use torchup_profile::Origin;
 
 use crate::interpreter::site_packages_under;
 
+const VARIABLE: &str = "TORCHUP_VENV";
+const PROJECT_VENV: &str = ".venv";
+const PROJECT_MARK: &str = ".torchup/project";
+
 /// The place of a venv, which need not exist.
 #[derive(Clone, Debug)]
 pub struct Venv {
     path: PathBuf,
+    /// A command without `--venv` would take this one.
     is_default: bool,
+    /// `up PROJECT` builds it, so nothing of torchup's may lie beside it.
+    is_in_project: bool,
 }
 
 impl Venv {
-    /// Returns the venv at `path`, or without one the default, `~/venvs/train`.
+    /// Returns the venv at `path`. Without one, that is `TORCHUP_VENV`, else the nearest `.venv` that
+    /// `up PROJECT` has built, else `~/venvs/train`.
     pub fn at(path: Option<&Path>, settings: &Settings) -> Result<Self> {
+        let default = default_path(settings, None);
         let given = match path {
             Some(path) => settings.expand_home(path),
-            None => settings.default_venv(),
+            None => default.clone(),
         };
         let absolute = std::path::absolute(&given)
             .map_err(|cause| bad_path(&given, &format!("cannot be used: {cause}")))?;
@@ -34,9 +44,30 @@ impl Venv {
             return Err(bad_path(&given, problem));
         }
         Ok(Self {
-            is_default: path == settings.default_venv(),
+            is_default: path == default,
+            is_in_project: path.join(PROJECT_MARK).exists(),
             path,
         })
+    }
+
+    /// Returns the venv for the project in `folder`. That is its `.venv`, unless `path` or
+    /// `TORCHUP_VENV` names another.
+    pub fn for_project(folder: &Path, path: Option<&Path>, settings: &Settings) -> Result<Self> {
+        let own = folder.join(PROJECT_VENV);
+        let named = settings.path(VARIABLE);
+        let mut venv = Self::at(Some(path.or(named.as_deref()).unwrap_or(&own)), settings)?;
+        venv.is_in_project = true;
+        venv.is_default = venv.path == default_path(settings, Some(&venv.path));
+        Ok(venv)
+    }
+
+    pub fn is_in_project(&self) -> bool {
+        self.is_in_project
+    }
+
+    /// Returns the empty file by which a venv is known to be a project's.
+    pub fn project_mark(&self) -> PathBuf {
+        self.path.join(PROJECT_MARK)
     }
 
     pub fn path(&self) -> &Path {
@@ -69,8 +100,11 @@ impl Venv {
         self.path.join("pyvenv.cfg")
     }
 
-    /// Returns the path of the freeze file, which lies beside the venv.
+    /// Returns the path of the freeze file. It lies beside the venv, except where git would see it.
     pub fn freeze_file(&self) -> PathBuf {
+        if self.is_in_project {
+            return self.state_dir().join("freeze.txt");
+        }
         PathBuf::from(format!("{}.freeze.txt", self.path.display()))
     }
 
@@ -217,6 +251,30 @@ impl Venv {
             Err(Error::new(ErrorKind::NoVenv, message, fix))
         }
     }
+}
+
+/// Returns the venv that a command without `--venv` takes, once the project's venv `new` is built.
+fn default_path(settings: &Settings, new: Option<&Path>) -> PathBuf {
+    if let Some(path) = settings.path(VARIABLE) {
+        return files::absolute(&settings.expand_home(&path));
+    }
+    for folder in files::absolute(Path::new(".")).ancestors() {
+        let path = folder.join(PROJECT_VENV);
+        if Some(path.as_path()) == new
+            || (path.join(PROJECT_MARK).exists() && !is_open_to_all(folder))
+        {
+            return path;
+        }
+    }
+    settings.default_venv()
+}
+
+/// Anyone can put a venv into a folder such as /tmp, and its Python must not run unasked.
+fn is_open_to_all(folder: &Path) -> bool {
+    const STICKY: u32 = 0o1000;
+    folder
+        .metadata()
+        .is_ok_and(|metadata| metadata.mode() & STICKY != 0)
 }
 
 /// Such a link is another name for a folder, as `python3.13` can be for `python3.13t`.

@@ -1,12 +1,14 @@
-//! Leaves out of a profile the packages whose markers do not apply to the Python under test.
+//! Leaves out of a profile the packages that the Python under test is not meant to have.
 
 use std::path::Path;
 
 use torchup_profile::Profile;
+use torchup_profile::builds::table;
 use torchup_venv::Interpreter;
+use torchup_venv::site::Site;
 
 /// Returns the profile with only the packages that `python` should have. Python is started only
-/// if a package has a marker.
+/// if a package has a marker, or may have been left out.
 pub(crate) fn apply(profile: &Profile, python: &Path) -> Profile {
     let mut profile = profile.clone();
     let has_markers = profile
@@ -18,6 +20,39 @@ pub(crate) fn apply(profile: &Profile, python: &Path) -> Profile {
         profile
             .packages
             .retain(|package| package.evaluate_markers(&interpreter.markers, &[]));
+    }
+    let may_lack_some = profile
+        .packages
+        .iter()
+        .any(|package| profile.may_lack(&package.name));
+    if may_lack_some
+        && let Some(interpreter) = Interpreter::query(python)
+        && let Some(prefix) = python.ancestors().nth(2)
+    {
+        let site = Site::read(interpreter.site_packages_under(prefix));
+        let mut packages = std::mem::take(&mut profile.packages);
+        packages.retain(|package| {
+            // torch has its own libraries at its own versions, whatever the profile pins.
+            let is_torchs = profile.torch.is_some() && table().is_brought_by_torch(&package.name);
+            !is_torchs && (!profile.may_lack(&package.name) || site.get(&package.name).is_some())
+        });
+        profile.packages = packages;
+    }
+    // An override takes the place of the project's own range.
+    for overriding in profile
+        .project
+        .iter()
+        .flat_map(|project| &project.overrides)
+    {
+        for package in profile
+            .packages
+            .iter_mut()
+            .filter(|package| package.name == overriding.name)
+        {
+            if let Ok(any_version) = package.with_range("") {
+                *package = any_version;
+            }
+        }
     }
     profile
 }

@@ -3,10 +3,9 @@
 use serde_json::json;
 use torchup_base::Settings;
 use torchup_host::Host;
-use torchup_profile::{Device, Origin, Profile};
+use torchup_profile::{Device, Profile};
 
 use crate::options::Options;
-use crate::registry::builtin_check_ids;
 use crate::target::VerifyTarget;
 
 /// Owns what a [`VerifyTarget`] borrows.
@@ -43,5 +42,5 @@ impl Machine {
 
 /// Returns the profile of the `cpu` track.
 pub(crate) fn example_profile(settings: &Settings) -> Profile {
-    Profile::load(&Origin::Track("cpu".into()), settings, &builtin_check_ids()).unwrap()
+    Profile::from_track("cpu", settings).unwrap()
 }

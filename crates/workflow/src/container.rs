@@ -10,7 +10,7 @@ use torchup_venv::Venv;
 
 use crate::context::Context;
 use crate::environment::container_request::ContainerRequest;
-use crate::environment::profile::can_read_again;
+use crate::environment::loading::can_read_again;
 use crate::environment::resolver::Environment;
 
 /// Replaces this process with the container, so it returns only an error. It pulls no image.
@@ -108,6 +108,10 @@ fn require_readable_again(profile: &Profile) -> Result<()> {
 /// Returns the profile's own files, and every path of this machine that it names.
 fn paths_in_profile(profile: &Profile) -> Vec<PathBuf> {
     let mut paths = profile.files.clone();
+    paths.extend(profile.local_sources());
+    if profile.has_project_files() {
+        paths.extend(profile.project.iter().map(|project| project.folder.clone()));
+    }
     paths.extend_from_slice(&profile.container.mounts);
     for extension in &profile.extensions {
         match &extension.source {

@@ -27,6 +27,7 @@ pub use commands::bench::{BenchCommandOptions, BenchCommandReport, bench};
 pub use commands::cache::{CacheClearReport, CacheReport, cache, clear_cache};
 pub use commands::compare::{CompareReport, compare};
 pub use commands::detect::{DetectReport, detect};
+pub use commands::dockerfile::{DockerfileOptions, dockerfile};
 pub use commands::doctor::{DoctorOptions, DoctorReport, doctor};
 pub use commands::explain::{ExplainReport, explain};
 pub use commands::export::{BundleReport, ExportOptions, LockReport, bundle, lock};
@@ -40,7 +41,7 @@ pub use commands::tracks::{TrackReport, TrackSummary, TracksReport, track, track
 pub use commands::up::{UpOptions, up};
 pub use commands::verify::{VerifyOptions, VerifyOutcome, VerifyReport, verify};
 pub use context::Context;
-pub use environment::options::{ContainerChoice, EnvOptions, InstallOptions};
+pub use environment::options::{ContainerChoice, EnvOptions, InstallOptions, ProjectOptions};
 pub use facts::Fact;
 pub use output::{Document, ErrorReport, GenerateReport, Report};
 pub use reporter::Reporter;

@@ -72,7 +72,7 @@ impl Report for ErrorReport {
 /// The result of `torchup generate`.
 #[derive(Serialize, JsonSchema)]
 pub struct GenerateReport {
-    /// The man page, or the completions.
+    /// The man page, the completions or the Dockerfile.
     pub text: String,
 }
 

@@ -10,7 +10,7 @@ use minijinja::Value;
 use minijinja::value::Object;
 use torchup_base::{Settings, files};
 use torchup_host::Host;
-use torchup_profile::{Origin, Profile, Target, tracks};
+use torchup_profile::{Profile, Target, tracks};
 
 use crate::site_packages::SitePackages;
 use crate::wording::machine::Machine;
@@ -227,7 +227,7 @@ fn fitting_build(host: &Host, settings: &Settings) -> Option<String> {
     }
     // If no track suits the host, the fix names no build, and `torchup up` itself says why.
     let track = tracks::for_host(host).ok()?;
-    let profile = Profile::load(&Origin::Track(track.into()), settings, &[]).ok()?;
+    let profile = Profile::from_track(track, settings).ok()?;
     let torch = Target::new(&profile, host, None).torch?;
     Some(torch.build.name.clone())
 }

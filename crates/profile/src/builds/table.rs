@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
+use torchup_base::Settings;
 use torchup_host::{Host, Os};
 
 use crate::builds::hardware::Hardware;
@@ -33,6 +34,12 @@ pub struct Table {
     pub companions: Vec<Name>,
     /// The names under which Triton is published.
     pub tritons: Vec<Name>,
+    /// The beginnings of the names of the CUDA libraries that torch pins.
+    cuda_libraries: Vec<String>,
+    /// Well-known packages that need torch.
+    pub dependents: Vec<Name>,
+    pub(crate) paired: Vec<Paired>,
+    package_endings: Vec<PackageEndings>,
     /// The compute capabilities of Jetsons, which do not run the kernels of their larger relatives.
     jetson_sms: Vec<u32>,
     /// The builds, oldest first.
@@ -57,6 +64,9 @@ pub struct Build {
     torch: Specifiers,
     /// The releases that are published for Arm, where those differ.
     torch_aarch64: Option<Specifiers>,
+    /// Its versions for Arm lack the build's label.
+    #[serde(default)]
+    unlabelled_on_arm: bool,
     pub cuda: Option<Cuda>,
     pub nvcc: Option<NvccWheels>,
     /// The AMD targets that it has kernels for, without the prefix `gfx`.
@@ -100,11 +110,74 @@ struct GpuDriver {
     driver: u32,
 }
 
+/// The endings of the names of packages that are made for one kind of GPU.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PackageEndings {
+    device: Device,
+    endings: Vec<String>,
+}
+
+/// A package of which each release needs one release of torch.
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Paired {
+    pub(crate) name: Name,
+    major: u64,
+    minor_offset: u64,
+    /// The releases of torch that have such a partner.
+    torch: Specifiers,
+}
+
+impl Paired {
+    /// Says whether a requirement on this package allows the partner of a release of torch.
+    pub(crate) fn allows(&self, requirement: &Requirement, torch: &Version) -> bool {
+        let [2, minor, patch, ..] = *torch.release() else {
+            return true;
+        };
+        if !self.torch.contains(torch) {
+            // The later releases of the package work with any torch since then.
+            let first_unpaired = (0..minor)
+                .rev()
+                .take_while(|&earlier| !self.torch.contains(&Version::new([2, earlier])))
+                .last();
+            let mut minors = first_unpaired.unwrap_or(minor)..=minor;
+            return minors.any(|minor| (0..3).any(|patch| self.has(requirement, minor, patch)));
+        }
+        match (minor, patch) {
+            // Both packages had one release more than torch 2.0 did.
+            (0, 0) => self.has(requirement, 0, 0) || self.has(requirement, 0, 1),
+            (0, _) => self.has(requirement, 0, 2),
+            _ => self.has(requirement, minor, patch),
+        }
+    }
+
+    fn has(&self, requirement: &Requirement, torch_minor: u64, patch: u64) -> bool {
+        requirement.allows(&Version::new([
+            self.major,
+            torch_minor + self.minor_offset,
+            patch,
+        ]))
+    }
+}
+
 /// One minor release of torch.
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Release {
     pub torch: TorchVersion,
+    /// Its versions on the default index, oldest first.
+    pub(crate) versions: Vec<TorchVersion>,
+    /// The oldest glibc and macOS that run it, where they are older than for the latest releases.
+    pub(crate) glibc: Option<Version>,
+    pub(crate) macos: Option<Version>,
+    #[serde(default)]
+    pub(crate) intel_mac: bool,
+    /// The versions of NumPy that it works with, where its wheels do not say so themselves.
+    pub numpy: Option<Specifiers>,
+    /// The packages that it imports without asking for them.
+    #[serde(default)]
+    pub undeclared: Vec<Requirement>,
     /// The Pythons that it has wheels for.
     pub python: PythonRange,
     /// The Linux build that the default index holds, by the processor's architecture.
@@ -131,6 +204,63 @@ impl Table {
     pub fn is_tied_to_torch(&self, name: &PackageName) -> bool {
         let mut tied = self.companions.iter().chain(&self.tritons);
         tied.any(|package| package.normalized == *name)
+    }
+
+    /// Says whether a package is Triton, or a CUDA library whose version torch's build decides.
+    pub fn is_brought_by_torch(&self, name: &PackageName) -> bool {
+        let text: &str = name.as_ref();
+        self.tritons.iter().any(|triton| triton.normalized == *name)
+            || self
+                .cuda_libraries
+                .iter()
+                .any(|start| text.starts_with(start))
+    }
+
+    /// Says whether the table knows which release of torch each release of this package needs.
+    pub fn is_paired(&self, name: &PackageName) -> bool {
+        self.paired
+            .iter()
+            .any(|paired| paired.name.normalized == *name)
+    }
+
+    /// Returns the kind of GPU that a package is made for, where its name tells.
+    pub(crate) fn device_of_package(&self, name: &PackageName) -> Option<Device> {
+        let mut rows = self.package_endings.iter();
+        let row = rows.find(|row| {
+            row.endings
+                .iter()
+                .any(|ending| name.as_ref().ends_with(ending))
+        })?;
+        Some(row.device)
+    }
+
+    /// Says whether a package is torch or one of its companions.
+    pub fn is_torch_or_companion(&self, name: &PackageName) -> bool {
+        name.as_ref() == "torch" || self.companions.iter().any(|one| one.normalized == *name)
+    }
+
+    /// Returns what follows PyTorch's own address in `url`, such as `cu128` or `nightly/cpu`.
+    /// A mirror counts too, if its path ends as PyTorch's does.
+    pub fn part_of_torch_index<'a>(&self, url: &'a str, settings: &Settings) -> Option<&'a str> {
+        let url = url.trim_end_matches('/');
+        for root in [
+            Some(self.index.as_str()),
+            settings.text("TORCHUP_TORCH_INDEX"),
+        ]
+        .into_iter()
+        .flatten()
+        {
+            if let Some(rest) = url.strip_prefix(root.trim_end_matches('/'))
+                && (rest.is_empty() || rest.starts_with('/'))
+            {
+                return Some(rest.trim_start_matches('/'));
+            }
+        }
+        let (server, rest) = url
+            .split_once("/whl/")
+            .or(url.split_once("/pytorch-wheels/"))?;
+        let is_mirror = server.contains("pytorch") || url.contains("/pytorch-wheels/");
+        if is_mirror { Some(rest) } else { None }
     }
 
     /// Returns the row for a version of torch, or `None` if the version is older than every row.
@@ -170,6 +300,11 @@ impl Build {
     /// Says whether this stands for another environment's torch, whatever that is built for.
     pub fn is_inherited(&self) -> bool {
         self.device.is_none()
+    }
+
+    /// Says whether its versions for this machine end in its name, as `2.13.0+cu126` does.
+    pub fn is_labelled(&self, host: &Host) -> bool {
+        !(self.unlabelled_on_arm && host.arch == "aarch64")
     }
 
     /// Returns about how much disk space an installation with this build takes, in GiB.

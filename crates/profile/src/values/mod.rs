@@ -7,4 +7,5 @@ pub(crate) mod image;
 pub(crate) mod package;
 pub(crate) mod python;
 pub(crate) mod string;
+pub(crate) mod unnamed;
 pub(crate) mod version;

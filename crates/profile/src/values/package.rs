@@ -1,10 +1,12 @@
 //! The names of Python packages, and requirements on them.
 
 use std::ops::Deref;
+use std::path::PathBuf;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use pep440_rs::{Operator, Version};
-use pep508_rs::{PackageName, VersionOrUrl};
+use pep508_rs::{MarkerTree, PackageName, VersionOrUrl};
 
 use crate::values::string::string_value;
 
@@ -15,7 +17,9 @@ const MAX_REQUIREMENT_BYTES: usize = 2000;
 #[derive(Clone, Debug)]
 pub struct Requirement {
     text: String,
-    parsed: pep508_rs::Requirement,
+    parsed: Box<pep508_rs::Requirement>,
+    /// Where it was written, as in `requirements.txt:3`.
+    place: Option<Arc<str>>,
 }
 
 string_value!(Requirement, "a requirement in quotes, such as \"numpy>=2\"");
@@ -36,7 +40,8 @@ impl FromStr for Requirement {
         match text.parse::<pep508_rs::Requirement>() {
             Ok(parsed) => Ok(Self {
                 text: text.into(),
-                parsed,
+                parsed: Box::new(parsed),
+                place: None,
             }),
             Err(error) => Err(format!(
                 "`{text}` is not a valid requirement: {}",
@@ -98,6 +103,35 @@ fn validate_non_ascii(text: &str) -> Result<(), String> {
 }
 
 impl Requirement {
+    /// Returns the requirement with a note of where it was written, such as `requirements.txt:3`.
+    pub fn at(mut self, place: &str) -> Self {
+        self.place = Some(place.into());
+        self
+    }
+
+    pub fn place(&self) -> Option<&str> {
+        self.place.as_deref()
+    }
+
+    /// Returns words such as "`torch==2.0.0` (requirements.txt:3)".
+    pub fn cite(&self) -> String {
+        let text = self.text.split(';').next().unwrap_or(&self.text).trim();
+        match &self.place {
+            Some(place) => format!("`{text}` ({place})"),
+            None => format!("`{text}`"),
+        }
+    }
+
+    /// Returns the versions that its range names.
+    pub fn versions_named(&self) -> Vec<&Version> {
+        match &self.parsed.version_or_url {
+            Some(VersionOrUrl::VersionSpecifier(range)) => {
+                range.iter().map(|part| part.version()).collect()
+            }
+            Some(VersionOrUrl::Url(_)) | None => Vec::new(),
+        }
+    }
+
     /// Says whether this version meets the requirement. One that names a URL allows any version.
     pub fn allows(&self, version: &Version) -> bool {
         match &self.parsed.version_or_url {
@@ -122,9 +156,33 @@ impl Requirement {
     pub fn with_range(&self, range: &str) -> Result<Self, String> {
         let end = self.text.find(['@', ';', '<', '>', '=', '!', '~', '(']);
         let name_and_extras = self.text[..end.unwrap_or(self.text.len())].trim_end();
-        match self.text.split_once(';') {
-            Some((_, marker)) => format!("{name_and_extras}{range};{marker}").parse(),
-            None => format!("{name_and_extras}{range}").parse(),
+        let mut changed: Self = match self.text.split_once(';') {
+            Some((_, marker)) => format!("{name_and_extras}{range};{marker}").parse()?,
+            None => format!("{name_and_extras}{range}").parse()?,
+        };
+        changed.place.clone_from(&self.place);
+        Ok(changed)
+    }
+
+    /// Returns the place on this machine of a requirement such as `name @ file:///…`.
+    pub fn path(&self) -> Option<PathBuf> {
+        match &self.parsed.version_or_url {
+            Some(VersionOrUrl::Url(url)) if url.scheme() == "file" => url.to_file_path().ok(),
+            _ => None,
+        }
+    }
+
+    /// Returns the requirement as one that holds only where `marker` does too.
+    pub fn and_marker(&self, marker: &MarkerTree) -> Self {
+        let mut parsed = self.parsed.clone();
+        parsed.marker.and(marker.clone());
+        if parsed.marker == self.parsed.marker {
+            return self.clone();
+        }
+        Self {
+            text: parsed.to_string(),
+            parsed,
+            place: self.place.clone(),
         }
     }
 

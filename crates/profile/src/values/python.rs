@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::str::FromStr;
 
-use pep440_rs::{Version, VersionSpecifiers};
+use pep440_rs::{Operator, Version, VersionSpecifier, VersionSpecifiers};
 
 use crate::values::string::string_value;
 
@@ -70,7 +70,7 @@ impl PythonRange {
     }
 
     /// Says whether some minor version is in both ranges.
-    pub(crate) fn shares_a_minor_with(&self, other: &Self) -> bool {
+    pub fn shares_a_minor_with(&self, other: &Self) -> bool {
         self.minors().any(|minor| other.contains_minor(minor))
     }
 
@@ -78,18 +78,37 @@ impl PythonRange {
     ///
     /// The range stays as it was written if `other` has all of its minor versions, and also if the
     /// two have nothing in common.
-    pub(crate) fn narrowed_to(&self, other: &Self) -> Self {
+    pub fn narrowed_to(&self, other: &Self) -> Self {
         if self.minors().all(|minor| other.contains_minor(minor)) {
             return self.clone();
         }
-        let both = format!("{},{}", self.specifiers(), other.specifiers());
-        match both.parse() {
+        let mut parts: Vec<&VersionSpecifier> =
+            self.range.iter().chain(other.range.iter()).collect();
+        // Of several limits on one side, only the tightest is worth reading.
+        parts.sort_by_key(|part| (*part.operator() == Operator::LessThan, part.version()));
+        let lowest = parts
+            .iter()
+            .rposition(|part| *part.operator() == Operator::GreaterThanEqual);
+        let highest = parts
+            .iter()
+            .position(|part| *part.operator() == Operator::LessThan);
+        let mut kept = Vec::new();
+        for (index, part) in parts.iter().enumerate() {
+            let is_limit = matches!(
+                part.operator(),
+                Operator::GreaterThanEqual | Operator::LessThan
+            );
+            if !is_limit || Some(index) == lowest || Some(index) == highest {
+                kept.push(part.to_string());
+            }
+        }
+        match kept.join(",").parse() {
             Ok(intersection) => intersection,
             Err(_) => self.clone(),
         }
     }
 
-    fn contains_minor(&self, minor: u64) -> bool {
+    pub fn contains_minor(&self, minor: u64) -> bool {
         for patch in KNOWN_PATCHES {
             if self.contains(&Version::new([3, minor, patch])) {
                 return true;
@@ -135,7 +154,8 @@ mod tests {
 
     #[test]
     fn a_range_is_narrowed_only_where_it_reaches_beyond_the_other() {
-        assert_eq!(narrowed(">=3.9", ">=3.10"), ">=3.9,>=3.10");
+        assert_eq!(narrowed(">=3.9", ">=3.10"), ">=3.10");
+        assert_eq!(narrowed(">=3.11,<4", ">=3.10,<3.15"), ">=3.11,<3.15");
         assert_eq!(narrowed("3.12", ">=3.10"), "3.12");
         assert_eq!(narrowed("3.9", ">=3.10"), "3.9");
     }

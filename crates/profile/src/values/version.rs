@@ -37,7 +37,7 @@ impl TorchVersion {
         Self::new(version.only_release())
     }
 
-    fn new(mut version: Version) -> Self {
+    pub(crate) fn new(mut version: Version) -> Self {
         if let [major, minor] = *version.release() {
             version = version.with_release([major, minor, 0]);
         }
@@ -83,5 +83,38 @@ impl Specifiers {
     /// nightly of 2.15 has the builds of 2.15.
     pub fn contains(&self, version: &Version) -> bool {
         self.range.contains(&version.only_release())
+    }
+}
+
+/// What a profile says of torch's version.
+#[derive(Clone, Debug)]
+pub(crate) struct VersionOrRange {
+    text: String,
+    pub(crate) version: Option<TorchVersion>,
+    pub(crate) range: Option<Specifiers>,
+}
+
+string_value!(
+    VersionOrRange,
+    "a version or a range in quotes, such as \"2.13.0\" or \">=2.9\""
+);
+
+impl FromStr for VersionOrRange {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        let mut value = Self {
+            text: text.into(),
+            version: None,
+            range: None,
+        };
+        if text.starts_with(['<', '>', '=', '!', '~']) {
+            value.range = Some(text.parse()?);
+        } else if text.ends_with(".*") {
+            value.range = Some(format!("=={text}").parse()?);
+        } else {
+            value.version = Some(text.parse()?);
+        }
+        Ok(value)
     }
 }

@@ -8,7 +8,6 @@ use std::fs;
 use std::os::unix::fs::symlink;
 use std::path::Path;
 
-use pep508_rs::PackageName;
 use regex::Regex;
 use torchup_base::{Error, ErrorKind, IoContext, Result, Scratch, files};
 use torchup_profile::Requirement;
@@ -16,7 +15,7 @@ use torchup_venv::BaseEnv;
 use torchup_venv::site::{Dist, Site, torch_name};
 
 use super::context::ApplyContext;
-use crate::package_set::Masked;
+use crate::package_set::{Masked, name_in};
 use crate::spec::conflict_with_base;
 use crate::uv::{Destination, InstallRequest};
 
@@ -53,8 +52,22 @@ pub(super) fn narrow(
         let with_address = wanted.packages.requirements.iter().find(|own| {
             own.expose().contains('@') && name_in(own.expose()).as_ref() == Some(&name)
         });
+        // It does not say either that a folder is editable, or that a source has supplied a package.
+        let address = line.rsplit(' ').next().unwrap_or(line);
+        let mut unnamed = context.spec.profile.unnamed.iter();
+        if let Some(own) = unnamed
+            .find(|own| own.is_origin_of(address) || own.is_origin_of(&format!("-e {address}")))
+        {
+            requirements.push(Masked::new(own));
+            continue;
+        }
+        let has_source = context
+            .spec
+            .project()
+            .is_some_and(|project| project.has_source(name.as_ref()));
         requirements.push(match with_address {
             Some(own) => own.clone(),
+            None if has_source && line.contains(" @ ") => Masked::new(name),
             None => Masked::new(line.replacen("==", "===", 1)),
         });
     }
@@ -129,12 +142,6 @@ fn write_metadata(dist: &Dist, view: &Path) -> Result<()> {
         text += &format!("Requires-Dist: {line}\n");
     }
     fs::write(folder.join("METADATA"), text).or_could_not("write", &folder)
-}
-
-/// Returns the name with which a requirement begins.
-fn name_in(requirement: &str) -> Option<PackageName> {
-    let mut words = requirement.split(|c: char| !c.is_ascii_alphanumeric() && !"-_.".contains(c));
-    words.next()?.parse().ok()
 }
 
 /// Finds the package that is at odds with the inherited torch, in a sentence of uv's such as

@@ -87,6 +87,7 @@ pub(crate) fn apply<'a>(
         }
         Action::Return(action) => return_to_generation(context, action)?,
         Action::CarryOver(carry) => carry_over::run(context, carry)?,
+        Action::InstallProject { .. } => install::own_package(context)?,
         Action::Build(build) => build_extension(context, build)?,
         Action::WriteFreeze {
             path,

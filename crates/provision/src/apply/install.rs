@@ -7,16 +7,19 @@ use std::time::SystemTime;
 use pep508_rs::PackageName;
 use regex::Regex;
 use torchup_base::{Error, ErrorKind, Result, Scratch};
+use torchup_profile::Project;
 use torchup_venv::Snapshot;
 
 use super::context::ApplyContext;
 use super::stage::{Stage, add_stand_ins};
 use super::{beside_base, swap};
+use crate::package_set::{Masked, PackageSet};
 use crate::plan::Install;
 use crate::spec::Spec;
+use crate::step::had_no_effect;
 use crate::tools::Tools;
 use crate::transaction::Transaction;
-use crate::uv::{Destination, InstallRequest, is_unavailable, may_be_from_spoiled_cache};
+use crate::uv::{Destination, InstallRequest, is_unavailable, may_be_from_spoiled_cache, relax};
 
 const DOING: &str = "install the packages";
 
@@ -44,6 +47,73 @@ pub(super) fn into_venv(context: &ApplyContext, install: &Install) -> Result<(Ve
     let uninstalled = stage.take_stand_ins(&context.snapshot.site)?;
     swap::swap(context, &[stage.read()], &uninstalled, &BTreeMap::new())?;
     Ok((installed, span))
+}
+
+/// Installs the project's own package, editable. What it needs is in the venv already.
+pub(super) fn own_package(context: &ApplyContext) -> Result<String> {
+    let ApplyContext { spec, snapshot, .. } = context;
+    let line = spec
+        .project()
+        .and_then(Project::own_package)
+        .expect("the plan was made from this spec");
+    let packages = PackageSet {
+        requirements: vec![Masked::new(line)],
+        ..PackageSet::default()
+    };
+    let stage = Stage::new(context)?;
+    let mut request = InstallRequest {
+        destination: stage.destination(),
+        no_deps: true,
+        // uv would take the wheel that it has built before, unless certain files have changed.
+        reinstall: Vec::from_iter(
+            snapshot
+                .site
+                .find_project(&spec.profile)
+                .map(|dist| dist.name.clone()),
+        ),
+        ..context.install_request(packages)?
+    };
+    let uv = context.tools.uv()?;
+    let doing = "install the project itself";
+    let mut outcome = uv.install(request.clone(), doing);
+    if outcome.as_ref().is_err_and(|error| {
+        error
+            .excerpt
+            .iter()
+            .any(|line| line.contains("No module named"))
+    }) {
+        tracing::info!(
+            "The project's build imports a package that it does not declare, so it gets the venv's."
+        );
+        request.no_build_isolation = true;
+        outcome = uv.install(request, doing);
+    }
+    if let Err(error) = outcome {
+        let remedy = if error.kind == ErrorKind::BuildFailed {
+            "mend the error above"
+        } else {
+            &error.fix
+        };
+        let fix = format!(
+            "{remedy}. To do without the project itself, set `package = false` under [tool.uv] in pyproject.toml"
+        );
+        return Err(error.with_fix(fix));
+    }
+
+    let site = stage.read();
+    let Some(dist) = site.dists.first() else {
+        return Err(had_no_effect("the project is not installed"));
+    };
+    let result = format!("installed {} {}, editable", dist.name, dist.version);
+    // The project may have had another name.
+    let replaced = Vec::from_iter(
+        snapshot
+            .site
+            .find_project(&spec.profile)
+            .map(|old| old.name.clone()),
+    );
+    swap::swap(context, &[site], &replaced, &BTreeMap::new())?;
+    Ok(result)
 }
 
 /// Installs into a stage that is then thrown away. That proves that the packages can be had, and
@@ -132,22 +202,27 @@ fn keeping_versions(
     install: &Install,
     request: InstallRequest,
 ) -> Result<Vec<String>> {
-    let constrained = InstallRequest {
-        constraints: install.constraints.clone(),
-        ..request.clone()
-    };
-    let error = match run_uv(context, constrained) {
-        Ok(installed) => return Ok(installed),
-        Err(error) => error,
-    };
-    // Old versions that conflict with the rest must always give way.
-    let may_retry =
-        error.kind == ErrorKind::NoSolution || (install.may_drift && is_unavailable(&error));
-    if install.constraints.is_empty() || !may_retry {
-        return Err(error);
+    let mut constraints = install.constraints.clone();
+    loop {
+        let constrained = InstallRequest {
+            constraints: constraints.clone(),
+            ..request.clone()
+        };
+        let error = match run_uv(context, constrained) {
+            Ok(installed) => return Ok(installed),
+            Err(error) => error,
+        };
+        // Old versions that conflict with the rest must always give way.
+        let may_retry =
+            error.kind == ErrorKind::NoSolution || (install.may_drift && is_unavailable(&error));
+        if constraints.is_empty() || !may_retry {
+            return Err(error);
+        }
+        tracing::info!(
+            "The versions of the last good run or of uv.lock cannot all be kept: {error}"
+        );
+        relax(&mut constraints, &error);
     }
-    tracing::info!("The versions of the last good run cannot all be kept: {error}");
-    run_uv(context, request)
 }
 
 fn run_uv(context: &ApplyContext, mut request: InstallRequest) -> Result<Vec<String>> {

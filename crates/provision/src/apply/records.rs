@@ -17,6 +17,9 @@ pub(super) fn write_receipt(context: &ApplyContext, receipt: &Receipt) -> Result
         let text = lock.with_absolute_paths().to_toml()?;
         transaction.write_file(&spec.venv.pylock_copy(), text.as_bytes())?;
     }
+    if spec.venv.is_in_project() {
+        transaction.write_file(&spec.venv.project_mark(), b"")?;
+    }
     transaction.write_file(&spec.venv.receipt_file(), receipt.to_json()?.as_bytes())
 }
 

@@ -13,10 +13,10 @@ use url::Url;
 use super::folder::BundleFolder;
 use super::manifest::{LOCK, Manifest, PROGRAM, SOURCES, WHEELS};
 use super::space::require_space;
-use super::{source, tarball, uv_wheel};
+use super::{folders, source, tarball, uv_wheel};
 use crate::events::{Event, StepReporter};
 use crate::lock::{Lock, LockedFile, LockedPackage};
-use crate::lock_resolver::{LockResolver, Resolution, ThisMachine};
+use crate::lock_resolver::{LockResolver, Resolution, ThisMachine, settled_spec};
 use crate::package_set::{Masked, PackageSet};
 use crate::request::Request;
 use crate::runner::ToolRunner;
@@ -45,10 +45,18 @@ pub fn bundle(
     }
     let mut folder = BundleFolder::inspect(&root)?;
 
-    let spec = Spec::new(&request)?;
     let reporter = StepReporter::new(events);
-    let resolver = LockResolver::new(&spec, ToolRunner::new(&spec, log, &reporter), this_machine)?;
-    let Resolution { lock, sources } = resolver.resolve_profile()?;
+    let spec = settled_spec(&request, this_machine, log, &reporter)?;
+    let resolver = LockResolver::new(
+        &spec,
+        ToolRunner::new(&spec, log, &reporter),
+        this_machine,
+        None,
+    )?;
+    let Resolution { mut lock, sources } = resolver.resolve_profile()?;
+    if spec.project().is_some() || !spec.profile.unnamed.is_empty() {
+        folders::build_wheels(&mut lock, &resolver)?;
+    }
     if let Some(package) = lock
         .packages()
         .iter()

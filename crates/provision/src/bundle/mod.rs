@@ -2,6 +2,7 @@
 //! build tools, and uv.
 
 mod folder;
+mod folders;
 mod gather;
 mod manifest;
 mod open;

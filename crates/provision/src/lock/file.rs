@@ -134,6 +134,26 @@ impl LockedFile {
         }
     }
 
+    pub(super) fn make_relative(&mut self, folder: &Path) {
+        if let Some(path) = self.own_address(folder).as_ref().and_then(local_path)
+            && let Ok(inside) = path.strip_prefix(folder)
+        {
+            self.path = Some(inside.display().to_string());
+            self.url = None;
+        }
+    }
+
+    /// Says whether it lies on this machine, and is given by an absolute path.
+    pub(super) fn is_outside_folder(&self) -> bool {
+        self.url
+            .as_ref()
+            .is_some_and(|url| url.starts_with("file:"))
+    }
+
+    pub(super) fn is_inside_folder(&self) -> bool {
+        self.path.is_some()
+    }
+
     /// Makes what uv has written fit to be stored: absolute, hashed, and without credentials.
     pub(super) fn tidy(&mut self, folder: &Path) {
         let address = self.own_address(folder);

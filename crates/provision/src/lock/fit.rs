@@ -13,7 +13,7 @@ const FIX: &str = "make one for this machine: `torchup detect --json > host.json
 
 impl Lock {
     /// Returns an error if the lock is for another system or processor.
-    pub(crate) fn wrong_platform(&self, host: &Host) -> Option<Error> {
+    pub fn wrong_platform(&self, host: &Host) -> Option<Error> {
         let facts = self.facts();
         if facts.os == host.os && facts.arch == host.arch {
             return None;

@@ -7,7 +7,7 @@ use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
 use toml::Value;
 use torchup_base::strip_credentials;
-use torchup_host::Os;
+use torchup_host::{Host, Os};
 
 use super::file::LockedFile;
 use crate::torch_report::TorchReport;
@@ -46,6 +46,8 @@ pub(crate) struct Facts {
     pub(crate) torch: Option<TorchReport>,
     #[serde(default, rename = "extension", skip_serializing_if = "Vec::is_empty")]
     pub(crate) extensions: Vec<LockedExtension>,
+    /// The machine that the lock was made for.
+    pub(crate) machine: Option<Host>,
 }
 
 #[derive(Clone, Deserialize, Serialize)]
@@ -133,10 +135,43 @@ impl LockedPackage {
         {
             *url = strip_credentials(url);
         }
-        if let Some(directory) = self.rest.get_mut("directory")
-            && let Some(Value::String(path)) = directory.get_mut("path")
-        {
-            *path = folder.join(&path).display().to_string();
+        self.make_directory_absolute(folder);
+    }
+
+    /// Returns the path of a package that comes from a folder.
+    pub(crate) fn directory(&self) -> Option<&Path> {
+        Some(Path::new(
+            self.rest.get("directory")?.get("path")?.as_str()?,
+        ))
+    }
+
+    fn set_directory(&mut self, path: &Path) {
+        if let Some(Value::Table(directory)) = self.rest.get_mut("directory") {
+            directory.insert("path".into(), path.display().to_string().into());
         }
+    }
+
+    pub(super) fn make_directory_absolute(&mut self, folder: &Path) {
+        if let Some(path) = self.directory() {
+            let joined = folder.join(path);
+            self.set_directory(&joined.canonicalize().unwrap_or(joined));
+        }
+    }
+
+    /// Gives what lies inside `folder` by its path from there.
+    pub(super) fn make_relative(&mut self, folder: &Path) {
+        if let Some(Ok(inside)) = self.directory().map(|path| path.strip_prefix(folder)) {
+            self.set_directory(Path::new(".").join(inside).components().as_path());
+        }
+        for file in self.files_mut() {
+            file.make_relative(folder);
+        }
+    }
+
+    /// Puts a wheel that was built from its folder in the folder's place.
+    pub(crate) fn replace_with_wheel(&mut self, version: Version, wheel: LockedFile) {
+        self.rest.remove("directory");
+        self.version = Some(version);
+        self.wheels = vec![wheel];
     }
 }

@@ -4,8 +4,10 @@
 mod file;
 mod fit;
 mod format;
+mod portable;
 mod stored;
 
 pub(crate) use file::LockedFile;
 pub(crate) use format::{FORMAT, Facts, LockedExtension, LockedPackage, Pylock, Tool};
+pub(crate) use portable::{machine_of, reduce_to_names};
 pub use stored::{Lock, LockSummary};

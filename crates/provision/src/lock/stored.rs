@@ -9,9 +9,10 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use torchup_base::{Error, ErrorKind, Result, Settings, digest, files, text};
-use torchup_host::Os;
+use torchup_host::{Host, Os};
 use torchup_profile::{Origin, Profile, Requirement};
 use torchup_venv::Venv;
+use torchup_venv::site::{Dist, Site};
 use url::Url;
 
 use super::file::LockedFile;
@@ -200,6 +201,7 @@ impl Lock {
                     .wheels
                     .retain(|wheel| wheel.in_wheelhouse(wheelhouse).is_some());
             }
+            package.make_directory_absolute(self.folder());
             for file in package.files_mut() {
                 file.localise(self.folder(), wheelhouse, indexes);
             }
@@ -221,7 +223,114 @@ impl Lock {
         for file in lock.document.files_mut() {
             file.make_absolute(self.folder());
         }
+        for package in &mut lock.document.packages {
+            package.make_directory_absolute(self.folder());
+        }
         lock
+    }
+
+    /// Returns the lock as it is to be stored in `folder`, with relative paths for what lies inside.
+    pub fn with_paths_relative_to(&self, folder: &Path) -> Self {
+        let mut lock = self.clone();
+        for package in &mut lock.document.packages {
+            package.make_relative(folder);
+        }
+        lock
+    }
+
+    pub(crate) fn packages_mut(&mut self) -> &mut [LockedPackage] {
+        &mut self.document.packages
+    }
+
+    /// Returns the machine that it was made for. A lock from an earlier release does not say.
+    pub fn machine(&self) -> Option<&Host> {
+        self.facts().machine.as_ref()
+    }
+
+    /// Returns a version such as "3.12".
+    pub fn python(&self) -> &str {
+        &self.facts().python
+    }
+
+    pub(crate) fn python_minor(&self) -> Option<u64> {
+        self.python().strip_prefix("3.")?.parse().ok()
+    }
+
+    pub(crate) fn version_of(&self, name: &PackageName) -> Option<&Version> {
+        self.packages()
+            .iter()
+            .find(|package| package.name == *name)?
+            .version
+            .as_ref()
+    }
+
+    /// Returns its packages from indexes as if a venv had them.
+    pub(crate) fn to_site(&self) -> Site {
+        let mut site = Site::default();
+        for package in self
+            .packages()
+            .iter()
+            .filter(|package| !package.is_source_tree())
+        {
+            if let Some(version) = &package.version {
+                site.dists.push(Dist::from_metadata(
+                    package.name.clone(),
+                    version.clone(),
+                    Vec::new(),
+                ));
+            }
+        }
+        site.dists.sort_by(|a, b| a.name.cmp(&b.name));
+        site
+    }
+
+    /// Says whether installing it takes files from the folder that it lies in.
+    pub fn needs_its_folder(&self) -> bool {
+        let mut packages = self.packages().iter();
+        packages.any(|package| {
+            package.directory().is_some_and(Path::is_relative)
+                || package.files().any(LockedFile::is_inside_folder)
+        })
+    }
+
+    /// Returns the packages that come from elsewhere on the machine that made it.
+    pub fn packages_outside_its_folder(&self) -> Vec<&PackageName> {
+        let mut names = Vec::new();
+        for package in self.packages() {
+            if package.directory().is_some_and(Path::is_absolute)
+                || package.files().any(LockedFile::is_outside_folder)
+            {
+                names.push(&package.name);
+            }
+        }
+        names
+    }
+
+    /// Says how this lock falls short of `current`, which was just resolved at its versions.
+    ///
+    /// A package that only this one has is no fault, since a lock also holds what the user had added.
+    pub fn differences_from(&self, current: &Self) -> Vec<String> {
+        let mut differences = Vec::new();
+        for package in current.packages() {
+            let name = &package.name;
+            match self.packages().iter().find(|own| own.name == *name) {
+                None => differences.push(format!("it lacks {name}")),
+                Some(own) => {
+                    if let (Some(old), Some(new)) = (&own.version, &package.version)
+                        && old != new
+                    {
+                        differences.push(format!("{name} must move from {old} to {new}"));
+                    }
+                }
+            }
+        }
+        let (old, new) = (self.facts(), current.facts());
+        if (old.os, &old.arch) != (new.os, &new.arch) {
+            differences.insert(0, format!("it is for {} {}", old.os, old.arch));
+        } else if differences.is_empty() && old.profile != new.profile {
+            differences.push("it was made from other requirements or settings".into());
+        }
+        differences
     }
 
     fn folder(&self) -> &Path {

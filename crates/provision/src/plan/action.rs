@@ -38,6 +38,8 @@ pub enum Action {
     MoveAside { files: Vec<PathBuf> },
     /// Resolves and installs packages.
     Install(Install),
+    /// Installs the project itself, editable.
+    InstallProject { folder: PathBuf },
     /// Uninstalls packages.
     Remove {
         #[schemars(with = "Vec<String>")]
@@ -166,6 +168,7 @@ impl Action {
                 | Self::CreateVenv(_)
                 | Self::Restore(_)
                 | Self::Install(_)
+                | Self::InstallProject { .. }
                 | Self::CarryOver(_)
                 | Self::Build(_)
         )

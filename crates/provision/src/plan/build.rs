@@ -3,7 +3,7 @@
 use super::action::Action;
 use super::comparison::Comparison;
 use super::model::{Plan, PlannedStep};
-use super::{carry_over, extension, files, inherit, packages, records, review, venv};
+use super::{carry_over, extension, files, inherit, packages, project, records, review, venv};
 use crate::spec::Spec;
 use crate::state::{State, UvSearch};
 use crate::step::StepId;
@@ -23,7 +23,7 @@ pub(crate) fn plan(spec: &Spec, state: &State) -> Plan {
     let mut packages = packages::plan(&comparison);
     packages
         .warnings
-        .extend(review::override_warning(&comparison.graph));
+        .extend(review::override_warning(spec, &comparison.graph));
     steps.push(packages);
     // This comes before the extensions, so that a failed build does not keep the user's packages
     // from them.
@@ -33,6 +33,8 @@ pub(crate) fn plan(spec: &Spec, state: &State) -> Plan {
     for extension in &spec.profile.extensions {
         steps.push(extension::plan(&comparison, extension));
     }
+    // Its build may need torch and the extensions.
+    steps.extend(project::plan(&comparison));
     // These come last, so that they only ever describe a good state.
     steps.push(records::plan_freeze(&comparison));
     steps.push(records::plan_receipt(&comparison));

@@ -40,6 +40,22 @@ impl<'a> Comparison<'a> {
         }
     }
 
+    /// Says whether uv has yet to install into this venv what the profile now asks for.
+    pub(super) fn is_first_install_of_request(&self) -> bool {
+        let is_complete = self
+            .snapshot
+            .receipt()
+            .is_some_and(|receipt| receipt.complete);
+        !is_complete || self.is_new_request()
+    }
+
+    /// Says whether a file that describes one of the local packages has changed since the last run.
+    pub(super) fn have_local_sources_changed(&self) -> bool {
+        let wanted = &self.spec.blank_receipt.local_sources;
+        let receipt = self.snapshot.receipt();
+        wanted.is_some() && receipt.is_some_and(|receipt| receipt.local_sources != *wanted)
+    }
+
     /// Says whether the venv was last built from another profile, lock or build of torch.
     pub(super) fn is_new_request(&self) -> bool {
         let receipt = self.snapshot.receipt();
@@ -52,15 +68,29 @@ pub(super) fn dependency_graph(
     snapshot: &Snapshot,
     overrides: &BTreeSet<String>,
 ) -> DependencyGraph {
+    let site = &snapshot.site;
+    let mut packages = direct_requirements(spec, site);
+    if let Some(dist) = site.find_project(&spec.profile) {
+        packages.extend(dist.name.as_ref().parse());
+    }
     let roots = Roots {
         torch: match &spec.torch {
             TorchSource::None => TorchRoot::None,
             TorchSource::Install(target) => TorchRoot::Own(target),
             TorchSource::Inherit { .. } => TorchRoot::Inherited,
         },
-        packages: &direct_requirements(spec, &snapshot.site),
+        packages: &packages,
         extensions: &spec.extension_names(),
+        project: site.project_name(&spec.profile),
         overrides,
     };
-    DependencyGraph::new(&roots, spec.import_path(snapshot))
+    let mut graph = DependencyGraph::new(&roots, spec.import_path(snapshot));
+    // uv was asked for each optional package, and has left out those that the index lacks.
+    for missing in graph.unsatisfied.iter_mut().filter(|one| one.is_missing) {
+        missing.may_be_overridden |= spec.optional.contains(&missing.name);
+    }
+    graph
+        .unsatisfied
+        .retain(|one| !(one.may_be_overridden && overrides.contains(&one.description)));
+    graph
 }

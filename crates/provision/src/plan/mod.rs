@@ -12,6 +12,7 @@ mod files;
 mod inherit;
 mod model;
 mod packages;
+mod project;
 mod records;
 mod removals;
 mod review;

@@ -53,6 +53,11 @@ impl Plan {
         self.actions().next().is_some()
     }
 
+    pub(crate) fn installs(&self) -> bool {
+        self.actions()
+            .any(|action| matches!(action, Action::Install(_)))
+    }
+
     pub(crate) fn needs_uv(&self) -> bool {
         self.actions().any(Action::needs_uv)
     }

@@ -9,7 +9,7 @@ use torchup_venv::{DependencyGraph, Interpreter, Roots, TorchRoot};
 use super::action::{Action, Install};
 use super::comparison::Comparison;
 use super::model::PlannedStep;
-use super::{removals, rollback};
+use super::{project, removals, rollback};
 use crate::package_set::Masked;
 
 use crate::requirements::{torch_requirement, whole_spec};
@@ -25,8 +25,14 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
     let upgrades = packages_to_upgrade(comparison);
     let dropped = removals::packages_to_remove(comparison);
 
+    let reason_to_resolve = project::reason_to_resolve(comparison);
+
     let mut actions = Vec::new();
-    if !unsatisfied.is_empty() || !upgrades.is_empty() || !other_builds.is_empty() {
+    if !unsatisfied.is_empty()
+        || !upgrades.is_empty()
+        || !other_builds.is_empty()
+        || reason_to_resolve.is_some()
+    {
         // What the new packages need is unknown until they are installed. So nothing is removed
         // yet, and the next plan finds what is left over.
         actions.push(Action::Install(install_action(comparison)));
@@ -48,6 +54,10 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
             "an upgrade of {} was asked for",
             some_of(&upgrades, 3, ", ")
         )
+    } else if unsatisfied.is_empty()
+        && let Some(reason) = reason_to_resolve
+    {
+        reason
     } else if unsatisfied.is_empty() {
         removals::describe(comparison, &dropped)
     } else if comparison.site.dists.is_empty() {
@@ -65,6 +75,7 @@ pub(super) fn plan(comparison: &Comparison) -> PlannedStep {
     }
     if step.actions().is_empty() {
         step.warnings.extend(removals::still_needed(comparison));
+        step.warnings.extend(project::lock_warning(comparison));
         step.warnings.extend(broken_own_packages(comparison));
         step.warnings.extend(removals::eggs_that_stay(comparison));
     }
@@ -112,6 +123,7 @@ fn broken_own_packages(comparison: &Comparison) -> Option<String> {
         torch: TorchRoot::None,
         packages: &own,
         extensions: &spec.extension_names(),
+        project: comparison.site.project_name(&spec.profile),
         overrides: &comparison.state.notes.overrides,
     };
     let unsatisfied = DependencyGraph::new(&roots, spec.import_path(snapshot)).unsatisfied;
@@ -138,6 +150,7 @@ pub(super) fn install_action(comparison: &Comparison) -> Install {
     }
 
     reinstall.extend(comparison.state.other_builds.iter().cloned());
+    reinstall.extend(project::stale_folders(comparison));
 
     let upgrade = packages_to_upgrade(comparison);
     let mut packages = whole_spec(spec, site);
@@ -163,6 +176,7 @@ pub(super) fn install_action(comparison: &Comparison) -> Install {
 }
 
 /// A package that has gone comes back at the version that it had, if the profile still allows that.
+/// A project's `uv.lock` comes before that.
 fn last_good_versions(comparison: &Comparison) -> Vec<String> {
     let Comparison {
         spec, site, graph, ..
@@ -180,6 +194,13 @@ fn last_good_versions(comparison: &Comparison) -> Vec<String> {
     }
     let upgrades = packages_to_upgrade(comparison);
     versions.retain(|name, _| !upgrades.contains(name));
+    constraints.extend(spec.numpy_constraint());
+    for pin in project::usable_pins(comparison) {
+        if !upgrades.contains(&pin.name) && pin.name != torch_name() {
+            versions.remove(&pin.name);
+            constraints.push(pin.to_string());
+        }
+    }
     for (name, version) in versions {
         let stays = site.get(&name).is_some() && !graph.must_replace(&name);
         // The spec chooses torch itself, and with it the build of whatever has a build's label.
@@ -232,8 +253,11 @@ fn describe_first_install(comparison: &Comparison) -> String {
         });
     }
     for package in &spec.profile.packages {
-        names.push(package.to_string());
+        if spec.torch_target().is_none() || package.name != torch_name() {
+            names.push(package.to_string());
+        }
     }
+    names.extend(spec.profile.unnamed.iter().map(ToString::to_string));
     format!("not installed yet: {}", some_of(names, 8, ", "))
 }
 

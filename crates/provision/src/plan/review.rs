@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Layer, Result};
 use torchup_venv::overrides::Basis;
+use torchup_venv::site::torch_name;
 use torchup_venv::{DependencyGraph, Snapshot};
 
 use super::comparison::dependency_graph;
@@ -22,7 +23,7 @@ pub(crate) fn accepted_overrides(spec: &Spec, state: &State) -> BTreeSet<String>
     let mut overrides = state.notes.overrides.clone();
     for unsatisfied in dependency_graph(spec, &state.snapshot, &overrides).unsatisfied {
         if unsatisfied.may_be_overridden {
-            if unsatisfied.demand.is_some() {
+            if unsatisfied.demand.is_some() || unsatisfied.is_missing {
                 overrides.insert(override_basis(spec).fingerprint());
             }
             overrides.insert(unsatisfied.description);
@@ -34,20 +35,36 @@ pub(crate) fn accepted_overrides(spec: &Spec, state: &State) -> BTreeSet<String>
 /// Returns the unmet requirements that uv accepted in earlier runs, if it still would.
 pub(crate) fn recorded_overrides(spec: &Spec, snapshot: &Snapshot) -> BTreeSet<String> {
     match snapshot.receipt() {
+        // A project's overrides are in its profile.
+        Some(receipt)
+            if spec.project().is_some() && !receipt.is_same_request(&spec.blank_receipt) =>
+        {
+            BTreeSet::new()
+        }
         Some(receipt) => override_basis(spec).still_accepted(&receipt.overrides),
         None => BTreeSet::new(),
     }
 }
 
 fn override_basis(spec: &Spec) -> Basis<'_> {
-    Basis::new(&spec.settings, spec.lock().is_some())
+    Basis::new(
+        &spec.settings,
+        spec.lock().is_some() || spec.project().is_some(),
+    )
 }
 
 /// A package may fail without what it asks for, so the user hears of it on every run.
-pub(super) fn override_warning(graph: &DependencyGraph) -> Option<String> {
+pub(super) fn override_warning(spec: &Spec, graph: &DependencyGraph) -> Option<String> {
     let mut descriptions = Vec::new();
     for overridden in &graph.overridden {
-        if overridden.demand.is_some() {
+        let mut overrides = spec
+            .project()
+            .into_iter()
+            .flat_map(|project| &project.overrides);
+        // A package that was built for another torch may crash, so that is always worth a word.
+        let is_projects_wish = overrides.any(|overriding| overriding.name == overridden.name)
+            && overridden.name != torch_name();
+        if overridden.demand.is_some() && !is_projects_wish {
             descriptions.push(&overridden.description);
         }
     }

@@ -158,7 +158,15 @@ impl<'a> Transaction<'a> {
     }
 
     fn edit_profile(&self, origin: &Origin, edits: &[Edit]) -> Result<()> {
-        let mut draft = Draft::read(&self.venv.editable_profile(origin))?;
+        let own = self.venv.editable_profile(origin);
+        for of_one_file in edits.chunk_by(|a, b| a.file == b.file) {
+            self.edit_file(of_one_file[0].file.as_deref().unwrap_or(&own), of_one_file)?;
+        }
+        Ok(())
+    }
+
+    fn edit_file(&self, path: &Path, edits: &[Edit]) -> Result<()> {
+        let mut draft = Draft::read(path)?;
         for edit in edits {
             draft.apply(edit);
             if let Some(name) = edit.package_lacking_credentials() {
@@ -173,12 +181,12 @@ impl<'a> Transaction<'a> {
             .path()
             .canonicalize()
             .unwrap_or_else(|_| draft.path().to_owned());
-        let text = draft.to_file_text();
-        match self.write_file(&file, text.as_bytes()) {
+        let bytes = draft.to_bytes();
+        match self.write_file(&file, &bytes) {
             Ok(()) => Ok(()),
             // A file that is mounted into a container by itself can be written, but not replaced.
             Err(_) if is_mount_point(&file) => {
-                write_and_sync(&file, text.as_bytes()).or_could_not("write", &file)
+                write_and_sync(&file, &bytes).or_could_not("write", &file)
             }
             Err(error) => Err(error),
         }

@@ -8,6 +8,7 @@ use torchup_base::process::Finished;
 use torchup_base::{Error, ErrorKind, Result, Settings};
 use url::Url;
 
+use super::leftovers::Leftovers;
 use super::program::UvProgram;
 use crate::runner::ToolRunner;
 use crate::sources::{SHORT_TIMEOUT_SECONDS, Sources};
@@ -69,6 +70,27 @@ impl<'a> Uv<'a> {
     pub(crate) fn pip(&self, verb: &str, python: &Path) -> Command {
         let mut command = self.command(&["pip", verb]);
         command.arg("--python").arg(python);
+        self.add_wheelhouse(&mut command);
+        command
+    }
+
+    /// Builds the package in the folder `source` into the folder `output`.
+    pub(crate) fn build_wheel(&self, source: &Path, output: &Path, python: &Path) -> Result<()> {
+        let _leftovers = Leftovers::watch(&self.sources.local);
+        let mut command = self.command(&["build", "--wheel"]);
+        command
+            .arg("--python")
+            .arg(python)
+            .arg("--out-dir")
+            .arg(output)
+            .arg(source);
+        self.add_wheelhouse(&mut command);
+        self.runner
+            .run(&mut command, &format!("build {}", source.display()))?;
+        Ok(())
+    }
+
+    fn add_wheelhouse(&self, command: &mut Command) {
         if let Some(wheelhouse) = &self.sources.wheelhouse {
             command
                 .arg("--find-links")
@@ -77,7 +99,6 @@ impl<'a> Uv<'a> {
                 command.arg("--no-index");
             }
         }
-        command
     }
 
     /// Makes a command give up soon on a silent server, for which uv would wait two minutes.

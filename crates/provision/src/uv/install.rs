@@ -1,58 +1,23 @@
 //! One resolution by uv, in which only torch and its companions come from a torch index.
 
-use std::collections::BTreeSet;
-use std::path::{Path, PathBuf};
+use std::collections::BTreeMap;
 use std::process::Command;
 
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::process::Finished;
-use torchup_base::{ErrorKind, Result, Scratch};
+use torchup_base::{Error, ErrorKind, Result, Scratch};
 use torchup_host::resources;
 use torchup_profile::builds;
 
 use super::client::{Uv, file_url};
-use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, PackageSet};
+use super::input_files::write_input_files;
+use super::leftovers::Leftovers;
+use super::request::{Destination, InstallRequest};
+use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, name_in};
 
 /// With more cores than this, uv's own number of download streams is left alone.
 const MAX_CORES_FOR_FEW_STREAMS: usize = 4;
-
-#[derive(Clone, Default)]
-pub(crate) struct InstallRequest {
-    pub(crate) python: PathBuf,
-    pub(crate) packages: PackageSet,
-    /// The text of a `pylock.toml` that holds the set's locked packages.
-    pub(crate) pylock: Option<String>,
-    pub(crate) constraints: Vec<String>,
-    pub(crate) reinstall: Vec<PackageName>,
-    pub(crate) upgrade: Vec<PackageName>,
-    pub(crate) destination: Destination,
-    pub(crate) platform: Option<TargetPlatform>,
-    pub(crate) no_deps: bool,
-    pub(crate) no_cache: bool,
-    pub(crate) dry_run: bool,
-    pub(crate) compile_bytecode: bool,
-}
-
-#[derive(Clone, Default)]
-pub(crate) enum Destination {
-    /// The packages go into the environment of the request's Python.
-    #[default]
-    Venv,
-    /// They go into a folder that is laid out like a venv.
-    Prefix(PathBuf),
-    /// They go directly into a folder.
-    Target(PathBuf),
-}
-
-/// Another machine to resolve for.
-#[derive(Clone)]
-pub(crate) struct TargetPlatform {
-    /// The platform as uv names it.
-    pub(crate) name: String,
-    pub(crate) python_minor: u64,
-    pub(crate) macos_version: Option<String>,
-}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Verb {
@@ -60,19 +25,83 @@ enum Verb {
     Compile,
 }
 
-impl InstallRequest {
-    pub(crate) fn new(python: &Path, packages: PackageSet) -> Self {
-        Self {
-            python: python.to_owned(),
-            packages,
-            ..Self::default()
-        }
-    }
-}
-
 /// In each method, `doing` completes the sentence "could not …".
 impl Uv<'_> {
-    pub(crate) fn install(&self, mut request: InstallRequest, doing: &str) -> Result<Finished> {
+    pub(crate) fn install(&self, request: InstallRequest, doing: &str) -> Result<Finished> {
+        self.leaving_out_unknown(request, |request| self.install_once(request, doing))
+    }
+
+    /// Resolves without installing, and returns the text of a `pylock.toml`.
+    pub(crate) fn compile(&self, request: InstallRequest, doing: &str) -> Result<String> {
+        self.leaving_out_unknown(request, |request| self.compile_once(request, doing))
+    }
+
+    /// Resolves, and returns the version of each package from an index. uv tries those in
+    /// `preferred` first. Unlike a lock, this needs no hashes, and so downloads no wheel.
+    pub(crate) fn resolve_versions(
+        &self,
+        request: InstallRequest,
+        preferred: &str,
+    ) -> Result<BTreeMap<PackageName, Version>> {
+        let doing = "resolve the packages";
+        let text = self.leaving_out_unknown(request, |mut request| {
+            let scratch = Scratch::new(self.settings())?;
+            request.destination = Destination::Target(scratch.path().join("nowhere"));
+            if request.packages.from_torch_index.is_some() {
+                self.prepare(&mut request, &scratch, doing)?;
+            }
+            request.destination = Destination::Venv;
+            let mut command = self.command_for(Verb::Compile, &request, &scratch)?;
+            command.args(["--no-header", "--no-annotate", "--output-file"]);
+            command.arg(scratch.write("versions.txt", preferred)?);
+            Ok(self
+                .runner
+                .run(self.with_short_timeout(&mut command), doing)?
+                .stdout)
+        })?;
+        let mut versions = BTreeMap::new();
+        for line in text.lines() {
+            if let Some((name, rest)) = line.split_once("==")
+                && let Some(name) = name_in(name)
+                && let Ok(version) = rest.split([' ', ';']).next().unwrap_or(rest).parse()
+            {
+                versions.insert(name, version);
+            }
+        }
+        Ok(versions)
+    }
+
+    /// Does `work`, and again without each optional package that the index turns out to lack.
+    fn leaving_out_unknown<T>(
+        &self,
+        mut request: InstallRequest,
+        work: impl Fn(InstallRequest) -> Result<T>,
+    ) -> Result<T> {
+        let _leftovers = Leftovers::watch(&self.sources.local);
+        loop {
+            let error = match work(request.clone()) {
+                Err(error) if !request.no_deps => error,
+                outcome => return outcome,
+            };
+            let count = request.packages.requirements.len();
+            let mut optional = self.sources.optional.iter();
+            let Some(name) = optional.find(|name| is_unknown(&error, name)) else {
+                return Err(error);
+            };
+            request
+                .packages
+                .requirements
+                .retain(|line| name_in(line.expose()).as_ref() != Some(name));
+            if request.packages.requirements.len() == count {
+                return Err(error);
+            }
+            self.runner.reporter.warn(&format!(
+                "{name} is left out, since the index has no such package"
+            ));
+        }
+    }
+
+    fn install_once(&self, mut request: InstallRequest, doing: &str) -> Result<Finished> {
         let scratch = Scratch::new(self.settings())?;
         // An index usually answers at once, and then the trial in `prepare` would only cost time.
         if request.packages.from_torch_index.is_none()
@@ -96,8 +125,7 @@ impl Uv<'_> {
         Ok(command)
     }
 
-    /// Resolves without installing, and returns the text of a `pylock.toml`.
-    pub(crate) fn compile(&self, mut request: InstallRequest, doing: &str) -> Result<String> {
+    fn compile_once(&self, mut request: InstallRequest, doing: &str) -> Result<String> {
         let scratch = Scratch::new(self.settings())?;
         // The trial installs must not see the packages that the interpreter has.
         request.destination = Destination::Target(scratch.path().join("nowhere"));
@@ -128,8 +156,11 @@ impl Uv<'_> {
             ..request.clone()
         };
         trial.packages.requirements.retain(|line| {
-            let is_direct = line.expose().contains('@') || line.expose().starts_with('-');
-            !is_direct
+            let has_source = name_in(line.expose())
+                .zip(self.sources.project.as_ref())
+                .is_some_and(|(name, project)| project.has_source(name.as_ref()));
+            let is_direct = line.expose().contains('@') || line.expose().contains("://");
+            !is_direct && !has_source
         });
         if self.sources.offline || trial.packages.is_empty() || trial.pylock.is_some() {
             return Ok(());
@@ -164,7 +195,17 @@ impl Uv<'_> {
             let finished =
                 self.runner
                     .attempt(&mut self.command_for(Verb::Install, &trial, scratch)?)?;
-            let names = companions_to_redirect(&finished, &from_index);
+            let mut names = companions_to_redirect(&finished, &from_index);
+            if let Some(project) = &self.sources.project {
+                names.retain(|name| !project.has_source(name.as_ref()));
+            }
+            names.retain(|name| {
+                request
+                    .packages
+                    .requirements
+                    .iter()
+                    .all(|line| !line.expose().starts_with(&format!("{name} @")))
+            });
             if names.is_empty() {
                 if finished.succeeded() {
                     break;
@@ -208,7 +249,11 @@ impl Uv<'_> {
             Verb::Install => self.pip("install", &request.python),
             Verb::Compile => self.pip("compile", &request.python),
         };
-        for file in write_input_files(request, scratch)? {
+        let project = self.sources.project.as_ref();
+        if project.is_some() {
+            command.arg("--project").arg(scratch.path());
+        }
+        for file in write_input_files(request, project, scratch)? {
             if verb == Verb::Install {
                 command.arg("-r");
             }
@@ -248,32 +293,6 @@ impl Uv<'_> {
     }
 }
 
-/// Requirements go to uv in files, which keeps credentials out of the list of processes.
-fn write_input_files(request: &InstallRequest, scratch: &Scratch) -> Result<Vec<PathBuf>> {
-    let mut files = Vec::new();
-    if let Some(pylock) = &request.pylock {
-        files.push(scratch.write("pylock.toml", pylock)?);
-    }
-    let mut lines: Vec<&str> = request
-        .packages
-        .requirements
-        .iter()
-        .map(Masked::expose)
-        .collect();
-    if !request.constraints.is_empty() {
-        // They are named inside the file, because the flag would replace the user's UV_CONSTRAINT.
-        scratch.write("constraints.txt", request.constraints.join("\n"))?;
-        lines.push("-c constraints.txt");
-    }
-    if !lines.is_empty() {
-        files.push(scratch.write("requirements.txt", lines.join("\n"))?);
-    }
-    if let Some(from_index) = &request.packages.from_torch_index {
-        files.push(scratch.write("pyproject.toml", project_with_index(from_index))?);
-    }
-    Ok(files)
-}
-
 fn add_flags(command: &mut Command, request: &InstallRequest) {
     for name in &request.reinstall {
         command.arg(format!("--reinstall-package={name}"));
@@ -302,6 +321,12 @@ fn add_flags(command: &mut Command, request: &InstallRequest) {
     }
     if request.no_deps {
         command.arg("--no-deps");
+    }
+    if request.no_build {
+        command.arg("--no-build");
+    }
+    if request.no_build_isolation {
+        command.arg("--no-build-isolation");
     }
     if request.no_cache {
         command.arg("--no-cache");
@@ -333,26 +358,29 @@ fn companions_to_redirect(dry_run: &Finished, from_index: &FromTorchIndex) -> Ve
     names
 }
 
-/// Only a project file can tie single packages to an index. `--torch-backend` does that too, but
-/// it knows no mirror.
-fn project_with_index(from_index: &FromTorchIndex) -> String {
-    let mut dependencies = Vec::new();
-    let mut sources = BTreeSet::new();
-    for package in &from_index.packages {
-        let mut requirement = package.requirement.expose().to_owned();
-        // An index of nightlies still holds a few old releases, which uv would prefer.
-        if from_index.index.nightly && requirement == package.name.as_ref() {
-            requirement += ">=0.dev0";
-        }
-        dependencies.push(requirement);
-        sources.insert(format!("{} = {{ index = \"torch\" }}\n", package.name));
+/// Says whether uv has failed because no index has a package of this name.
+fn is_unknown(error: &Error, name: &PackageName) -> bool {
+    let sentences = [
+        format!(" {name} was not found in the "),
+        format!(" there are no versions of {name} "),
+    ];
+    error
+        .excerpt
+        .iter()
+        .any(|line| sentences.iter().any(|sentence| line.contains(sentence)))
+}
+
+/// Drops the constraints on the packages that uv's error names, or all if it names none of them.
+pub(crate) fn relax(constraints: &mut Vec<String>, error: &Error) {
+    let text = error.excerpt.join(" ");
+    let named: Vec<PackageName> = text
+        .split_whitespace()
+        .filter(|word| word.contains(['=', '<', '>']))
+        .filter_map(name_in)
+        .collect();
+    let count = constraints.len();
+    constraints.retain(|line| name_in(line).is_none_or(|name| !named.contains(&name)));
+    if constraints.len() == count {
+        constraints.clear();
     }
-    format!(
-        "[project]\nname = \"torchup-profile\"\nversion = \"0\"\ndependencies = {dependencies}\n\n\
-         [[tool.uv.index]]\nname = \"torch\"\nurl = {url}\nexplicit = true\n\n\
-         [tool.uv.sources]\n{sources}",
-        dependencies = toml::Value::from(dependencies),
-        url = toml::Value::from(from_index.index.url.expose()),
-        sources = String::from_iter(sources),
-    )
 }

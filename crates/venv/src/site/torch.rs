@@ -27,10 +27,18 @@ impl InstalledTorch {
             Ok(source) => build_in(&source),
             Err(_) => None,
         };
-        Self {
-            build: build.or_else(|| builds::local_label(&version)),
-            version,
-        }
+        let build = match (build, builds::local_label(&version)) {
+            // The file does not show the last digit of a build such as rocm6.2.4.
+            (Some(build), Some(label))
+                if build.starts_with("rocm")
+                    && label.starts_with(&format!("{build}."))
+                    && builds::table().find(&label).is_some() =>
+            {
+                Some(label)
+            }
+            (build, label) => build.or(label),
+        };
+        Self { build, version }
     }
 
     /// Returns the device that its build is for. A Mac's build looks like a CPU's.

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::Error;
 use torchup_host::Image;
+use torchup_profile::{Origin, Profile};
 use torchup_verify::{Check, Summary, Verdict};
 
 use crate::checks::Regression;
@@ -17,6 +18,8 @@ use crate::output::Report;
 pub struct UpReport {
     /// The track that the profile is or extends, or else the name of its file.
     pub track: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectReport>,
     pub venv: PathBuf,
     pub dry_run: bool,
     /// The image that the venv is built in.
@@ -37,6 +40,30 @@ pub struct UpReport {
     /// `--check` makes work to do a negative answer.
     #[serde(skip)]
     pub(crate) fails_if_planned: bool,
+}
+
+/// What was read of the project that the command line names, or that the venv was built from.
+#[derive(Serialize, JsonSchema)]
+pub struct ProjectReport {
+    pub file: PathBuf,
+    /// The extras and groups that count, each as in "extra gpu" or "group dev".
+    pub selected: Vec<String>,
+}
+
+impl ProjectReport {
+    pub(crate) fn new(profile: &Profile) -> Option<Self> {
+        let (Origin::File(file), Some(_)) = (&profile.origin, &profile.selection) else {
+            return None;
+        };
+        let selected = profile
+            .project
+            .as_ref()
+            .map(|project| project.selected.clone());
+        Some(Self {
+            file: file.clone(),
+            selected: selected.unwrap_or_default(),
+        })
+    }
 }
 
 impl Report for UpReport {

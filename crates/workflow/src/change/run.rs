@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use pep508_rs::PackageName;
 use torchup_base::{Result, files};
 use torchup_launch::container::require_linux;
+use torchup_profile::Profile;
 use torchup_provision::{Event, Provisioner, Request, StepReport, StepStatus};
 use torchup_venv::Receipt;
 use torchup_verify::{Check, CheckId, Options, Summary, Verdict, VerifyTarget};
 
 use super::container::{self, Limits};
-use super::report::{Activation, NextSteps, UpEnding, UpReport};
+use super::report::{Activation, NextSteps, ProjectReport, UpEnding, UpReport};
 use crate::checks::{changes_since_last_pass, run_checks, venv_target};
 use crate::context::Context;
 use crate::environment::options::{EnvOptions, InstallOptions};
@@ -85,6 +86,7 @@ impl<'a> ChangeRun<'a> {
         let is_outside_container = matches!(environment.location, Location::Container(_));
         Request {
             host_is_remote: self.is_for_another_machine || is_outside_container,
+            gpu_is_absent: environment.is_for_absent_gpu,
             torch_build: environment.resolved.torch_build.clone(),
             skip: environment.resolved.skipped.clone(),
             offline: self.limits.offline,
@@ -121,11 +123,16 @@ impl<'a> ChangeRun<'a> {
         let mut since_last_pass = None;
         let mut result = provisioner.bring_up();
         if result.is_ok() && self.verify && !self.limits.dry_run {
-            let target = self.verify_target();
+            let mut profile = environment.profile().clone();
+            if provisioner.has_found_torch() {
+                profile.torch.get_or_insert_default();
+            }
+            let target = self.verify_target(&profile);
             result = self.check_and_mend(&target, &mut provisioner, &mut checks);
             if Summary::from_checks(&checks).verdict == Verdict::Failed {
                 since_last_pass = changes_since_last_pass(environment.venv);
-            } else if result.is_ok() && !environment.is_login_node {
+            } else if result.is_ok() && !environment.is_login_node && !environment.is_for_absent_gpu
+            {
                 provisioner.record_pass();
             }
         }
@@ -140,6 +147,7 @@ impl<'a> ChangeRun<'a> {
         };
         Ok(UpReport {
             track: environment.profile().name(),
+            project: ProjectReport::new(environment.profile()),
             venv: environment.venv.path().to_owned(),
             dry_run: self.limits.dry_run,
             container: image,
@@ -154,14 +162,23 @@ impl<'a> ChangeRun<'a> {
         })
     }
 
-    fn verify_target(&self) -> VerifyTarget<'_> {
+    /// `profile` is the environment's, with the torch that its packages have turned out to need.
+    fn verify_target<'t>(&'t self, profile: &'t Profile) -> VerifyTarget<'t> {
         let mut options = self.check_options.clone();
-        if self.environment.is_login_node {
+        if self.environment.is_login_node || self.environment.is_for_absent_gpu {
             options.only = vec![CheckId::Libraries];
         }
         // The steps have just written a new receipt.
         let receipt = Receipt::read(self.environment.venv);
-        venv_target(self.context, self.environment, receipt.as_ref(), options)
+        let Environment { host, resolved, .. } = self.environment;
+        VerifyTarget {
+            profile: Some(profile),
+            device: profile
+                .torch
+                .as_ref()
+                .map(|torch| torch.device_on(host, resolved.torch_build.as_ref())),
+            ..venv_target(self.context, self.environment, receipt.as_ref(), options)
+        }
     }
 
     /// Runs the checks into `checks`, which keeps them if a repair then fails.

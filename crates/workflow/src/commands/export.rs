@@ -1,13 +1,15 @@
 //! `torchup lock` and `torchup bundle`, which write down what `up` would install.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::outputs::{self, TextFormat};
 use torchup_base::{Result, files};
+use torchup_profile::Profile;
 use torchup_provision::{Event, Lock, LockSummary, Request};
 
+use crate::change::report::ProjectReport;
 use crate::context::Context;
 use crate::environment::options::{EnvOptions, InstallOptions};
 use crate::environment::purpose::Purpose;
@@ -26,6 +28,8 @@ pub struct ExportOptions {
     pub env: EnvOptions,
     pub install: InstallOptions,
     pub output: PathBuf,
+    /// The lock at `output` is judged, and nothing is written.
+    pub check: bool,
 }
 
 /// The result of `torchup lock`.
@@ -35,18 +39,31 @@ pub struct LockReport {
     pub output: PathBuf,
     #[serde(flatten)]
     pub contents: LockSummary,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub project: Option<ProjectReport>,
+    /// With `--check`, the ways in which the lock is out of date. It is up to date if there are none.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outdated: Option<Vec<String>>,
 }
 
 impl LockReport {
-    fn new(options: &ExportOptions, lock: &Lock) -> Self {
+    fn new(options: &ExportOptions, lock: &Lock, profile: &Profile) -> Self {
         Self {
             output: options.output.clone(),
             contents: lock.summary(),
+            project: ProjectReport::new(profile),
+            outdated: None,
         }
     }
 }
 
-impl Report for LockReport {}
+impl Report for LockReport {
+    fn is_negative(&self) -> bool {
+        self.outdated
+            .as_ref()
+            .is_some_and(|reasons| !reasons.is_empty())
+    }
+}
 
 /// The result of `torchup bundle`.
 #[derive(Serialize, JsonSchema)]
@@ -63,44 +80,79 @@ impl Report for BundleReport {}
 
 pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
     let output = context.settings.expand_home(&options.output);
-    LOCK_FORMAT.validate(&output)?;
-    let lock = export(context, options, "lock", |request, on_event| {
-        torchup_provision::lock(request, &|| context.host(), context.log, on_event)
-    })?;
+    let mut earlier = None;
+    if !options.check {
+        LOCK_FORMAT.validate(&output)?;
+    } else if output.exists() {
+        earlier = Some(Lock::read(&output, context.settings)?);
+    }
+    let (mut lock, profile) = export(
+        context,
+        options,
+        "lock",
+        earlier.as_ref(),
+        |request, on_event| {
+            torchup_provision::lock(request, &|| context.host(), context.log, on_event)
+        },
+    )?;
+    let mut report = LockReport::new(options, &lock, &profile);
+    if options.check {
+        report.outdated = Some(match &earlier {
+            Some(earlier) => earlier.differences_from(&lock),
+            None => vec!["it is not written yet".into()],
+        });
+        return Ok(report);
+    }
+
+    // A project's lock is committed, and must work in any checkout.
+    if profile.selection.is_some()
+        && let Some(Ok(folder)) = files::absolute(&output).parent().map(Path::canonicalize)
+    {
+        lock = lock.with_paths_relative_to(&folder);
+    }
     if let Some(saved) = LOCK_FORMAT.write(&output, &lock.to_toml()?)? {
         context
             .reporter
             .warning(&outputs::saved_warning(&output, &saved));
     }
-    Ok(LockReport::new(options, &lock))
+    Ok(report)
 }
 
 pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport> {
     let output = files::absolute(&context.settings.expand_home(&options.output));
-    let (lock, manifest) = export(context, options, "bundle", |request, on_event| {
-        torchup_provision::bundle(request, &output, &|| context.host(), context.log, on_event)
-    })?;
+    let ((lock, manifest), profile) =
+        export(context, options, "bundle", None, |request, on_event| {
+            torchup_provision::bundle(request, &output, &|| context.host(), context.log, on_event)
+        })?;
     Ok(BundleReport {
-        lock: LockReport::new(options, &lock),
+        lock: LockReport::new(options, &lock, &profile),
         bytes: manifest.bytes(),
         needs: manifest.needs,
     })
 }
 
-/// Resolves the environment, and does `work` on it as an activity named `label`.
+/// Resolves the environment, and does `work` on it as an activity named `label`. Returns the
+/// profile too.
 fn export<T>(
     context: &Context,
     options: &ExportOptions,
     label: &str,
+    earlier_lock: Option<&Lock>,
     work: impl FnOnce(Request, &dyn Fn(Event)) -> Result<T>,
-) -> Result<T> {
+) -> Result<(T, Profile)> {
     let install = &options.install;
     let resolver = Resolver::new(context, &options.env, Purpose::Export(install))?;
+    // A check in CI, which has no GPU, must judge the lock for the machine that it was made for.
+    let machine_of_lock = earlier_lock.and_then(Lock::machine);
+    if let Some(machine) = machine_of_lock {
+        resolver.assume_host(machine);
+    }
     let environment = resolver.resolve()?;
     let container = environment.container.as_ref();
     let request = Request {
         // What an image holds cannot be seen from outside it, so it counts as another machine.
         host_is_remote: install.is_for_another_machine() || container.is_some(),
+        earlier_lock,
         torch_build: environment.resolved.torch_build.clone(),
         skip: environment.resolved.skipped.clone(),
         offline: install.is_offline(context.settings),
@@ -120,5 +172,6 @@ fn export<T>(
     reporter.begin_activity(label, "resolving");
     let result = work(request, &|event| reporter.provision_event(&event));
     reporter.end_activity();
-    result.map_err(|error| error.with_log(context.log.path()))
+    let outcome = result.map_err(|error| error.with_log(context.log.path()))?;
+    Ok((outcome, environment.profile().clone()))
 }

@@ -4,6 +4,7 @@ pub(crate) mod bench;
 pub(crate) mod cache;
 pub(crate) mod compare;
 pub(crate) mod detect;
+pub(crate) mod dockerfile;
 pub(crate) mod doctor;
 pub(crate) mod explain;
 pub(crate) mod export;

@@ -11,8 +11,9 @@ use torchup_venv::Venv;
 use crate::change::report::UpReport;
 use crate::change::run::{ChangeOptions, ChangeRun};
 use crate::context::Context;
+use crate::environment::loading::{Profiles, can_read_again, imply_torch};
 use crate::environment::options::EnvOptions;
-use crate::environment::profile::{ProfileSource, can_read_again, load_profile};
+use crate::environment::profile::ProfileSource;
 use crate::environment::purpose::Purpose;
 use crate::environment::resolver::Resolver;
 
@@ -22,7 +23,7 @@ pub fn rollback(
     options: &ChangeOptions,
     number: Option<u32>,
 ) -> Result<UpReport> {
-    let venv = Venv::at(options.env.venv.as_deref(), context.settings)?;
+    let venv = options.env.find_venv(context.settings)?;
     require_venv(&venv)?;
     let _lock = lock_unless_dry_run(context, options, &venv)?;
     // The same command again finishes a rollback that was cut off, and goes no further back.
@@ -39,7 +40,7 @@ pub(crate) fn finish_earlier_change(
     if options.install.is_for_another_machine() {
         return Ok(None);
     }
-    let venv = Venv::at(options.env.venv.as_deref(), context.settings)?;
+    let venv = options.env.find_venv(context.settings)?;
     let lock = lock_unless_dry_run(context, options, &venv)?;
     let Some(unfinished) = Unfinished::read(&venv) else {
         return Ok(lock);
@@ -71,7 +72,9 @@ pub(crate) fn undo(
 ) -> Result<()> {
     let options = ChangeOptions {
         env: EnvOptions {
+            venv: Some(venv.path().to_owned()),
             profile: None,
+            project: None,
             ..options.env.clone()
         },
         install: options.install.sources_only(),
@@ -151,7 +154,7 @@ fn return_to(
             .reporter
             .provision_event(&Event::Changes(&report.provision.changes));
     } else if report.error.is_none() {
-        warn_if_profile_differs(context, generation);
+        warn_if_profile_differs(context, venv, generation);
         if number.is_none()
             && let Some(found) = history.users_changes_since(generation)
         {
@@ -172,14 +175,23 @@ fn can_be_edited(origin: &Origin) -> bool {
 }
 
 /// A rollback undoes only torchup's own edits, and the next `up` follows the user's.
-fn warn_if_profile_differs(context: &Context, generation: &Generation) {
+fn warn_if_profile_differs(context: &Context, venv: &Venv, generation: &Generation) {
     let receipt = &generation.receipt;
-    if let Origin::File(path) = &receipt.origin
-        && receipt.lock.is_none()
-        && can_read_again(path)
-        && let Ok(profile) = load_profile(&receipt.origin, context.settings)
-        && profile.to_toml().is_ok_and(|text| text != receipt.profile)
-    {
+    let Origin::File(path) = &receipt.origin else {
+        return;
+    };
+    if receipt.lock.is_some() || !can_read_again(path) {
+        return;
+    }
+    let profiles = Profiles {
+        settings: context.settings,
+        host: &|| Ok(context.host()),
+    };
+    let Ok(mut profile) = profiles.load_original(receipt) else {
+        return;
+    };
+    imply_torch(&mut profile, venv, Some(receipt));
+    if profile.to_toml().is_ok_and(|text| text != receipt.profile) {
         context.reporter.warning(&format!(
             "{} differs from the profile of generation {}, and the next `up` will follow it",
             path.display(),

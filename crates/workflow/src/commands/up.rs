@@ -43,6 +43,13 @@ pub fn up(context: &Context, options: &UpOptions) -> Result<UpReport> {
     };
     let lock = choose_lock(context, options, bundle.as_ref(), &mut resolver)?;
     let environment = resolver.resolve()?;
+    let is_unnamed =
+        env.venv.is_none() && !resolver.names_a_profile() && !environment.venv.is_in_project();
+    if is_unnamed && torchup_project::has_project(Path::new(".")) {
+        context.reporter.status(
+            "This folder has a project, which is not read. `torchup up .` builds its venv.",
+        );
+    }
 
     let mut run = ChangeRun::new(context, &environment, &options.change)?;
     if bundle.is_some() {

@@ -4,6 +4,7 @@
 //! Start at [`resolver::Resolver`]. [`purpose::Purpose`] holds every way in which commands differ.
 
 pub(crate) mod container_request;
+pub(crate) mod loading;
 pub(crate) mod options;
 pub(crate) mod profile;
 pub(crate) mod purpose;

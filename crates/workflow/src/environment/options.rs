@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use torchup_base::{Error, ErrorKind, Result, Settings};
-use torchup_profile::{BuildName, EngineName, ImageName, Name, Origin};
+use torchup_profile::{BuildName, EngineName, ImageName, Name, Origin, Selection};
+use torchup_project::ProjectFile;
+use torchup_venv::Venv;
 
 /// Which environment to work on, and from which profile.
 #[derive(Clone, Default)]
@@ -12,8 +14,42 @@ pub struct EnvOptions {
     pub venv: Option<PathBuf>,
     /// The track or the file that is named, with its path as it was typed.
     pub profile: Option<Origin>,
+    pub project: Option<ProjectOptions>,
     pub container: ContainerChoice,
     pub engine: Option<EngineName>,
+}
+
+/// A project's folder or file, as it was typed, and the parts of it that are wanted.
+#[derive(Clone)]
+pub struct ProjectOptions {
+    pub path: PathBuf,
+    pub extras: Vec<Name>,
+    pub groups: Vec<Name>,
+}
+
+impl EnvOptions {
+    pub(crate) fn find_project(
+        &self,
+        settings: &Settings,
+    ) -> Result<Option<(ProjectFile, Selection)>> {
+        let Some(project) = &self.project else {
+            return Ok(None);
+        };
+        let path = settings.expand_home(&project.path);
+        let selection = Selection {
+            extras: project.extras.clone(),
+            groups: project.groups.clone(),
+            is_folder: path.is_dir(),
+        };
+        Ok(Some((ProjectFile::find(&path)?, selection)))
+    }
+
+    pub(crate) fn find_venv(&self, settings: &Settings) -> Result<Venv> {
+        match self.find_project(settings)? {
+            Some((file, _)) => Venv::for_project(file.folder(), self.venv.as_deref(), settings),
+            None => Venv::at(self.venv.as_deref(), settings),
+        }
+    }
 }
 
 /// What the user has said about working in a container.
@@ -45,6 +81,8 @@ pub struct InstallOptions {
     pub wheelhouse: Option<PathBuf>,
     /// A file from `torchup detect --json`, which stands in for this machine.
     pub host_file: Option<PathBuf>,
+    /// Such a file, for whose GPU the venv is really built here.
+    pub for_file: Option<PathBuf>,
 }
 
 impl InstallOptions {

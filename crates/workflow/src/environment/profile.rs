@@ -3,14 +3,14 @@
 use std::path::Path;
 
 use torchup_base::text::some_of;
-use torchup_base::{Error, ErrorKind, Result, Settings, files};
+use torchup_base::{Error, ErrorKind, Result, files};
 use torchup_host::Host;
-use torchup_profile::{BuildName, Device, Draft, Name, Origin, Profile, TorchVersion, tracks};
+use torchup_profile::{BuildName, Device, Name, Origin, Profile, TorchVersion, tracks};
 use torchup_venv::Receipt;
 use tracing::info;
 
+use super::loading::{Profiles, can_read_again};
 use super::options::InstallOptions;
-use super::secrets::mask_secrets_of;
 use crate::context::Context;
 
 /// A profile, with the choices that are made beside it.
@@ -53,21 +53,25 @@ impl ResolvedProfile {
         }
     }
 
-    pub(super) fn from_receipt(context: &Context, receipt: &Receipt) -> Result<Self> {
+    pub(super) fn from_receipt(
+        context: &Context,
+        profiles: Profiles,
+        receipt: &Receipt,
+    ) -> Result<Self> {
         info!(
             "The profile is {}, because the venv was last built from it.",
             receipt.origin
         );
         let profile = match &receipt.origin {
-            _ if receipt.lock.is_some() => load_stored_profile(receipt, context.settings)?,
+            _ if receipt.lock.is_some() => profiles.load_stored(receipt)?,
             Origin::File(path) if !can_read_again(path) => {
                 context.reporter.warning(&format!(
                     "{} is gone; using the copy of it in the venv",
                     path.display()
                 ));
-                load_stored_profile(receipt, context.settings)?
+                profiles.load_stored(receipt)?
             }
-            origin => load_profile(origin, context.settings)?,
+            _ => profiles.load_original(receipt)?,
         };
         Ok(Self {
             profile,
@@ -77,13 +81,13 @@ impl ResolvedProfile {
         })
     }
 
-    pub(super) fn from_host(host: &Host, settings: &Settings) -> Result<Self> {
+    pub(super) fn from_host(host: &Host, profiles: Profiles) -> Result<Self> {
         let origin = Origin::Track(tracks::for_host(host)?.into());
         info!(
             "The profile is {origin}, because none is named or remembered and it fits the machine."
         );
         Ok(Self {
-            profile: load_profile(&origin, settings)?,
+            profile: profiles.load(&origin)?,
             source: ProfileSource::Detected,
             torch_build: None,
             skipped: Vec::new(),
@@ -120,6 +124,9 @@ impl ResolvedProfile {
     pub(crate) fn headline(&self, host: &Host) -> String {
         let name = match (&self.profile.origin, &self.profile.track) {
             (Origin::Track(track), _) => format!("Track {track}"),
+            (Origin::File(path), _) if self.profile.has_project_files() => {
+                self.describe_project(path)
+            }
             (Origin::File(path), None) => format!("Profile {}", files::name_of(path)),
             (Origin::File(path), Some(track)) => {
                 format!("Profile {} on track {track}", files::name_of(path))
@@ -134,8 +141,23 @@ impl ResolvedProfile {
         format!("{name}{reason}: {}", self.describe_device(host))
     }
 
+    fn describe_project(&self, file: &Path) -> String {
+        let folder = files::name_of(file.parent().unwrap_or(file));
+        let mut text = format!("Project {folder}, from {}", files::name_of(file));
+        if let Some(project) = &self.profile.project
+            && !project.selected.is_empty()
+        {
+            text += &format!(" with {}", project.selected.join(" and "));
+        }
+        text
+    }
+
     fn describe_device(&self, host: &Host) -> String {
         match self.device(host) {
+            None if self.profile.brings_own_torch() => {
+                "torch comes from where the files say".into()
+            }
+            None if self.profile.selection.is_some() => "it does not name torch".into(),
             None => "a plain venv, without torch".into(),
             Some(Device::Cpu) if host.has_no_gpu_hardware() => {
                 "this machine has no GPU, so torch will run on the CPU".into()
@@ -148,37 +170,6 @@ impl ResolvedProfile {
             Some(_) => host.describe_gpus(),
         }
     }
-}
-
-pub(crate) fn load_profile(origin: &Origin, settings: &Settings) -> Result<Profile> {
-    let profile = Profile::load(origin, settings, &torchup_verify::builtin_check_ids())?;
-    mask_secrets_of(&profile, settings);
-    Ok(profile)
-}
-
-/// Loads a profile as it is with the edits in `draft`.
-pub(crate) fn load_draft(origin: &Origin, draft: &Draft, settings: &Settings) -> Result<Profile> {
-    let profile = Profile::from_draft(
-        origin,
-        draft,
-        settings,
-        &torchup_verify::builtin_check_ids(),
-    )?;
-    mask_secrets_of(&profile, settings);
-    Ok(profile)
-}
-
-/// Loads the receipt's copy of the profile, which lacks the variables that hold credentials.
-pub(super) fn load_stored_profile(receipt: &Receipt, settings: &Settings) -> Result<Profile> {
-    let profile = receipt.stored_profile(settings)?;
-    mask_secrets_of(&profile, settings);
-    Ok(profile)
-}
-
-/// Says whether a profile's file is still there. A pipe, such as /dev/stdin, can be read only once.
-pub(crate) fn can_read_again(file: &Path) -> bool {
-    let is_device = file.starts_with("/dev") && !file.starts_with("/dev/shm");
-    file.is_file() && !is_device && !file.starts_with("/proc")
 }
 
 fn validate_skip(name: &Name, profile: &Profile) -> Result<()> {

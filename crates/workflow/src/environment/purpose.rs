@@ -41,7 +41,11 @@ impl<'a> Purpose<'a> {
         match self {
             Self::Build(install) => !install.is_for_another_machine(),
             // Another machine gets its own track, unless the venv is named.
-            Self::Export(install) => !install.is_for_another_machine() || options.venv.is_some(),
+            Self::Export(install) => {
+                !install.is_for_another_machine()
+                    || options.venv.is_some()
+                    || options.project.is_some()
+            }
             Self::UseInterpreter => false,
             Self::Use | Self::Diagnose | Self::Submit => true,
         }

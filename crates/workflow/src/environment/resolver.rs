@@ -2,17 +2,18 @@
 
 use std::cell::OnceCell;
 
-use torchup_base::Result;
+use std::path::Path;
+
+use torchup_base::{Error, ErrorKind, Result, files};
 use torchup_host::{Host, Image};
-use torchup_profile::{Device, Draft, Origin, Profile};
+use torchup_profile::{Device, Draft, Origin, Profile, Selection};
 use torchup_venv::{BaseEnv, ContainerRecord, Receipt, Venv};
 use tracing::info;
 
 use super::container_request::ContainerRequest;
+use super::loading::{Profiles, can_read_again, imply_torch, load_for_variables};
 use super::options::EnvOptions;
-use super::profile::{
-    ResolvedProfile, can_read_again, load_draft, load_profile, load_stored_profile,
-};
+use super::profile::{ProfileSource, ResolvedProfile};
 use super::purpose::Purpose;
 use super::secrets::{mask_secrets_of, warn_of_credentials_left_out};
 use crate::context::Context;
@@ -24,6 +25,8 @@ pub(crate) struct Environment<'a> {
     /// The machine that the environment is for. On a login node, it has a compute node's GPU.
     pub(crate) host: Host,
     pub(crate) is_login_node: bool,
+    /// `--for` names a GPU that this machine does not have.
+    pub(crate) is_for_absent_gpu: bool,
     /// The container that the environment belongs in, whether or not it has yet to be entered.
     pub(crate) container: Option<ContainerRequest>,
     pub(crate) location: Location,
@@ -64,7 +67,7 @@ pub(crate) struct Resolver<'a> {
     purpose: Purpose<'a>,
     venv: Venv,
     named_profile: Option<Profile>,
-    /// That profile is a generation's, and so has the changes to its track in it already.
+    /// That profile is a generation's or a lock's, so nothing is left to add to it.
     is_named_profile_stored: bool,
     receipt: Option<Receipt>,
     /// A host file may be a pipe, so it is read only once.
@@ -78,31 +81,52 @@ impl<'a> Resolver<'a> {
         purpose: Purpose<'a>,
     ) -> Result<Self> {
         let settings = context.settings;
-        let venv = Venv::at(options.venv.as_deref(), settings)?;
+        let venv = options.find_venv(settings)?;
         trace_venv(&venv, options, purpose);
-        let named_profile = match &options.profile {
-            Some(Origin::File(path)) => {
-                let origin = Origin::File(settings.expand_home(path));
-                Some(load_profile(&origin, settings)?)
-            }
-            Some(track) => Some(load_profile(track, settings)?),
-            None => None,
-        };
-        let receipt = if purpose.reads_receipt(options) {
+        let mut receipt = if purpose.reads_receipt(options) {
             Receipt::read(&venv)
         } else {
             None
         };
-        Ok(Self {
+        if let Some(receipt) = &mut receipt {
+            follow_moved_project(receipt, &venv);
+        }
+        let mut resolver = Self {
             context,
             options,
             purpose,
             venv,
-            named_profile,
+            named_profile: None,
             is_named_profile_stored: false,
             receipt,
             host_from_file: OnceCell::new(),
+        };
+        resolver.named_profile = match &options.profile {
+            Some(Origin::File(path)) => Some(resolver.with_profiles(|profiles| {
+                profiles.load(&Origin::File(settings.expand_home(path)))
+            })?),
+            Some(track) => Some(resolver.with_profiles(|profiles| profiles.load(track))?),
+            None => None,
+        };
+        Ok(resolver)
+    }
+
+    pub(crate) fn with_profiles<T>(&self, work: impl FnOnce(Profiles) -> T) -> T {
+        work(Profiles {
+            settings: self.context.settings,
+            host: &|| self.host(),
         })
+    }
+
+    /// Has the machine that a lock was made for stand in for this one, unless a host file is named.
+    pub(crate) fn assume_host(&self, host: &Host) {
+        if self
+            .purpose
+            .install_options()
+            .is_some_and(|install| install.host_file.is_none())
+        {
+            self.host_from_file.get_or_init(|| host.clone());
+        }
     }
 
     pub(crate) fn venv(&self) -> &Venv {
@@ -120,20 +144,35 @@ impl<'a> Resolver<'a> {
 
     /// Returns the machine in the host file if one is named, and otherwise this machine.
     pub(crate) fn host(&self) -> Result<&Host> {
-        let install = self.purpose.install_options();
-        let Some(file) = install.and_then(|install| install.host_file.as_deref()) else {
-            return Ok(self.context.host());
-        };
         if let Some(host) = self.host_from_file.get() {
             return Ok(host);
         }
-        let host = Host::from_file(file)?;
+        let install = self.purpose.install_options();
+        let Some(file) =
+            install.and_then(|install| install.host_file.as_ref().or(install.for_file.as_ref()))
+        else {
+            return Ok(self.context.host());
+        };
+        let mut host = Host::from_file(file)?;
+        if self.is_for_absent_gpu() {
+            host = with_this_system(host, self.context.host(), file)?;
+        }
         info!("The machine is the one in {}.", file.display());
         Ok(self.host_from_file.get_or_init(|| host))
     }
 
+    fn is_for_absent_gpu(&self) -> bool {
+        self.purpose
+            .install_options()
+            .is_some_and(|install| install.for_file.is_some())
+    }
+
     /// Puts the profile of a lock on the command line in place of any other.
-    pub(crate) fn use_lock_profile(&mut self, profile: Profile) {
+    pub(crate) fn use_lock_profile(&mut self, mut profile: Profile) {
+        // With a lock, a project only says where the venv is.
+        if self.options.project.is_some() {
+            profile.selection = Some(Selection::default());
+        }
         if let Some(named) = &self.named_profile {
             self.context.reporter.warning(&format!(
                 "a lock holds its own profile, so {} is not used",
@@ -142,14 +181,15 @@ impl<'a> Resolver<'a> {
         }
         mask_secrets_of(&profile, self.context.settings);
         self.named_profile = Some(profile);
+        self.is_named_profile_stored = true;
     }
 
     /// Puts the profile of an earlier generation in place of any other.
     pub(crate) fn use_profile_of(&mut self, generation: &Receipt) -> Result<()> {
-        let mut profile = load_stored_profile(generation, self.context.settings)?;
+        let mut profile = self.with_profiles(|profiles| profiles.load_stored(generation))?;
         // The stored copy lacks the variables that hold credentials, which a check may need.
         if let Some(live) = self.profile_for_variables()
-            && live.origin == profile.origin
+            && (live.origin == profile.origin || profile.has_project_files())
         {
             profile.env = live.env;
         }
@@ -158,13 +198,17 @@ impl<'a> Resolver<'a> {
         Ok(())
     }
 
+    pub(crate) fn names_a_profile(&self) -> bool {
+        self.named_profile.is_some() || self.options.project.is_some()
+    }
+
     /// Says whether the venv stays with the lock that it was built from. It does so until a profile
     /// or a torch build is named.
     pub(crate) fn keeps_venv_lock(&self) -> bool {
         let install = self.purpose.install_options();
         let names_build = install.is_some_and(|install| install.torch_build.is_some());
         let has_lock = self.receipt().is_some_and(|receipt| receipt.lock.is_some());
-        has_lock && self.named_profile.is_none() && !names_build
+        has_lock && !self.names_a_profile() && !names_build
     }
 
     /// Says, without detecting the host, whether using the venv could mean entering a container.
@@ -187,10 +231,11 @@ impl<'a> Resolver<'a> {
             Origin::Track(_) => true,
         };
         // The original comes first, because the venv's copy lacks the variables with credentials.
-        if has_original && let Ok(profile) = load_profile(&receipt.origin, settings) {
+        if has_original && let Ok(profile) = load_for_variables(receipt, settings) {
             return Some(profile);
         }
-        load_stored_profile(receipt, settings).ok()
+        self.with_profiles(|profiles| profiles.load_stored(receipt))
+            .ok()
     }
 
     pub(crate) fn resolve(&self) -> Result<Environment<'_>> {
@@ -199,7 +244,13 @@ impl<'a> Resolver<'a> {
         let compute_node = self.compute_node(&resolved, this_host);
         let is_login_node = compute_node.is_some();
         let host = compute_node.unwrap_or_else(|| this_host.clone());
-        let container = self.choose_container(&resolved.profile)?;
+        let is_for_absent_gpu = self.is_for_absent_gpu();
+        // An image's build is inside its container already.
+        let container = if is_for_absent_gpu {
+            None
+        } else {
+            self.choose_container(&resolved.profile)?
+        };
         let location = self.locate(container.as_ref(), &resolved.profile, &host);
         if matches!(location, Location::Here) && self.will_store(&resolved.profile) {
             warn_of_credentials_left_out(self.context, &resolved.profile, "the venv's receipt");
@@ -209,6 +260,7 @@ impl<'a> Resolver<'a> {
             resolved,
             host,
             is_login_node,
+            is_for_absent_gpu,
             container,
             location,
         })
@@ -226,11 +278,7 @@ impl<'a> Resolver<'a> {
     }
 
     fn choose_profile(&self, host: &Host) -> Result<ResolvedProfile> {
-        let mut resolved = match (&self.named_profile, self.receipt()) {
-            (Some(named), receipt) => ResolvedProfile::from_named(named.clone(), receipt),
-            (None, Some(receipt)) => ResolvedProfile::from_receipt(self.context, receipt)?,
-            (None, None) => ResolvedProfile::from_host(host, self.context.settings)?,
-        };
+        let mut resolved = self.with_profiles(|profiles| self.load_profile(profiles, host))?;
         if let Origin::Track(_) = &resolved.profile.origin
             && self.purpose.reads_receipt(self.options)
             && !self.is_named_profile_stored
@@ -238,17 +286,47 @@ impl<'a> Resolver<'a> {
             let changes = self.venv.editable_profile(&resolved.profile.origin);
             if changes.is_file() {
                 info!("The track has the changes in {}.", changes.display());
-                resolved.profile = load_draft(
-                    &resolved.profile.origin,
-                    &Draft::read(&changes)?,
-                    self.context.settings,
-                )?;
+                let draft = Draft::read(&changes)?;
+                resolved.profile = self.with_profiles(|profiles| {
+                    profiles.load_draft(&resolved.profile.origin, &draft)
+                })?;
             }
+        }
+        let follows_lock = resolved.source == ProfileSource::Receipt
+            && self.receipt().is_some_and(|receipt| receipt.lock.is_some());
+        if self.purpose.reads_receipt(self.options)
+            && !self.is_named_profile_stored
+            && !follows_lock
+        {
+            imply_torch(&mut resolved.profile, &self.venv, self.receipt());
         }
         if let Some(install) = self.purpose.install_options() {
             resolved.apply(install)?;
         }
         Ok(resolved)
+    }
+
+    fn load_profile(&self, profiles: Profiles, host: &Host) -> Result<ResolvedProfile> {
+        if let Some(named) = &self.named_profile {
+            return Ok(ResolvedProfile::from_named(named.clone(), self.receipt()));
+        }
+        if let Some((file, selection)) = self.options.find_project(self.context.settings)? {
+            if !file.passed_over.is_empty() {
+                self.context.reporter.status(&format!(
+                    "Reading {}, not {}. To read another file, name it.",
+                    files::name_of(&file.path),
+                    file.passed_over.join(" or ")
+                ));
+            }
+            return Ok(ResolvedProfile::from_named(
+                profiles.load_project(&file, &selection)?,
+                self.receipt(),
+            ));
+        }
+        match self.receipt() {
+            Some(receipt) => ResolvedProfile::from_receipt(self.context, profiles, receipt),
+            None => ResolvedProfile::from_host(host, profiles),
+        }
     }
 
     /// An install on a cluster's login node is for the compute nodes, which this returns one of.
@@ -356,12 +434,50 @@ impl<'a> Resolver<'a> {
     }
 }
 
+/// A project that was moved or copied with its venv is read from its new place.
+fn follow_moved_project(receipt: &mut Receipt, venv: &Venv) {
+    if receipt.project.is_some()
+        && receipt.venv != venv.path()
+        && let (Some(old), Some(new)) = (receipt.venv.parent(), venv.path().parent())
+        && let Origin::File(file) = &receipt.origin
+        && let Ok(relative) = file.strip_prefix(old)
+        && let Ok(folder) = new.canonicalize()
+        && folder.join(relative).is_file()
+    {
+        receipt.origin = Origin::File(folder.join(relative));
+    }
+}
+
+/// Returns this machine as it would be with the GPU and the driver of `other`.
+fn with_this_system(other: Host, this: &Host, file: &Path) -> Result<Host> {
+    if (other.os, &other.arch) != (this.os, &this.arch) {
+        return Err(Error::new(
+            ErrorKind::WrongPlatform,
+            format!(
+                "{} is of {} {}, and this machine is {} {}",
+                file.display(),
+                other.os,
+                other.arch,
+                this.os,
+                this.arch
+            ),
+            "build on that kind of machine, as with `docker build --platform`, or make a bundle with `torchup bundle --host`",
+        ));
+    }
+    Ok(Host {
+        glibc: this.glibc.clone(),
+        os_version: this.os_version.clone(),
+        ..other
+    })
+}
+
 fn trace_venv(venv: &Venv, options: &EnvOptions, purpose: Purpose) {
     let path = venv.path().display();
     match purpose {
         // These commands are about an interpreter, and not about a venv that the user has chosen.
         Purpose::UseInterpreter | Purpose::Diagnose => {}
         _ if options.venv.is_some() => info!("The venv is {path}, because --venv names it."),
+        _ if venv.is_in_project() => info!("The venv is {path}, because that is the project's."),
         _ => info!("The venv is {path}, because that is the default."),
     }
 }

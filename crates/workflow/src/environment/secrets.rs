@@ -2,7 +2,7 @@
 
 use torchup_base::secrets::{mask_credentials_in, mask_secret, mask_variable};
 use torchup_base::{Settings, text};
-use torchup_profile::Profile;
+use torchup_profile::{Profile, Project};
 
 use crate::context::Context;
 
@@ -21,6 +21,12 @@ pub(super) fn mask_secrets_of(profile: &Profile, settings: &Settings) {
     }
     for package in &profile.packages {
         mask_credentials_in(&package.to_string());
+    }
+    for unnamed in &profile.unnamed {
+        mask_credentials_in(&unnamed.to_string());
+    }
+    for text in profile.project.iter().flat_map(Project::uv_strings) {
+        mask_credentials_in(&text);
     }
     for command in &profile.verify.commands {
         mask_credentials_in(&command.run.join(" "));

@@ -11,7 +11,7 @@ use torchup_host::{Host, Image};
 use torchup_profile::{Origin, Profile};
 
 use super::options::{ContainerChoice, EnvOptions, InstallOptions};
-use super::profile::{ProfileSource, ResolvedProfile, load_profile};
+use super::profile::{ProfileSource, ResolvedProfile};
 use super::purpose::Purpose;
 use super::resolver::{Location, Resolver};
 use crate::context::Context;
@@ -213,7 +213,7 @@ fn a_locks_profile_replaces_the_named_one() {
     let context = machine.context();
     let install = InstallOptions::default();
     let mut resolver = Resolver::new(&context, &machine.options, Purpose::Build(&install)).unwrap();
-    let of_lock = load_profile(&Origin::Track("cpu".into()), &machine.settings).unwrap();
+    let of_lock = Profile::from_track("cpu", &machine.settings).unwrap();
     resolver.use_lock_profile(of_lock);
     assert_eq!(resolver.resolve().unwrap().profile().name(), "cpu");
     assert!(machine.warnings()[0].ends_with("so track rocm is not used"));

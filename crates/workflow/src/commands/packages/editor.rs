@@ -1,25 +1,36 @@
 //! Turns what `add`, `remove` and `upgrade` are asked into edits of a profile.
 
 use pep508_rs::PackageName;
-use torchup_base::{Error, ErrorKind, Result, Settings};
+use torchup_base::{Error, ErrorKind, Result};
 use torchup_profile::{Draft, Edit, Origin, Profile, Requirement, TorchVersion};
+use torchup_project::{ProjectFile, Reader};
 use torchup_venv::site::torch_name;
+use torchup_venv::{Receipt, Venv};
 
-use crate::context::Context;
-use crate::environment::profile::{can_read_again, load_draft};
+use crate::environment::loading::{Profiles, can_read_again, imply_torch};
 use crate::environment::resolver::Environment;
 
 #[derive(Clone)]
 pub(super) struct Editor<'a> {
-    settings: &'a Settings,
-    origin: Origin,
+    profiles: Profiles<'a>,
+    venv: &'a Venv,
+    receipt: Option<&'a Receipt>,
+    /// The profile before any edit.
+    original: Profile,
+    /// The profile's file. For a project, `project_changes` are made instead.
     draft: Draft,
+    /// The new requirements on each package, in the order in which they were set.
+    project_changes: Vec<(PackageName, Vec<Requirement>)>,
 }
 
 impl<'a> Editor<'a> {
-    pub(super) fn new(context: &Context<'a>, environment: &Environment) -> Result<Self> {
-        let origin = environment.profile().origin.clone();
-        if let Origin::File(path) = &origin
+    pub(super) fn new(
+        profiles: Profiles<'a>,
+        environment: &Environment<'a>,
+        receipt: Option<&'a Receipt>,
+    ) -> Result<Self> {
+        let original = environment.profile().clone();
+        if let Origin::File(path) = &original.origin
             && !can_read_again(path)
         {
             return Err(bad_arguments(
@@ -31,15 +42,68 @@ impl<'a> Editor<'a> {
             ));
         }
         Ok(Self {
-            settings: context.settings,
-            draft: Draft::read(&environment.venv.editable_profile(&origin))?,
-            origin,
+            profiles,
+            venv: environment.venv,
+            receipt,
+            draft: Draft::read(&environment.venv.editable_profile(&original.origin))?,
+            original,
+            project_changes: Vec::new(),
         })
     }
 
     /// Returns the profile with the edits so far.
     pub(super) fn profile(&self) -> Result<Profile> {
-        load_draft(&self.origin, &self.draft, self.settings)
+        let mut profile = self.profile_as_written()?;
+        imply_torch(&mut profile, self.venv, self.receipt);
+        Ok(profile)
+    }
+
+    fn profile_as_written(&self) -> Result<Profile> {
+        if self.original.has_project_files() {
+            return Ok(self.edit_project()?.0);
+        }
+        let mut profile = self
+            .profiles
+            .load_draft(&self.original.origin, &self.draft)?;
+        profile.selection.clone_from(&self.original.selection);
+        Ok(profile)
+    }
+
+    /// Returns the project's profile with the changes so far, and the edits to its files.
+    fn edit_project(&self) -> Result<(Profile, Vec<Edit>)> {
+        let file = &ProjectFile::find(self.draft.path())?;
+        let selection = &self.original.selection.clone().unwrap_or_default();
+        let host = (self.profiles.host)()?;
+        self.profiles.with_loader(|loader| {
+            let mut editor = torchup_project::Editor::new(
+                Reader {
+                    file,
+                    selection,
+                    loader,
+                },
+                host,
+            )?;
+            for (name, requirements) in &self.project_changes {
+                editor.set_requirements(name, requirements)?;
+            }
+            Ok((editor.profile()?, editor.edits()))
+        })
+    }
+
+    /// Says whether torch's release is set under `[torch]`, and not by a requirement like any other.
+    fn has_torch_table(&self) -> Result<bool> {
+        let profile = self.profile_as_written()?;
+        let has_requirement = profile
+            .packages
+            .iter()
+            .any(|package| package.name == torch_name());
+        Ok(profile.torch.is_some() && !has_requirement && !profile.has_project_files())
+    }
+
+    fn set_left_out(&mut self, name: &PackageName, is_left_out: bool) {
+        if !self.original.has_project_files() {
+            self.draft.set_left_out(name, is_left_out);
+        }
     }
 
     /// Returns the profile's requirements on one package, its own or the inherited ones.
@@ -50,14 +114,13 @@ impl<'a> Editor<'a> {
     }
 
     pub(super) fn add(&mut self, requirements: &[Requirement]) -> Result<()> {
-        let profile = self.profile()?;
         for requirement in requirements {
             let name = &requirement.name;
-            if *name == torch_name() && profile.torch.is_some() {
+            if *name == torch_name() && self.has_torch_table()? {
                 self.add_torch(requirement)?;
                 continue;
             }
-            self.draft.set_left_out(name, false);
+            self.set_left_out(name, false);
             // A bare name asks for nothing more than the profile has, so it must not loosen a pin.
             let is_bare_name = requirement.to_string().parse::<PackageName>().is_ok();
             let is_extension = self
@@ -76,7 +139,7 @@ impl<'a> Editor<'a> {
             }
             let mut on_this_package = requirements.to_vec();
             on_this_package.retain(|other| &other.name == name);
-            self.draft.set_requirements(name, &on_this_package);
+            self.set_requirements(name, &on_this_package);
         }
         Ok(())
     }
@@ -100,38 +163,52 @@ impl<'a> Editor<'a> {
 
     pub(super) fn set_torch_version(&mut self, version: &TorchVersion) -> Result<()> {
         let profile = self.profile()?;
-        match profile
-            .torch
-            .as_ref()
-            .and_then(|torch| torch.pinned_version(None))
-        {
-            Some(current) if current.version == version.version => {}
-            Some(_) => self.draft.set_torch_version(version),
-            None => {
+        let torch = profile.torch.unwrap_or_default();
+        match &torch.version {
+            _ if torch
+                .build
+                .as_ref()
+                .is_some_and(|build| build.is_inherited() || build.is_nightly()) =>
+            {
                 return Err(bad_arguments(
                     "this profile's torch is inherited or a nightly, so it has no version to set",
                     "change `build` under [torch]",
                 ));
             }
+            Some(current) if current.version == version.version => {}
+            _ => self.draft.set_torch_version(version),
         }
         Ok(())
     }
 
     pub(super) fn set_requirements(&mut self, name: &PackageName, requirements: &[Requirement]) {
-        self.draft.set_requirements(name, requirements);
+        if self.original.has_project_files() {
+            self.project_changes
+                .push((name.clone(), requirements.to_vec()));
+        } else {
+            self.draft.set_requirements(name, requirements);
+        }
     }
 
     pub(super) fn remove(&mut self, names: &[PackageName]) -> Result<()> {
         for name in names {
-            if *name == torch_name() && self.profile()?.torch.is_some() {
+            if *name == torch_name() && self.has_torch_table()? {
                 return Err(bad_arguments(
                     "torch is not one of the profile's packages",
                     "use a profile without [torch]",
                 ));
             }
-            self.draft.set_requirements(name, &[]);
+            self.set_requirements(name, &[]);
+            if self.is_in_profile(name)? && self.original.has_project_files() {
+                return Err(bad_arguments(
+                    format!(
+                        "{name} comes from [tool.torchup], or from a group that another includes"
+                    ),
+                    "remove it there by hand, then run `torchup up`",
+                ));
+            }
             if self.is_in_profile(name)? {
-                self.draft.set_left_out(name, true);
+                self.set_left_out(name, true);
             }
             if self.is_in_profile(name)? {
                 return Err(bad_arguments(
@@ -152,9 +229,16 @@ impl<'a> Editor<'a> {
 
     /// Returns the edits. It fails before any download if the file could not get them.
     pub(super) fn finish(&self) -> Result<Vec<Edit>> {
-        let edits = self.draft.edits().to_vec();
-        let path = self.draft.path();
-        match &self.origin {
+        let edits = if self.original.has_project_files() {
+            self.edit_project()?.1
+        } else {
+            self.draft.edits().to_vec()
+        };
+        let path = edits
+            .iter()
+            .find_map(|edit| edit.file.as_deref())
+            .unwrap_or(self.draft.path());
+        match &self.original.origin {
             _ if edits.is_empty() => {}
             Origin::Track(track) if edits.iter().any(Edit::has_credentials) => {
                 return Err(bad_arguments(

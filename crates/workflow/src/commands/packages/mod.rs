@@ -18,6 +18,7 @@ use super::rollback::{finish_earlier_change, undo};
 use crate::change::report::UpReport;
 use crate::change::run::{ChangeOptions, ChangeRun};
 use crate::context::Context;
+use crate::environment::loading::Profiles;
 use crate::environment::purpose::Purpose;
 use crate::environment::resolver::{Environment, Resolver};
 
@@ -68,7 +69,11 @@ pub fn change_packages(
         command: command.describe(),
         ..Change::default()
     };
-    let mut editor = Editor::new(context, &environment)?;
+    let profiles = Profiles {
+        settings: context.settings,
+        host: &|| resolver.host(),
+    };
+    let mut editor = Editor::new(profiles, &environment, resolver.receipt())?;
     let run = ChangeRun::new(context, &environment, options)?;
     run.enter_container(&[])?;
     match command {

@@ -49,20 +49,32 @@ fn find_and_move(
         say_what_is_pinned(context, &profile.packages);
     }
 
-    if names.contains(&torch_name()) && profile.torch.is_some() {
-        match newest_torch(&run.request(), context.log, on_event)? {
-            Some(version) => {
-                editor.set_torch_version(&version)?;
-                // Each release of these works with only one release of torch.
-                for package in &profile.packages {
-                    if builds::table().is_tied_to_torch(&package.name) {
-                        names.push(package.name.clone());
-                    }
+    if names.contains(&torch_name())
+        && let Some(torch) = &profile.torch
+    {
+        // An open release moves by itself, and a requirement's pin moves like any other below.
+        let is_open = torch.version.is_none()
+            && !torch
+                .build
+                .as_ref()
+                .is_some_and(|build| build.is_inherited() || build.is_nightly());
+        let mut moves = is_open;
+        if !is_open {
+            match newest_torch(&run.request(), context.log, on_event)? {
+                Some(version) => {
+                    editor.set_torch_version(&version)?;
+                    moves = true;
                 }
+                None => context
+                    .reporter
+                    .status("No later release of torch suits this venv; -v says why."),
             }
-            None => context
-                .reporter
-                .status("No later release of torch suits this venv; -v says why."),
+        }
+        // Each release of these works with only one release of torch.
+        for package in &profile.packages {
+            if moves && builds::table().is_tied_to_torch(&package.name) {
+                names.push(package.name.clone());
+            }
         }
     }
 

@@ -1,5 +1,7 @@
 //! One `up`: look at the venv, plan, pass preflight, and carry the plan out.
 
+mod settle;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::PathBuf;
@@ -11,9 +13,10 @@ use serde::Serialize;
 use torchup_base::{Log, Result, files};
 use torchup_venv::audit::{Arrivals, SharedStamps, Stamps};
 use torchup_venv::site::Site;
-use torchup_venv::{Damage, Interpreter};
+use torchup_venv::{Damage, Interpreter, packages_need_torch};
 
 use crate::events::{Event, StepReporter};
+use crate::fit::Discoveries;
 use crate::generations::{PackageChange, PackageVersions, version_changes, versions_in};
 use crate::plan::{PlannedAction, recorded_overrides};
 use crate::preflight::{self, PreflightSummary};
@@ -48,6 +51,7 @@ pub struct Report {
 
 /// It holds the venv's lock from its first change until it is dropped.
 pub struct Provisioner<'a> {
+    request: Request<'a>,
     spec: Spec,
     dry_run: bool,
     log: &'a Log,
@@ -74,7 +78,7 @@ struct Prepared {
 }
 
 impl<'a> Provisioner<'a> {
-    pub fn new(request: Request, log: &'a Log, events: &'a dyn Fn(Event)) -> Result<Self> {
+    pub fn new(request: Request<'a>, log: &'a Log, events: &'a dyn Fn(Event)) -> Result<Self> {
         let spec = Spec::new(&request)?;
         Ok(Self {
             dry_run: request.dry_run,
@@ -92,7 +96,13 @@ impl<'a> Provisioner<'a> {
             first_plan: None,
             torch: spec.expected_torch(&Site::default()),
             spec,
+            request,
         })
+    }
+
+    /// Says whether the packages have turned out to need a torch that the profile does not name.
+    pub fn has_found_torch(&self) -> bool {
+        self.spec.discoveries.needs_torch
     }
 
     /// Returns what has been done so far. It is also complete after a failure.
@@ -110,6 +120,29 @@ impl<'a> Provisioner<'a> {
 
     /// Brings the venv to the spec. A dry run only reports the plan.
     pub fn bring_up(&mut self) -> Result<()> {
+        self.pass()?;
+        // Where the survey got no answer, a package may have brought a torch that nobody chose.
+        let Spec { profile, venv, .. } = &self.spec;
+        let may_be_unchosen = profile.torch.is_none()
+            && !profile.brings_own_torch()
+            && self.spec.lock().is_none()
+            && self.spec.generation().is_none();
+        let receipt = self
+            .last_state
+            .as_ref()
+            .and_then(|state| state.snapshot.receipt());
+        if !self.dry_run && may_be_unchosen && packages_need_torch(profile, venv, receipt) {
+            let discoveries = Discoveries {
+                needs_torch: true,
+                ..self.spec.discoveries.clone()
+            };
+            self.spec = Spec::with_discoveries(&self.request, discoveries)?;
+            return self.pass();
+        }
+        Ok(())
+    }
+
+    fn pass(&mut self) -> Result<()> {
         let started = Instant::now();
         let prepared = match self.prepare() {
             Ok(prepared) => prepared,
@@ -119,9 +152,23 @@ impl<'a> Provisioner<'a> {
                 return Err(error);
             }
         };
+        let fetches_uv = prepared
+            .current
+            .plan
+            .to_list()
+            .into_iter()
+            .filter(|planned| planned.step == StepId::Uv);
+        let mut first_plan: Vec<PlannedAction> = fetches_uv.collect();
+        let prepared = self.settle(prepared)?;
         let mut current = prepared.current;
-        self.first_plan
-            .get_or_insert_with(|| current.plan.to_list());
+        first_plan.extend(
+            current
+                .plan
+                .to_list()
+                .into_iter()
+                .filter(|planned| planned.step != StepId::Uv),
+        );
+        self.first_plan.get_or_insert(first_plan);
 
         let snapshot = &current.state.snapshot;
         let fullest_site = match snapshot.other_sites.first() {
@@ -144,6 +191,11 @@ impl<'a> Provisioner<'a> {
                 for warning in self.spec.warnings.iter().chain(&summary.warnings) {
                     self.reporter.warn(warning);
                 }
+                if current.plan.installs() {
+                    for note in &self.spec.notes {
+                        self.reporter.warn(note);
+                    }
+                }
                 if self.dry_run {
                     run.carry_out(&mut current)
                 } else {
@@ -161,6 +213,7 @@ impl<'a> Provisioner<'a> {
         self.last_state = Some(current.state);
         // A second pass after failed checks must not edit the profile again.
         self.spec.change.edits.clear();
+        self.request.change.edits.clear();
         outcome
     }
 

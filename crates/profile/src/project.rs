@@ -1,0 +1,146 @@
+//! What a project's files say beyond a list of packages.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pep508_rs::PackageName;
+use serde::{Deserialize, Serialize};
+use torchup_base::{Error, public_requirement};
+
+use crate::values::package::{Name, Requirement};
+use crate::values::python::PythonRange;
+use crate::values::unnamed::{Package, Unnamed};
+
+/// The part of a profile that only a project has. Receipts and locks store it, and no user writes it.
+#[derive(Clone, Debug, Default, Deserialize, Serialize)]
+#[serde(default)]
+pub struct Project {
+    pub folder: PathBuf,
+    /// The folder is a package. It is installed editable, and what it needs is in `packages`.
+    pub is_package: bool,
+    /// That package's name, where it is known without building it.
+    pub name: Option<Name>,
+    /// The Python in `.python-version`. It gives way where it cannot be had.
+    pub python_pin: Option<PythonRange>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub constraints: Vec<Requirement>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub overrides: Vec<Requirement>,
+    /// The versions in `uv.lock`. One that no longer fits gives way.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub locked: Vec<Requirement>,
+    /// The conda packages, which are left out if the index has none of their name.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub optional: Vec<Name>,
+    /// The hashes that a requirements file gives, by the text of their requirement.
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub hashes: BTreeMap<String, Vec<String>>,
+    /// The table `[tool.uv]` under which uv resolves, with absolute paths and no index of PyTorch's.
+    #[serde(skip_serializing_if = "toml::Table::is_empty")]
+    pub uv: toml::Table,
+    /// In a lock, a hash of the settings above, which the lock no longer needs.
+    pub digest: Option<String>,
+    /// The packages that `uv` takes from an address or a folder, each as `NAME @ URL`.
+    #[serde(skip)]
+    pub addresses: Vec<Requirement>,
+    /// The extras and groups that are installed, as in "extra gpu".
+    #[serde(skip)]
+    pub selected: Vec<String>,
+    /// Why the project cannot work on the machine that it was read for.
+    #[serde(skip)]
+    pub problems: Vec<Error>,
+    /// What was left out or changed while the files were read.
+    #[serde(skip)]
+    pub notes: Vec<String>,
+}
+
+/// What `up PROJECT` was given besides the file.
+#[derive(Clone, Debug, Default, PartialEq, Deserialize, Serialize)]
+pub struct Selection {
+    pub extras: Vec<Name>,
+    pub groups: Vec<Name>,
+    /// The folder was named, and not one file in it.
+    pub is_folder: bool,
+}
+
+impl Project {
+    /// Says whether `[tool.uv.sources]` says where a package comes from.
+    pub fn has_source(&self, name: &str) -> bool {
+        self.uv
+            .get("sources")
+            .is_some_and(|sources| sources.get(name).is_some())
+    }
+
+    /// Returns `-e FOLDER` if the project is a package.
+    pub fn own_package(&self) -> Option<Unnamed> {
+        match Package::parse("-e .", &self.folder) {
+            Ok(Package::Unnamed(unnamed)) if self.is_package => Some(unnamed),
+            _ => None,
+        }
+    }
+
+    pub fn is_optional(&self, name: &PackageName) -> bool {
+        self.optional
+            .iter()
+            .any(|optional| optional.normalized == *name)
+    }
+
+    /// Returns every text in uv's settings, any of which may be an address with a login.
+    pub fn uv_strings(&self) -> Vec<String> {
+        let mut strings = Vec::new();
+        let mut table = toml::Value::Table(self.uv.clone());
+        visit_strings(&mut table, &mut |text| strings.push(text.clone()));
+        strings
+    }
+
+    /// Returns true if there were any.
+    pub(crate) fn remove_credentials(&mut self) -> bool {
+        let mut had_any = false;
+        let mut strip = |text: &mut String| {
+            let public = public_requirement(text);
+            had_any |= public != *text;
+            *text = public;
+        };
+        for (_, value) in &mut self.uv {
+            visit_strings(value, &mut strip);
+        }
+        // These are variables for builds, which may be tokens of any shape.
+        if let Some(toml::Value::Table(packages)) = self.uv.get_mut("extra-build-variables") {
+            for variables in packages
+                .iter_mut()
+                .filter_map(|(_, value)| value.as_table_mut())
+            {
+                variables.retain(|name, _| !torchup_base::secrets::is_secret_name(name));
+            }
+        }
+        for requirement in self.constraints.iter_mut().chain(&mut self.overrides) {
+            let mut text = requirement.to_string();
+            strip(&mut text);
+            if let Ok(public) = text.parse() {
+                *requirement = public;
+            }
+        }
+        for (mut text, hashes) in std::mem::take(&mut self.hashes) {
+            strip(&mut text);
+            self.hashes.insert(text, hashes);
+        }
+        had_any
+    }
+}
+
+fn visit_strings(value: &mut toml::Value, visit: &mut dyn FnMut(&mut String)) {
+    match value {
+        toml::Value::String(text) => visit(text),
+        toml::Value::Array(values) => {
+            for value in values {
+                visit_strings(value, visit);
+            }
+        }
+        toml::Value::Table(table) => {
+            for (_, value) in table {
+                visit_strings(value, visit);
+            }
+        }
+        _ => {}
+    }
+}

@@ -1,0 +1,14 @@
+//! Reads `pyproject.toml` and a script's inline metadata, which share most of their keys.
+
+mod build_options;
+mod dependencies;
+mod folders;
+mod manifest;
+mod read;
+mod settings;
+mod uv_lock;
+mod workspace;
+
+pub(crate) use build_options::BuildChoice;
+pub(crate) use manifest::{Choice, Manifest};
+pub(crate) use read::{Pyproject, editable_folder};

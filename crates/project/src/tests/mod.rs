@@ -1,0 +1,5 @@
+mod choices;
+mod edits;
+mod formats;
+mod helpers;
+mod mistakes;

@@ -1,0 +1,107 @@
+//! What `up` finds out between its first plan and its first change.
+
+use std::time::Instant;
+
+use torchup_base::{ErrorKind, Result};
+
+use super::{Prepared, Provisioner};
+use crate::events::Event;
+use crate::fit::Discoveries;
+use crate::platform::python_to_resolve_with;
+use crate::runner::ToolRunner;
+use crate::spec::Spec;
+use crate::state::UvSearch;
+use crate::step::StepId;
+use crate::survey::{self, Survey};
+use crate::uv::UvProgram;
+
+impl Provisioner<'_> {
+    /// Finds out what only a download or a resolver can tell, and plans again if that changes the
+    /// spec. A run with nothing to install is spared both.
+    pub(super) fn settle(&mut self, mut prepared: Prepared) -> Result<Prepared> {
+        if self.lacks_pinned_python(&mut prepared)? {
+            let discoveries = Discoveries {
+                lacks_pinned_python: true,
+                ..self.spec.discoveries.clone()
+            };
+            let wanted = self.spec.python.clone();
+            self.spec = Spec::with_discoveries(&self.request, discoveries)?;
+            self.reporter.warn(&format!("Python {wanted} from .python-version cannot be had here, so another that the project allows is used"));
+            prepared = self.prepare()?;
+        }
+
+        let spec = &self.spec;
+        let receipt = prepared.current.state.snapshot.receipt();
+        let is_new_request = spec.change.names_to_upgrade().is_some()
+            || receipt.is_none_or(|receipt| {
+                !receipt.complete || !receipt.is_same_request(&spec.blank_receipt)
+            });
+        let has_written_build = !self.dry_run
+            && spec
+                .own_torch()
+                .is_some_and(|torch| torch.is_projects_choice);
+        let has_questions =
+            has_written_build || is_new_request && survey::has_questions(spec, self.dry_run);
+        if prepared.preflight.is_err() || !prepared.current.plan.installs() || !has_questions {
+            return Ok(prepared);
+        }
+        if !self.dry_run {
+            self.run(prepared.timings, false)
+                .fetch_uv(&mut prepared.current)?;
+        }
+
+        let state = &prepared.current.state;
+        let uv = match &state.notes.uv {
+            UvSearch::Found(uv) => Some(uv.clone()),
+            UvSearch::NotDone => UvProgram::find(&spec.settings),
+            UvSearch::Missing => None,
+        };
+        let (Some(uv), Some((python, platform))) = (
+            uv,
+            python_to_resolve_with(spec, state.snapshot.python.as_ref()),
+        ) else {
+            return Ok(prepared);
+        };
+        let survey = Survey {
+            request: &self.request,
+            runner: ToolRunner::new(spec, self.log, &self.reporter),
+            uv: &uv,
+            python,
+            platform,
+            installed: &state.snapshot.site,
+        };
+        self.reporter.send(Event::Started {
+            id: &StepId::Packages,
+            reason: "asking what they need of torch",
+        });
+        let settled = survey.settle(spec, is_new_request)?;
+        let must_plan_again =
+            settled.discoveries != spec.discoveries || !settled.problems.is_empty();
+        self.spec = settled;
+        if must_plan_again {
+            return self.prepare();
+        }
+        prepared.preflight_started = Instant::now();
+        Ok(prepared)
+    }
+
+    /// Has uv download the Python in `.python-version` if none is installed. Returns true if that fails.
+    fn lacks_pinned_python(&self, prepared: &mut Prepared) -> Result<bool> {
+        let spec = &self.spec;
+        let has_pin = spec
+            .project()
+            .is_some_and(|project| project.python_pin.is_some());
+        if !has_pin || spec.inherits() || prepared.current.state.no_python.is_none() {
+            return Ok(false);
+        }
+        if prepared.preflight.is_err() || self.dry_run {
+            return Ok(prepared.preflight.is_err() && spec.problems.is_empty());
+        }
+        let run = self.run(prepared.timings, false);
+        run.fetch_uv(&mut prepared.current)?;
+        match run.try_step(&StepId::Python, &mut prepared.current) {
+            Err(error) if error.kind != ErrorKind::Interrupted => Ok(true),
+            outcome => outcome.map(|()| false),
+        }
+    }
+}

@@ -286,3 +286,25 @@ fn a_profile_in_the_folder_comes_first_and_can_name_folders() {
     );
     world.in_repo(&["up"]).changes_nothing();
 }
+
+#[test]
+fn a_warm_cache_serves_a_uv_lock_but_never_decides_a_version() {
+    let (world, server) = served();
+    world.write(
+        "repo/pyproject.toml",
+        "[project]\nname = 'mine'\ndependencies = ['app', 'torch']",
+    );
+    world.add(Wheel::torch("2.13.0", Some("13.0")));
+    let locked = [("app", "1.0"), ("torch", "2.13.0"), ("lib", "1.0")];
+    let build_anew = |versions: &[(&str, &str)]| {
+        world.write("repo/uv.lock", uv_lock(versions));
+        let _ = fs::remove_dir_all(&world.venv);
+        world.in_repo(&["up", "."]).succeeds();
+    };
+    build_anew(&locked);
+    let requests = server.requests().len();
+    build_anew(&locked);
+    assert_eq!(server.requests().len(), requests);
+    build_anew(&locked[..2]);
+    assert_eq!(world.project_freeze(), "app==1.0, lib==2.0, torch==2.13.0");
+}

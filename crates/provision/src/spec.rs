@@ -39,6 +39,8 @@ pub(crate) struct Spec {
     pub(crate) optional: Vec<PackageName>,
     /// The other releases of torch that the profile allows and the host runs, the best first.
     pub(crate) other_torches: Vec<TorchVersion>,
+    /// The versions that uv has just resolved from the index, each as `name==version`.
+    pub(crate) surveyed: Vec<String>,
     /// What had been found out when this spec was made.
     pub(crate) discoveries: Discoveries,
     /// The Pythons that both the profile and its torch allow.
@@ -124,6 +126,7 @@ impl Spec {
             profile,
             optional,
             other_torches: target.alternatives,
+            surveyed: Vec::new(),
             discoveries,
             notes: target.notes,
             python,

@@ -146,7 +146,10 @@ impl Survey<'_> {
             .get(&torch_name())
             .map(|version| version.clone().without_local())
         else {
-            return Ok(spec.clone());
+            return Ok(Spec {
+                surveyed: to_pins(&free),
+                ..spec.clone()
+            });
         };
         let mut spec = spec.clone();
         if spec.profile.torch.is_none() {
@@ -160,6 +163,7 @@ impl Survey<'_> {
             return Ok(spec);
         };
         if first.version == free_torch {
+            spec.surveyed = to_pins(&free);
             return Ok(spec);
         }
 
@@ -186,6 +190,7 @@ impl Survey<'_> {
                             ));
                         }
                         candidate.notes.extend(held_back(&candidate, &free, &held));
+                        candidate.surveyed = to_pins(&held);
                         return Ok(candidate);
                     }
                     Err(error)
@@ -317,6 +322,17 @@ impl Survey<'_> {
             }
         }
     }
+}
+
+/// Returns a pin for each package whose version does not depend on torch's build.
+fn to_pins(versions: &Versions) -> Vec<String> {
+    let mut pins = Vec::new();
+    for (name, version) in versions {
+        if !builds::table().is_brought_by_torch(name) {
+            pins.push(format!("{name}=={}", version.clone().without_local()));
+        }
+    }
+    pins
 }
 
 /// Returns the oldest version that is not far behind `newest`.

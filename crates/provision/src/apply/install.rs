@@ -6,14 +6,16 @@ use std::time::SystemTime;
 
 use pep508_rs::PackageName;
 use regex::Regex;
+use torchup_base::process::Finished;
 use torchup_base::{Error, ErrorKind, Result, Scratch};
-use torchup_profile::Project;
+use torchup_profile::{Project, builds};
 use torchup_venv::Snapshot;
+use torchup_venv::site::torch_name;
 
 use super::context::ApplyContext;
 use super::stage::{Stage, add_stand_ins};
 use super::{beside_base, swap};
-use crate::package_set::{Masked, PackageSet};
+use crate::package_set::{Masked, PackageSet, name_in};
 use crate::plan::Install;
 use crate::spec::Spec;
 use crate::step::had_no_effect;
@@ -149,6 +151,9 @@ pub(crate) fn resolve_only<'a>(
 }
 
 fn into_stage(context: &ApplyContext, install: &Install) -> Result<(Stage, Vec<String>)> {
+    if let Some(staged) = from_cache_alone(context, install)? {
+        return Ok(staged);
+    }
     let mut cleared = Vec::new();
     loop {
         let stage = Stage::new(context)?;
@@ -173,6 +178,64 @@ fn into_stage(context: &ApplyContext, install: &Install) -> Result<(Stage, Vec<S
             _ => return Err(error),
         }
     }
+}
+
+/// Tries the install without asking the index, where a `uv.lock` or the survey has already
+/// decided the versions. Asking for each package again takes longer than linking them all.
+///
+/// Returns `None` if uv's cache lacks something, or if uv had to choose a version by itself. It
+/// would then have taken an old one that it happens to have.
+fn from_cache_alone(
+    context: &ApplyContext,
+    install: &Install,
+) -> Result<Option<(Stage, Vec<String>)>> {
+    let spec = context.spec;
+    let has_uv_lock = spec
+        .project()
+        .is_some_and(|project| !project.locked.is_empty());
+    let is_decided = has_uv_lock || !spec.surveyed.is_empty();
+    if !is_decided
+        || !context.snapshot.site.dists.is_empty()
+        || spec.offline
+        || spec.wheelhouse.is_some()
+        || spec.inherits()
+    {
+        return Ok(None);
+    }
+    let stage = Stage::new(context)?;
+    let constraints = [install.constraints.as_slice(), &spec.surveyed].concat();
+    let decided: Vec<PackageName> = constraints
+        .iter()
+        .filter(|line| line.contains("=="))
+        .filter_map(|line| name_in(line))
+        .collect();
+    let request = InstallRequest {
+        destination: stage.destination(),
+        constraints,
+        ..request_for(context, install)?
+    };
+    let finished = match context
+        .tools
+        .uv()?
+        .without_network()
+        .install(request, DOING)
+    {
+        Ok(finished) => finished,
+        Err(error) if error.kind == ErrorKind::Interrupted => return Err(error),
+        Err(_) => return Ok(None),
+    };
+    let is_as_decided = stage.read().dists.iter().all(|dist| match &dist.direct {
+        Some(line) => line.contains(" file://"),
+        None => {
+            decided.contains(&dist.name)
+                || dist.name == torch_name()
+                || builds::table().is_brought_by_torch(&dist.name)
+        }
+    });
+    if !is_as_decided {
+        return Ok(None);
+    }
+    Ok(Some((stage, installed_packages(&finished))))
 }
 
 /// Reads the package's name in a line of uv's such as "Failed to install: app-1.0-py3-none-any.whl".
@@ -234,9 +297,13 @@ fn run_uv(context: &ApplyContext, mut request: InstallRequest) -> Result<Vec<Str
     if request.packages.is_empty() {
         return Ok(Vec::new());
     }
-    let finished = context.tools.uv()?.install(request, DOING)?;
+    Ok(installed_packages(
+        &context.tools.uv()?.install(request, DOING)?,
+    ))
+}
 
-    // uv marks a new package with a plus, and one that it has installed again with a tilde.
+/// uv marks a new package with a plus, and one that it has installed again with a tilde.
+fn installed_packages(finished: &Finished) -> Vec<String> {
     let mut installed = Vec::new();
     for line in &finished.lines {
         if let Some(rest) = line.strip_prefix(" + ").or(line.strip_prefix(" ~ ")) {
@@ -245,7 +312,7 @@ fn run_uv(context: &ApplyContext, mut request: InstallRequest) -> Result<Vec<Str
             installed.push(package.to_owned());
         }
     }
-    Ok(installed)
+    installed
 }
 
 /// Returns the time by the clock of the file system that holds `folder`.

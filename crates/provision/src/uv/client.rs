@@ -41,6 +41,17 @@ impl<'a> Uv<'a> {
         }
     }
 
+    /// Returns a uv that uses only its cache. To it, an optional package that is not cached must
+    /// not look like one that the index lacks.
+    pub(crate) fn without_network(&self) -> Self {
+        let sources = Sources {
+            offline: true,
+            optional: Vec::new(),
+            ..self.sources.clone()
+        };
+        Self::new(self.program.clone(), sources, self.runner)
+    }
+
     pub(crate) fn settings(&self) -> &Settings {
         &self.sources.settings
     }

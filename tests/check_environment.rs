@@ -45,7 +45,9 @@ fn the_shells_variables_do_not_fail_a_healthy_venv() {
     ] {
         world.set(name, value);
     }
-    let output = verify(&world, &[]).succeeds().says("1234 77");
+    let output = verify(&world, &[]).succeeds();
+    // The warning on stderr may arrive last, and is then the line that the table shows.
+    assert!(log_of(&output).contains("1234 77"));
     assert_eq!(output.ids("checks", "pass"), ["libraries", "own"]);
 }
 

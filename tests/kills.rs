@@ -230,7 +230,12 @@ fn kill_at_many_moments(work: Work) {
                 .succeeds();
         }
         world.up_and(&["--check", "--deep"]).succeeds();
-        assert!(!state.join("pending.json").exists() && list(&state.join("tmp")).is_empty());
+        assert!(!state.join("pending.json").exists());
+        // The killed run's uv can outlive it and write into its old stage, which a later run clears.
+        if !list(&state.join("tmp")).is_empty() {
+            world.up().changes_nothing();
+        }
+        assert_eq!(list(&state.join("tmp")), [] as [std::path::PathBuf; 0]);
 
         landed += 1;
         landed_in_exchange += u64::from(was_in_exchange);

@@ -75,7 +75,7 @@ fn a_package_that_is_tied_to_one_torch_limits_an_open_release() {
     world
         .in_repo(&["add", "server"])
         .succeeds()
-        .says("using torch 2.12.0");
+        .says("using torch 2.12.0 in place of 2.13.0, which does not go with `server`");
     assert_eq!(
         world.project_freeze(),
         "server==0.20.0, torch==2.12.0+cu126, torchvision==0.27.0+cu126"
@@ -112,8 +112,15 @@ fn packages_that_go_with_no_allowed_torch_are_refused_before_the_venv_is_made() 
     world
         .in_repo(&["up", "."])
         .fails(3, "no-solution")
-        .says("need torch 2.12.0");
+        .says("`server>=0.20` (requirements.txt:2)")
+        .says("allow torch 2.12.0");
     assert!(!world.venv.join("bin").exists());
+
+    world.write("repo/requirements.txt", "torch==2.13.0\nserver==0.20.0");
+    world
+        .in_repo(&["up", "."])
+        .fails(3, "no-solution")
+        .says("`torch==2.13.0` (requirements.txt:1), `server==0.20.0` (requirements.txt:2)");
 }
 
 #[test]

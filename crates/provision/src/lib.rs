@@ -11,6 +11,7 @@
 mod address;
 mod apply;
 mod archive;
+mod blame;
 mod bundle;
 mod closing;
 mod download;

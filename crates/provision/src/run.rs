@@ -97,28 +97,12 @@ impl Run<'_> {
 
     /// Takes a step ahead of its turn. A failure is returned and not reported, as there is a way around it.
     pub(crate) fn try_step(&self, id: &StepId, current: &mut PlannedState) -> Result<()> {
-        let Some(step) = current
-            .plan
-            .step(id)
-            .filter(|step| !step.actions().is_empty())
-            .cloned()
-        else {
-            return Ok(());
-        };
-        let started = Instant::now();
-        self.runner.reporter.send(Event::Started {
-            id,
-            reason: &redact(&step.reason),
-        });
-        let result = self.apply_step(&step, &Sources::new(self.spec), current)?;
-        self.finish(
-            id,
-            StepStatus::Changed,
-            &step.reason,
-            Some(&result),
-            started,
-        );
-        Ok(())
+        match current.plan.step(id).cloned() {
+            Some(step) if !step.actions().is_empty() => {
+                self.try_change(&step, &Sources::new(self.spec), current, Instant::now())
+            }
+            _ => Ok(()),
+        }
     }
 
     /// Takes the first step by itself if that fetches uv, which settling the spec needs.
@@ -138,30 +122,38 @@ impl Run<'_> {
         current: &mut PlannedState,
         started: Instant,
     ) -> Result<()> {
+        if let Err(error) = self.try_change(step, sources, current, started) {
+            self.fail(&step.id, &error, started);
+            return Err(error
+                .in_layer(Layer::Libraries)
+                .with_log(self.runner.log.path()));
+        }
+        Ok(())
+    }
+
+    /// Carries a step out, and reports it unless it fails.
+    fn try_change(
+        &self,
+        step: &PlannedStep,
+        sources: &Sources,
+        current: &mut PlannedState,
+        started: Instant,
+    ) -> Result<()> {
         let id = &step.id;
         self.runner.reporter.send(Event::Started {
             id,
             reason: &redact(&step.reason),
         });
         self.report_findings(id, &current.plan);
-        match self.apply_step(step, sources, current) {
-            Ok(result) => {
-                self.finish(
-                    id,
-                    StepStatus::Changed,
-                    &step.reason,
-                    Some(&result),
-                    started,
-                );
-                Ok(())
-            }
-            Err(error) => {
-                self.fail(id, &error, started);
-                Err(error
-                    .in_layer(Layer::Libraries)
-                    .with_log(self.runner.log.path()))
-            }
-        }
+        let result = self.apply_step(step, sources, current)?;
+        self.finish(
+            id,
+            StepStatus::Changed,
+            &step.reason,
+            Some(&result),
+            started,
+        );
+        Ok(())
     }
 
     /// Applies actions until the step has none left, and says what they did.

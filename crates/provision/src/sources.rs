@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use pep508_rs::PackageName;
 use torchup_base::Settings;
-use torchup_profile::Project;
+use torchup_profile::{Project, Requirement};
 
 use crate::indexes::Indexes;
 use crate::spec::Spec;
@@ -24,6 +24,8 @@ pub(crate) struct Sources {
     pub(crate) project: Option<Project>,
     /// The packages to leave out if the index has none of their name.
     pub(crate) optional: Vec<PackageName>,
+    /// The project's requirements, which know their files and lines.
+    pub(crate) written: Vec<Requirement>,
     /// The folders that uv may build.
     pub(crate) local: Vec<PathBuf>,
 }
@@ -32,7 +34,9 @@ impl Sources {
     /// Reads the user's settings for uv and pip.
     pub(crate) fn new(spec: &Spec) -> Self {
         let mut indexes = Indexes::from_settings(&spec.settings);
+        let mut written = Vec::new();
         if let Some(project) = spec.project() {
+            written = [spec.profile.packages.as_slice(), &project.constraints].concat();
             indexes.add_project(&spec.settings, project);
         }
         match &spec.wheelhouse {
@@ -52,6 +56,7 @@ impl Sources {
             indexes,
             project: spec.project().cloned(),
             optional: spec.optional.clone(),
+            written,
             local: spec.profile.local_sources(),
         }
     }

@@ -11,10 +11,11 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Layer, Result, Scratch};
-use torchup_profile::{builds, tracks};
+use torchup_profile::{TorchVersion, builds, tracks};
 use torchup_venv::site::{Site, torch_name};
 use tracing::info;
 
+use crate::blame::cite_named;
 use crate::fit::Discoveries;
 use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, PackageSet};
 use crate::request::Request;
@@ -142,16 +143,11 @@ impl Survey<'_> {
     /// Returns the spec with the torch that its packages need. An error of uv's is returned as it is.
     pub(crate) fn settle_torch(&self, spec: &Spec) -> Result<Spec> {
         let free = self.resolve_freely(spec)?;
-        let Some(free_torch) = free
-            .get(&torch_name())
-            .map(|version| version.clone().without_local())
-        else {
-            return Ok(Spec {
-                surveyed: to_pins(&free),
-                ..spec.clone()
-            });
-        };
         let mut spec = spec.clone();
+        let Some(free_torch) = free.get(&torch_name()) else {
+            spec.surveyed = to_pins(&free);
+            return Ok(spec);
+        };
         if spec.profile.torch.is_none() {
             info!("A package needs torch, so torchup chooses its build and runs the checks.");
             spec = self.spec_with(Discoveries {
@@ -162,65 +158,91 @@ impl Survey<'_> {
         let Some(first) = spec.own_torch().and_then(|torch| torch.version.clone()) else {
             return Ok(spec);
         };
-        if first.version == free_torch {
+        if first.matches(free_torch) {
             spec.surveyed = to_pins(&free);
             return Ok(spec);
         }
 
         let mut floors = Vec::new();
         for name in requested(&spec) {
-            floors.extend(
-                free.get(&name)
-                    .map(|newest| format!("{name}>={}", oldest_near(newest))),
-            );
-        }
-        let mut last_error = None;
-        // A package is let far back only where no release avoids that.
-        for floors in [floors, Vec::new()] {
-            for version in [&first].into_iter().chain(&spec.other_torches) {
-                let mut candidate = self.spec_with(Discoveries {
-                    torch: Some(version.version.clone()),
-                    ..spec.discoveries.clone()
-                })?;
-                match self.resolve_held(&candidate, &floors) {
-                    Ok(held) => {
-                        if version.version != first.version {
-                            candidate.notes.push(format!(
-                                "using torch {version}, since the packages do not go with {first}"
-                            ));
-                        }
-                        candidate.notes.extend(held_back(&candidate, &free, &held));
-                        candidate.surveyed = to_pins(&held);
-                        return Ok(candidate);
-                    }
-                    Err(error)
-                        if is_unavailable(&error) || error.kind == ErrorKind::BuildFailed =>
-                    {
-                        info!("torch {version} is passed over: {error}");
-                        last_error.get_or_insert(error);
-                    }
-                    Err(error) => return Err(error),
-                }
+            if let Some(newest) = free.get(&name) {
+                floors.push(format!("{name}>={}", oldest_near(newest)));
             }
+        }
+        let mut objections = Vec::new();
+        let mut found = self.first_that_resolves(&spec, &first, &floors, &mut objections)?;
+        // A package is let far back only where no release avoids that.
+        if found.is_none() && !floors.is_empty() {
+            found = self.first_that_resolves(&spec, &first, &[], &mut objections)?;
+        }
+        let others = spec
+            .profile
+            .packages
+            .iter()
+            .filter(|package| package.name != torch_name());
+        let culprits = objections
+            .first()
+            .and_then(|error| cite_named(error, others));
+        let culprits = culprits.unwrap_or_else(|| "the packages".into());
+
+        if let Some((mut settled, held)) = found {
+            if let Some(version) = held.get(&torch_name())
+                && !first.matches(version)
+            {
+                let version = version.clone().without_local();
+                settled.notes.push(format!(
+                    "using torch {version} in place of {first}, which does not go with {culprits}"
+                ));
+            }
+            settled.notes.extend(held_back(&settled, &free, &held));
+            settled.surveyed = to_pins(&held);
+            return Ok(settled);
         }
         // With only one release, the install itself will say what stands in the way.
         if !spec.other_torches.is_empty() {
-            let message = format!(
-                "the packages need torch {free_torch}, and go with no release that the project allows and this machine runs"
-            );
-            let fix = format!(
-                "choose versions of them that go with torch {first}, or allow torch {free_torch} on a machine that runs it"
-            );
-            let excerpt = last_error
+            let excerpt = objections
+                .first()
                 .map(|error| error.excerpt.clone())
                 .unwrap_or_default();
-            spec.problems.push(
-                Error::new(ErrorKind::NoSolution, message, fix)
-                    .with_excerpt(excerpt)
-                    .in_layer(Layer::TorchBuild),
+            let error = Error::new(
+                ErrorKind::NoSolution,
+                format!(
+                    "no release of torch that is allowed and runs on this machine goes with {culprits}"
+                ),
+                format!(
+                    "choose a version that goes with torch {first}, or allow torch {free_torch} on a machine that runs it"
+                ),
             );
+            spec.problems
+                .push(error.with_excerpt(excerpt).in_layer(Layer::TorchBuild));
         }
         Ok(spec)
+    }
+
+    /// Tries the releases in their order, and returns the first with which the packages resolve.
+    /// uv's error for each earlier one goes into `objections`.
+    fn first_that_resolves(
+        &self,
+        spec: &Spec,
+        first: &TorchVersion,
+        floors: &[String],
+        objections: &mut Vec<Error>,
+    ) -> Result<Option<(Spec, Versions)>> {
+        for version in [first].into_iter().chain(&spec.other_torches) {
+            let candidate = self.spec_with(Discoveries {
+                torch: Some(version.version.clone()),
+                ..spec.discoveries.clone()
+            })?;
+            match self.resolve_held(&candidate, floors) {
+                Ok(held) => return Ok(Some((candidate, held))),
+                Err(error) if is_unavailable(&error) || error.kind == ErrorKind::BuildFailed => {
+                    info!("torch {version} is passed over: {error}");
+                    objections.push(error);
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
     }
 
     /// Resolves with any torch. uv decides the packages in their order, so torch comes last, and

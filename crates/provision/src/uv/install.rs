@@ -10,10 +10,11 @@ use torchup_base::{Error, ErrorKind, Result, Scratch};
 use torchup_host::resources;
 use torchup_profile::builds;
 
-use super::client::{Uv, file_url};
+use super::client::{Uv, file_url, is_unavailable};
 use super::input_files::write_input_files;
 use super::leftovers::Leftovers;
 use super::request::{Destination, InstallRequest};
+use crate::blame::{cite_named, packages_named};
 use crate::package_set::{FromTorchIndex, Masked, NamedRequirement, name_in};
 
 /// With more cores than this, uv's own number of download streams is left alone.
@@ -86,7 +87,7 @@ impl Uv<'_> {
             let count = request.packages.requirements.len();
             let mut optional = self.sources.optional.iter();
             let Some(name) = optional.find(|name| is_unknown(&error, name)) else {
-                return Err(error);
+                return Err(self.point_into_files(error));
             };
             request
                 .packages
@@ -98,6 +99,16 @@ impl Uv<'_> {
             self.runner.reporter.warn(&format!(
                 "{name} is left out, since the index has no such package"
             ));
+        }
+    }
+
+    /// uv has read a copy of the project's requirements, so it cannot say where they stand.
+    fn point_into_files(&self, error: Error) -> Error {
+        match cite_named(&error, &self.sources.written) {
+            Some(cited) if is_unavailable(&error) && !self.sources.offline => {
+                error.with_fix(format!("loosen, correct or remove {cited}"))
+            }
+            _ => error,
         }
     }
 
@@ -372,12 +383,7 @@ fn is_unknown(error: &Error, name: &PackageName) -> bool {
 
 /// Drops the constraints on the packages that uv's error names, or all if it names none of them.
 pub(crate) fn relax(constraints: &mut Vec<String>, error: &Error) {
-    let text = error.excerpt.join(" ");
-    let named: Vec<PackageName> = text
-        .split_whitespace()
-        .filter(|word| word.contains(['=', '<', '>']))
-        .filter_map(name_in)
-        .collect();
+    let named = packages_named(error);
     let count = constraints.len();
     constraints.retain(|line| name_in(line).is_none_or(|name| !named.contains(&name)));
     if constraints.len() == count {

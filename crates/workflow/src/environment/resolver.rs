@@ -318,10 +318,17 @@ impl<'a> Resolver<'a> {
                     file.passed_over.join(" or ")
                 ));
             }
-            return Ok(ResolvedProfile::from_named(
-                profiles.load_project(&file, &selection)?,
-                self.receipt(),
-            ));
+            let profile = profiles.load_project(&file, &selection)?;
+            if profile.has_project_files()
+                && profile.packages.is_empty()
+                && profile.local_sources().is_empty()
+                && profile.unnamed.is_empty()
+            {
+                self.context
+                    .reporter
+                    .warning(&format!("{} lists no package", file.path.display()));
+            }
+            return Ok(ResolvedProfile::from_named(profile, self.receipt()));
         }
         match self.receipt() {
             Some(receipt) => ResolvedProfile::from_receipt(self.context, profiles, receipt),

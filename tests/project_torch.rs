@@ -75,7 +75,7 @@ fn a_package_that_is_tied_to_one_torch_limits_an_open_release() {
     world
         .in_repo(&["add", "server"])
         .succeeds()
-        .says("using torch 2.12.0 in place of 2.13.0, which does not go with `server`");
+        .says("using torch 2.12.0 in place of 2.13.0, which cannot be had together with `server`");
     assert_eq!(
         world.project_freeze(),
         "server==0.20.0, torch==2.12.0+cu126, torchvision==0.27.0+cu126"

@@ -214,6 +214,12 @@ fn a_hash_that_does_not_match_stops_the_install() {
     );
     world.in_repo(&["up", "."]).exits(3).says("ash mismatch");
     assert!(!world.site("other").exists());
+    Output::capture(&mut world.command_in("repo", &["lock", ".", "--json"]))
+        .fails(3, "checksum-mismatch");
+    world
+        .in_repo(&["add", "lib"])
+        .fails(2, "bad-project")
+        .says("has hashes");
 }
 
 #[test]
@@ -221,14 +227,16 @@ fn a_conda_package_that_the_index_lacks_is_left_out_and_named() {
     let (world, _server) = served();
     world.write(
         "repo/environment.yml",
-        "dependencies:\n  - ffmpeg\n  - site-tool=3\n  - pip:\n    - other\n",
+        "dependencies:\n  - ffmpeg\n  - site-tool=3\n  - app=1.7\n  - pip:\n    - other\n",
     );
+    world.in_repo(&["up", ".", "--offline"]).exits(3);
     let output = Output::capture(&mut world.command_in("repo", &["up", "."]));
     output
         .succeeds()
         .says("ffmpeg")
-        .says("site-tool is left out");
-    assert_eq!(world.project_freeze(), "other==2.0");
+        .says("site-tool is left out")
+        .says("no app==1.7.*");
+    assert_eq!(world.project_freeze(), "app==2.0, lib==2.0, other==2.0");
     world.in_repo(&["up"]).changes_nothing();
 }
 
@@ -307,4 +315,73 @@ fn a_warm_cache_serves_a_uv_lock_but_never_decides_a_version() {
     assert_eq!(server.requests().len(), requests);
     build_anew(&locked[..2]);
     assert_eq!(world.project_freeze(), "app==1.0, lib==2.0, torch==2.13.0");
+}
+
+#[test]
+fn edits_leave_the_lines_of_other_platforms() {
+    let (world, _server) = served();
+    let theirs = "other==1.0; sys_platform == 'win32'\nlib==1.0; sys_platform == 'win32'\n";
+    world.write(
+        "repo/requirements.txt",
+        format!("{theirs}other==1.0; os_name == 'posix'\n"),
+    );
+    world.in_repo(&["up", "."]).succeeds();
+    world.in_repo(&["upgrade", "other"]).succeeds();
+    world.in_repo(&["add", "lib"]).succeeds();
+    assert_eq!(
+        world.read("repo/requirements.txt"),
+        format!("{theirs}other==2.0; os_name == 'posix'\nlib\n")
+    );
+}
+
+#[test]
+fn a_change_deep_in_a_workspace_is_noticed() {
+    let (world, _server) = served();
+    let settings = "[tool.uv]\nworkspace.members = ['a', 'b']\nsources = { a.workspace = true, b.workspace = true }";
+    world.package("repo", "mine", "'a'", settings);
+    world.package("repo/a", "a", "'b'", "");
+    world.package("repo/b", "b", "'lib'", "");
+    world.in_repo(&["up", "."]).succeeds();
+    world.package("repo/b", "b", "'lib<2'", "");
+    assert_eq!(world.in_repo(&["up"]).succeeds().changes(), ["lib 2.0 1.0"]);
+}
+
+#[test]
+fn a_copy_of_a_project_never_touches_the_original() {
+    let (world, _server) = served();
+    world.package("repo", "mine", "'lib'", "");
+    world.in_repo(&["up", "."]).succeeds();
+    world.in_repo(&["add", "other"]).succeeds();
+    let original = world.read("repo/pyproject.toml");
+    world.bash("cp -a repo copy").succeeds();
+
+    let in_copy = |args: &[&str]| Output::capture(&mut world.command_in("copy", args));
+    in_copy(&["rollback", "--json"]).fails(2, "no-generation");
+    in_copy(&["remove", "other", "--no-verify"]).succeeds();
+    in_copy(&[
+        "run",
+        "--",
+        "python",
+        "-Ic",
+        "import mine; print(mine.__file__)",
+    ])
+    .says("copy/src");
+    assert_eq!(world.read("repo/pyproject.toml"), original);
+    assert!(!world.read("copy/pyproject.toml").contains("other"));
+}
+
+#[test]
+fn a_token_in_an_address_reaches_no_file() {
+    let (mut world, server) = served();
+    Wheel::new("private", "1.0").write(&world.path("s3cr3tvalue99"));
+    world.set("SITE", "s3cr3tvalue99");
+    world.write(
+        "repo/requirements.txt",
+        format!("--extra-index-url {}/${{SITE}}\nprivate", server.url),
+    );
+    world.in_repo(&["up", "."]).succeeds();
+    Output::capture(&mut world.command_in("repo", &["lock", ".", "--json"])).fails(3, "bad-lock");
+    world
+        .run("grep", &["-r", "s3cr3t", "repo", "home/.cache/torchup"])
+        .exits(1);
 }

@@ -11,7 +11,7 @@ use crate::device::Device;
 
 /// What a profile's packages ask of the build.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct BuildWishes {
+pub(crate) struct BuildConstraints {
     /// The first of these builds that runs on the machine is taken.
     pub(crate) preferred: Vec<String>,
     /// A build for a GPU must begin with each of these, such as `cu12`.
@@ -24,11 +24,16 @@ pub(crate) struct BuildChoice<'a> {
     device: Device,
     host: &'a Host,
     hardware: Hardware,
-    wishes: BuildWishes,
+    constraints: BuildConstraints,
 }
 
 impl<'a> BuildChoice<'a> {
-    pub(crate) fn new(torch: Version, device: Device, host: &'a Host, wishes: BuildWishes) -> Self {
+    pub(crate) fn new(
+        torch: Version,
+        device: Device,
+        host: &'a Host,
+        constraints: BuildConstraints,
+    ) -> Self {
         let hardware = match device {
             // The GPUs rule out no build when they are not going to be used.
             Device::Cpu => Hardware::default(),
@@ -39,7 +44,7 @@ impl<'a> BuildChoice<'a> {
             device,
             host,
             hardware,
-            wishes,
+            constraints,
         }
     }
 
@@ -85,7 +90,7 @@ impl<'a> BuildChoice<'a> {
     /// the CPU's own.
     pub(crate) fn for_cpu(&self) -> &'static Build {
         if self
-            .wishes
+            .constraints
             .preferred
             .first()
             .is_some_and(|name| name == "cpu")
@@ -186,7 +191,7 @@ impl<'a> BuildChoice<'a> {
         if reason.is_some() || self.device == Device::Cpu || build.is_inherited() {
             return reason;
         }
-        outside_families(&build.name, &self.wishes.families)
+        outside_families(&build.name, &self.constraints.families)
     }
 
     /// Returns the builds that are published for this release, device and processor, oldest first.
@@ -198,7 +203,7 @@ impl<'a> BuildChoice<'a> {
 
     /// Returns the first that runs here of the preferred builds, the default index's and the newest.
     pub(crate) fn best_build(&self) -> Option<&'static Build> {
-        for name in &self.wishes.preferred {
+        for name in &self.constraints.preferred {
             let preferred = self.published_builds().find(|build| build.name == *name);
             if preferred.is_some_and(|build| self.incompatibility(build).is_none()) {
                 return preferred;
@@ -226,7 +231,7 @@ impl<'a> BuildChoice<'a> {
 
     fn log_choice(&self, build: &Build) {
         let name = &build.name;
-        if self.wishes.preferred.contains(name) {
+        if self.constraints.preferred.contains(name) {
             info!("The torch build is {name}, because the files name it and it runs here.");
         } else if self.is_default(build) {
             info!("The torch build is {name}, because it runs here and the default index has it.");
@@ -247,7 +252,9 @@ impl<'a> BuildChoice<'a> {
     /// `other_release` is a fix that names a release which does run.
     pub(crate) fn no_build_runs(&self, other_release: Option<String>) -> Error {
         let rejections = self.rejections();
-        let reasons = if rejections.is_empty() {
+        let reasons = if table().release(&self.torch).is_none() {
+            "torchup knows no builds before torch 2.0".to_owned()
+        } else if rejections.is_empty() {
             format!(
                 "none is published for {} with {}",
                 self.host.arch,
@@ -278,7 +285,7 @@ impl<'a> BuildChoice<'a> {
     fn driver_that_would_help(&self) -> Option<u32> {
         self.published_builds()
             .filter(|build| build.missing_kernels(&self.torch, &self.hardware).is_none())
-            .filter(|build| outside_families(&build.name, &self.wishes.families).is_none())
+            .filter(|build| outside_families(&build.name, &self.constraints.families).is_none())
             .filter_map(|build| build.driver_for(&self.hardware))
             .min()
     }
@@ -291,7 +298,7 @@ impl<'a> BuildChoice<'a> {
                 device: self.device,
                 host: self.host,
                 hardware: self.hardware.clone(),
-                wishes: BuildWishes::default(),
+                constraints: BuildConstraints::default(),
             };
             if let Some(build) = other.best_build() {
                 return Some(format!(

@@ -13,6 +13,9 @@ use crate::variables::DeclaredVariables;
 /// An error quotes at most this much of the line.
 const MAX_QUOTED_CHARS: usize = 200;
 
+/// Only torchup writes these keys, so no error suggests them.
+const STORED_ONLY: [&str; 3] = ["unnamed", "project", "written_build"];
+
 /// One profile file or track, before `extends` is followed.
 pub(crate) struct Document {
     pub(crate) origin: Origin,
@@ -137,7 +140,9 @@ fn reword_toml_error(error: &toml::de::Error) -> Mistake {
     if let Some(rest) = message.strip_prefix("unknown field ")
         && let [unknown, known @ ..] = words_in_backticks(rest).as_slice()
     {
-        let problem = match closest_match(unknown, known) {
+        let mut known = known.to_vec();
+        known.retain(|key| !STORED_ONLY.contains(key));
+        let problem = match closest_match(unknown, &known) {
             Some(key) => format!("unknown key `{unknown}`; did you mean `{key}`?"),
             None => format!("unknown key `{unknown}`"),
         };

@@ -17,14 +17,14 @@ use crate::values::package::Requirement;
 pub(crate) struct Limit {
     pub(crate) requirement: Requirement,
     /// What its wheel was compiled against, if it names a wheel.
-    pub(crate) tie: Tie,
+    pub(crate) wheel: WheelTarget,
     /// The minor versions of Python under which its marker holds on the machine.
     pub(crate) minors: Vec<u64>,
 }
 
 /// What the name of a wheel says that it was compiled against.
 #[derive(Debug, Default, PartialEq, Eq)]
-pub(crate) struct Tie {
+pub(crate) struct WheelTarget {
     /// The N of torch 2.N.
     pub(crate) torch_minor: Option<u64>,
     /// A build such as `cu128`. It is `cu12` where the wheel names only the major version.
@@ -51,11 +51,11 @@ impl Limit {
 
         let mut limits = Vec::new();
         for requirement in requirements {
-            let tie = Tie::from_requirement(&requirement);
+            let wheel = WheelTarget::from_requirement(&requirement);
             let is_on_torch =
                 requirement.name.as_ref() == "torch" || table().is_paired(&requirement.name);
             let has_range = !requirement.versions_named().is_empty();
-            if !(is_on_torch && has_range) && tie == Tie::default() {
+            if !(is_on_torch && has_range) && wheel == WheelTarget::default() {
                 continue;
             }
             let mut minors = minors.to_vec();
@@ -63,7 +63,7 @@ impl Limit {
             if !minors.is_empty() {
                 limits.push(Self {
                     requirement,
-                    tie,
+                    wheel,
                     minors,
                 });
             }
@@ -75,7 +75,7 @@ impl Limit {
         if !self.minors.contains(&python_minor) {
             return true;
         }
-        self.tie
+        self.wheel
             .python_minor
             .is_none_or(|minor| minor == python_minor)
             && self.allows_torch(torch)
@@ -91,7 +91,7 @@ impl Limit {
                 return false;
             }
         }
-        self.tie
+        self.wheel
             .torch_minor
             .is_none_or(|minor| torch.release().get(1) == Some(&minor))
     }
@@ -103,10 +103,14 @@ impl Limit {
             return requirement.cite();
         }
         let mut targets = Vec::new();
-        targets.extend(self.tie.torch_minor.map(|minor| format!("torch 2.{minor}")));
-        targets.extend(self.tie.build.clone());
         targets.extend(
-            self.tie
+            self.wheel
+                .torch_minor
+                .map(|minor| format!("torch 2.{minor}")),
+        );
+        targets.extend(self.wheel.build.clone());
+        targets.extend(
+            self.wheel
                 .python_minor
                 .map(|minor| format!("Python 3.{minor}")),
         );
@@ -135,7 +139,7 @@ fn requirement_of_table(profile: &Profile) -> Option<Requirement> {
     }
 }
 
-impl Tie {
+impl WheelTarget {
     fn from_requirement(requirement: &Requirement) -> Self {
         if let Some(url) = requirement.url() {
             return Self::from_url(&percent_decode_str(&url).decode_utf8_lossy());
@@ -160,9 +164,9 @@ impl Tie {
         else {
             return Self::default();
         };
-        let mut tie = Self::from_label(version.split_once('+').map_or("", |(_, label)| label));
-        tie.python_minor = abi.strip_prefix("cp3").and_then(|minor| minor.parse().ok());
-        tie
+        let mut wheel = Self::from_label(version.split_once('+').map_or("", |(_, label)| label));
+        wheel.python_minor = abi.strip_prefix("cp3").and_then(|minor| minor.parse().ok());
+        wheel
     }
 
     /// Reads labels such as `cu128torch2.11`, `cu130torch2100cxx11abitrue` and `pt21cu121`.
@@ -235,13 +239,13 @@ mod tests {
             ("torch2_cu128-1.0-py3-none-any.whl", None, None, None),
         ];
         for (file, torch_minor, build, python_minor) in cases {
-            let expected = Tie {
+            let expected = WheelTarget {
                 torch_minor,
                 build: build.map(String::from),
                 python_minor,
             };
             assert_eq!(
-                Tie::from_url(&format!("https://a.example/{file}")),
+                WheelTarget::from_url(&format!("https://a.example/{file}")),
                 expected,
                 "{file}"
             );

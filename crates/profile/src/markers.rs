@@ -1,6 +1,6 @@
 //! The markers of a Python that is not at hand, such as one on another machine.
 
-use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder};
+use pep508_rs::{MarkerEnvironment, MarkerEnvironmentBuilder, MarkerTree, StringVersion};
 use torchup_host::{Host, Os};
 
 /// The newest Python 3 that a plan reckons with.
@@ -27,4 +27,16 @@ pub fn markers_for(host: &Host, minor: u64) -> MarkerEnvironment {
         sys_platform: platform,
     };
     builder.try_into().expect("the versions are valid")
+}
+
+/// Says whether a marker holds on the machine that `markers` describe, under any of its Pythons.
+pub fn holds_for_some_python(marker: &MarkerTree, markers: &MarkerEnvironment) -> bool {
+    (8..=NEWEST_MINOR).any(|minor| {
+        let version: StringVersion = format!("3.{minor}").parse().expect("a valid version");
+        let other = markers
+            .clone()
+            .with_python_version(version.clone())
+            .with_python_full_version(version);
+        marker.evaluate(&other, &[])
+    })
 }

@@ -82,6 +82,9 @@ pub struct Torch {
     /// Where the release or the range was written, as in `torchup.toml:3`.
     #[serde(skip)]
     pub version_place: Option<String>,
+    /// That place is in a track.
+    #[serde(skip)]
+    pub is_version_of_track: bool,
     pub build: Option<BuildName>,
     /// The device that trains. `None` leaves that to the machine's hardware.
     pub device: Option<Device>,

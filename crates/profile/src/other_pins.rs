@@ -60,7 +60,8 @@ fn suits(requirement: &Requirement, target: &TorchTarget) -> bool {
             && !target.hardware.is_arm;
     }
     if cuda_family(&requirement.name).is_some_and(|family| family != family_of(&build.name)) {
-        return false;
+        // A library that torch does not bring, such as TensorRT, is wanted for its own sake.
+        return !is_brought && requirement.pinned_version().is_none();
     }
     let is_rocms_triton = requirement.name.as_ref().ends_with("-rocm");
     !is_brought || (requirement.pinned_version().is_none() && !is_rocms_triton)

@@ -139,6 +139,7 @@ impl Overlay<'_> {
             torch.version.clone_from(&version.version);
             torch.range.clone_from(&version.range);
             torch.version_place = Some(self.place_of(version));
+            torch.is_version_of_track = matches!(self.document.origin, Origin::Track(_));
         }
         override_with(&mut torch.build, &table.build);
         override_with(&mut torch.device, &table.device);

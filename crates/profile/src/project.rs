@@ -1,6 +1,7 @@
 //! What a project's files say beyond a list of packages.
 
 use std::collections::BTreeMap;
+use std::fmt;
 use std::path::PathBuf;
 
 use pep508_rs::PackageName;
@@ -43,15 +44,53 @@ pub struct Project {
     /// The packages that `uv` takes from an address or a folder, each as `NAME @ URL`.
     #[serde(skip)]
     pub addresses: Vec<Requirement>,
-    /// The extras and groups that are installed, as in "extra gpu".
+    /// The folders that its packages come from, directly or through one another.
     #[serde(skip)]
-    pub selected: Vec<String>,
+    pub folders: Vec<PathBuf>,
+    /// The extras and groups that were chosen.
+    #[serde(skip)]
+    pub selected: Vec<Choice>,
+    /// Those, and the ones that they include.
+    #[serde(skip)]
+    pub included: Vec<Choice>,
     /// Why the project cannot work on the machine that it was read for.
     #[serde(skip)]
     pub problems: Vec<Error>,
     /// What was left out or changed while the files were read.
     #[serde(skip)]
     pub notes: Vec<String>,
+}
+
+/// An extra or a dependency group.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Choice {
+    Extra(Name),
+    Group(Name),
+}
+
+impl Choice {
+    pub fn name(&self) -> &Name {
+        match self {
+            Self::Extra(name) | Self::Group(name) => name,
+        }
+    }
+
+    /// Reads the `extra` or `group` of a table in uv's settings.
+    pub fn from_table(table: &toml::Value) -> Option<Self> {
+        if let Some(extra) = table.get("extra") {
+            return Some(Self::Extra(extra.as_str()?.parse().ok()?));
+        }
+        Some(Self::Group(table.get("group")?.as_str()?.parse().ok()?))
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Extra(name) => write!(f, "extra {name}"),
+            Self::Group(name) => write!(f, "group {name}"),
+        }
+    }
 }
 
 /// What `up PROJECT` was given besides the file.

@@ -5,7 +5,7 @@ use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Layer, Result};
 use torchup_host::Host;
 
-use crate::build_choice::{BuildChoice, BuildWishes};
+use crate::build_choice::{BuildChoice, BuildConstraints};
 use crate::builds::name::BuildName;
 use crate::builds::table::{Build, table};
 use crate::device::Device;
@@ -74,18 +74,20 @@ impl<'a> ReleaseChoice<'a> {
     }
 
     /// Returns what the packages ask of the build. `written` is the build that the files name.
-    pub(crate) fn build_wishes(&self, written: Option<&str>) -> BuildWishes {
-        let mut wishes = BuildWishes::default();
+    pub(crate) fn build_constraints(&self, written: Option<&str>) -> BuildConstraints {
+        let mut constraints = BuildConstraints::default();
         for build in self
             .limits
             .iter()
-            .filter_map(|limit| limit.tie.build.as_deref())
+            .filter_map(|limit| limit.wheel.build.as_deref())
         {
-            wishes.families.push(family_of(build).to_owned());
-            wishes.preferred.push(build.to_owned());
+            constraints.families.push(family_of(build).to_owned());
+            constraints.preferred.push(build.to_owned());
         }
-        wishes.preferred.splice(0..0, written.map(str::to_owned));
-        wishes
+        constraints
+            .preferred
+            .splice(0..0, written.map(str::to_owned));
+        constraints
     }
 
     /// Returns the releases that will do, the best first. There is at least one.
@@ -102,19 +104,19 @@ impl<'a> ReleaseChoice<'a> {
         let Some(nearest) = allowed.first() else {
             return Err(self.no_release_is_allowed(preferences));
         };
-        let wishes = self.build_wishes(None);
+        let constraints = self.build_constraints(None);
         // An old display card is given up only if no release runs on all of the GPUs.
         for on_all_gpus in [true, false] {
             let mut running = allowed.clone();
             running.retain(|version| {
-                self.build_for(&version.version, &wishes, on_all_gpus)
+                self.build_for(&version.version, &constraints, on_all_gpus)
                     .is_some()
             });
             if !running.is_empty() {
                 return Ok(running);
             }
         }
-        Err(self.no_release_runs(nearest, wishes))
+        Err(self.no_release_runs(nearest, constraints))
     }
 
     /// Returns the Pythons under which the profile allows this release.
@@ -208,7 +210,7 @@ impl<'a> ReleaseChoice<'a> {
     fn build_for(
         &self,
         torch: &Version,
-        wishes: &BuildWishes,
+        constraints: &BuildConstraints,
         on_all_gpus: bool,
     ) -> Option<&'static Build> {
         if system_incompatibility(torch, self.host).is_some() {
@@ -223,7 +225,8 @@ impl<'a> ReleaseChoice<'a> {
         if self.device == Device::Cpu {
             return Some(table().cpu_build());
         }
-        let mut choice = BuildChoice::new(torch.clone(), self.device, self.host, wishes.clone());
+        let mut choice =
+            BuildChoice::new(torch.clone(), self.device, self.host, constraints.clone());
         if !on_all_gpus {
             choice.keep_only_newest_gpu();
         }
@@ -235,7 +238,11 @@ impl<'a> ReleaseChoice<'a> {
             return Ok(());
         }
         for limit in &self.limits {
-            if let Some(device) = limit.tie.build.as_deref().and_then(Device::from_build_name)
+            if let Some(device) = limit
+                .wheel
+                .build
+                .as_deref()
+                .and_then(Device::from_build_name)
                 && device != self.device
             {
                 return Err(Error::new(
@@ -261,7 +268,7 @@ impl<'a> ReleaseChoice<'a> {
             let restricts = all
                 .iter()
                 .any(|version| !limit.allows_torch(&version.version));
-            if restricts || limit.tie.build.is_some() || limit.tie.python_minor.is_some() {
+            if restricts || limit.wheel.build.is_some() || limit.wheel.python_minor.is_some() {
                 cited.push(limit);
             }
         }
@@ -310,7 +317,7 @@ impl<'a> ReleaseChoice<'a> {
         )
     }
 
-    fn no_release_runs(&self, nearest: &TorchVersion, wishes: BuildWishes) -> Error {
+    fn no_release_runs(&self, nearest: &TorchVersion, constraints: BuildConstraints) -> Error {
         let error = match (
             system_incompatibility(&nearest.version, self.host),
             self.named_build,
@@ -327,8 +334,8 @@ impl<'a> ReleaseChoice<'a> {
             ),
             (None, None) => {
                 let choice =
-                    BuildChoice::new(nearest.version.clone(), self.device, self.host, wishes);
-                choice.no_build_runs(self.way_out(nearest))
+                    BuildChoice::new(nearest.version.clone(), self.device, self.host, constraints);
+                choice.no_build_runs(self.suggest_release(nearest))
             }
         };
         let message = format!(
@@ -341,11 +348,13 @@ impl<'a> ReleaseChoice<'a> {
     }
 
     /// Returns a fix that names the release nearest to the wanted one that runs here.
-    fn way_out(&self, wanted: &TorchVersion) -> Option<String> {
+    fn suggest_release(&self, wanted: &TorchVersion) -> Option<String> {
         let mut versions = self.in_order(&Preferences::default());
         versions.sort_by_key(|version| distance(&version.version, &wanted.version));
         for version in versions {
-            if let Some(build) = self.build_for(&version.version, &BuildWishes::default(), true) {
+            if let Some(build) =
+                self.build_for(&version.version, &BuildConstraints::default(), true)
+            {
                 return Some(format!(
                     "change that to allow torch {version}, which runs here as {}",
                     build.name

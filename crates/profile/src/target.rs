@@ -129,7 +129,7 @@ impl Target {
             &torch,
             host,
             override_build,
-            choice.build_wishes(written),
+            choice.build_constraints(written),
             &mut self.warnings,
         )
     }

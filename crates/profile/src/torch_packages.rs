@@ -36,6 +36,10 @@ impl Profile {
             }
         }
 
+        // Another machine's address for torch must not keep torchup from choosing this one's.
+        self.packages.retain(|package| {
+            package.name.as_ref() != "torch" || package.url().is_none() || applies(package)
+        });
         if self.brings_own_torch() {
             return;
         }
@@ -78,11 +82,14 @@ impl Profile {
         let mut requirements: Vec<&Requirement> = self.packages.iter().collect();
         if let Some(project) = &self.project {
             requirements.extend(&project.addresses);
+            paths.extend(project.folders.iter().cloned());
             if project.is_package {
                 paths.push(project.folder.clone());
             }
         }
         paths.extend(requirements.into_iter().filter_map(Requirement::path));
+        paths.sort();
+        paths.dedup();
         paths
     }
 }

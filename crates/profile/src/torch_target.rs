@@ -5,7 +5,7 @@ use torchup_base::Result;
 use torchup_host::{Host, Os};
 use tracing::info;
 
-use crate::build_choice::{BuildChoice, BuildWishes, outside_families};
+use crate::build_choice::{BuildChoice, BuildConstraints, outside_families};
 use crate::builds::hardware::Hardware;
 use crate::builds::index::Index;
 use crate::builds::name::BuildName;
@@ -41,7 +41,13 @@ impl TorchTarget {
             version: Some(TorchVersion::from_release(version)),
             ..Torch::default()
         };
-        Self::choose(&torch, host, None, BuildWishes::default(), &mut Vec::new())
+        Self::choose(
+            &torch,
+            host,
+            None,
+            BuildConstraints::default(),
+            &mut Vec::new(),
+        )
     }
 
     /// Chooses the build for a profile's torch. It can add to `warnings` even if it then fails.
@@ -49,7 +55,7 @@ impl TorchTarget {
         torch: &Torch,
         host: &Host,
         override_build: Option<&BuildName>,
-        wishes: BuildWishes,
+        constraints: BuildConstraints,
         warnings: &mut Vec<String>,
     ) -> Result<Self> {
         let requested = torch.requested_build(override_build);
@@ -59,8 +65,12 @@ impl TorchTarget {
 
         let named_build = requested.and_then(BuildName::build);
         let is_nightly = requested.is_some_and(BuildName::is_nightly);
-        let mut choice =
-            BuildChoice::new(release_or_nightly(version), device, host, wishes.clone());
+        let mut choice = BuildChoice::new(
+            release_or_nightly(version),
+            device,
+            host,
+            constraints.clone(),
+        );
         let build = match named_build {
             Some(build) => choice.accept_named(build, warnings)?,
             // The default index has no nightlies, so its build is of no use for one.
@@ -71,10 +81,10 @@ impl TorchTarget {
 
         // A Mac has one wheel, which serves as its cpu build too. Elsewhere any build runs on the
         // CPU, so the default index will do even where its build is not known.
-        let is_wished = named_build.is_none() && wishes.preferred.contains(&build.name);
+        let is_preferred = named_build.is_none() && constraints.preferred.contains(&build.name);
         let default_index_has_it = host.os == Os::Macos
             || choice.is_default(build)
-            || (named_build.is_none() && device == Device::Cpu && !is_wished);
+            || (named_build.is_none() && device == Device::Cpu && !is_preferred);
         let target = Self {
             version: version.cloned(),
             device,
@@ -83,8 +93,8 @@ impl TorchTarget {
             is_explicit: named_build.is_some(),
             from_default_index: default_index_has_it && !is_nightly,
             hardware: choice.into_hardware(),
-            is_projects_choice: is_wished && !default_index_has_it,
-            families: wishes.families,
+            is_projects_choice: is_preferred && !default_index_has_it,
+            families: constraints.families,
         };
         target.log_index();
         Ok(target)

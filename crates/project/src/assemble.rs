@@ -5,6 +5,7 @@ use std::path::Path;
 use pep508_rs::MarkerEnvironment;
 use torchup_base::{Result, Settings};
 use torchup_profile::builds::table;
+use torchup_profile::markers::holds_for_some_python;
 use torchup_profile::{Loader, Profile, PythonRange, Requirement, Torch, Verification};
 
 use crate::contents::Contents;
@@ -57,12 +58,10 @@ pub(crate) fn assemble(
         ..
     } = contents;
     if let Some(python) = python {
-        let is_set_by_torchup_table = profile.python.to_string() != any_python().to_string();
-        if is_set_by_torchup_table && python.shares_a_minor_with(&profile.python) {
-            profile.python = profile.python.narrowed_to(&python);
-        } else {
-            profile.python = python;
+        if !python.shares_a_minor_with(&profile.python) {
+            project.notes.push(format!("`python` under [tool.torchup] is not followed, since the project needs Python {python}"));
         }
+        profile.python = python.narrowed_to(&profile.python);
     }
     if let Some(pin) = &project.python_pin
         && !pin.shares_a_minor_with(&profile.python)
@@ -87,19 +86,15 @@ pub(crate) fn assemble(
                 .iter()
                 .all(|extension| extension.name.normalized != package.name)
     });
-    let own_torch = profile.torch.clone().filter(|torch| {
-        torch
-            .version_place
-            .as_ref()
-            .is_some_and(|place| !place.starts_with("track "))
-    });
-    if let Some(torch) = &mut profile.torch {
+    // A release under [tool.torchup.torch] holds, and a track's is only the first choice anyway.
+    let mut own_torch = profile.torch.clone();
+    if let Some(torch) = &mut own_torch
+        && torch.is_version_of_track
+    {
         torch.version = None;
     }
     profile.replace_packages(packages);
-    if own_torch.is_some() {
-        profile.torch = own_torch;
-    }
+    profile.torch = own_torch;
     profile.unnamed.extend(unnamed);
     for file in files {
         if !profile.files.contains(&file) {
@@ -108,7 +103,7 @@ pub(crate) fn assemble(
     }
     profile.project = Some(project);
 
-    let applies = |requirement: &Requirement| requirement.evaluate_markers(markers, &[]);
+    let applies = |requirement: &Requirement| holds_for_some_python(&requirement.marker, markers);
     profile.adopt_torch(settings, &applies);
     let needs_torch = profile.packages.iter().any(|package| {
         applies(package)

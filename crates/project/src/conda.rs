@@ -6,12 +6,13 @@ use std::sync::LazyLock;
 
 use glob::Pattern;
 use regex::Regex;
-use serde::de::{MapAccess, Visitor};
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_saphyr::Spanned;
 use torchup_base::Result;
 use torchup_base::text::some_of;
-use torchup_profile::{Requirement, WrittenBuild};
+use torchup_profile::builds::table;
+use torchup_profile::{PythonRange, Requirement, WrittenBuild};
 
 use crate::contents::{Contents, Entry};
 use crate::file::{File, Files};
@@ -37,8 +38,9 @@ struct Names {
 
 #[derive(Deserialize)]
 #[serde(expecting = "a conda environment with `dependencies`")]
-pub(crate) struct Environment {
+pub(crate) struct CondaFile {
     pub(crate) dependencies: Vec<Spanned<Dependency>>,
+    variables: Option<IgnoredAny>,
 }
 
 pub(crate) enum Dependency {
@@ -56,7 +58,7 @@ struct MatchSpec<'a> {
     build: &'a str,
 }
 
-impl Environment {
+impl CondaFile {
     pub(crate) fn parse(file: &File) -> Result<Self> {
         serde_saphyr::from_str(&file.text).map_err(|error| {
             let line = error
@@ -79,7 +81,7 @@ pub(crate) fn line_of<T>(value: &Spanned<T>) -> usize {
 
 pub(crate) fn read(files: Files, file: &File, contents: &mut Contents) -> Result<()> {
     contents.files.push(file.path.clone());
-    let environment = Environment::parse(file)?;
+    let environment = CondaFile::parse(file)?;
     // conda runs pip last, so pip's packages replace conda's of the same name.
     for dependency in &environment.dependencies {
         if let Dependency::Pip(items) = &dependency.value {
@@ -118,7 +120,7 @@ pub(crate) fn read(files: Files, file: &File, contents: &mut Contents) -> Result
             "python" => {
                 contents.python = spec
                     .python_range()
-                    .map_err(|problem| file.error(line, problem, FIX))?
+                    .map_err(|problem| file.error(line, problem, "name a Python from 3.8 on"))?
             }
             "pip" | "pytorch-cuda" | "cpuonly" => {}
             _ => match spec.to_requirement() {
@@ -127,6 +129,12 @@ pub(crate) fn read(files: Files, file: &File, contents: &mut Contents) -> Result
                 Some(requirement) => add(requirement, file, line, contents),
             },
         }
+    }
+    if environment.variables.is_some() {
+        contents.project.notes.push(format!(
+            "the `variables` of {} are not set; `env` under [tool.torchup] does that",
+            file.name
+        ));
     }
     if !left_out.is_empty() {
         tracing::info!(
@@ -143,7 +151,7 @@ pub(crate) fn read(files: Files, file: &File, contents: &mut Contents) -> Result
 }
 
 fn add(requirement: Requirement, file: &File, line: usize, contents: &mut Contents) {
-    if !torchup_profile::builds::table().is_torch_or_companion(&requirement.name) {
+    if !table().is_torch_or_companion(&requirement.name) {
         contents
             .project
             .optional
@@ -180,12 +188,10 @@ impl<'a> MatchSpec<'a> {
         let range = match part("operator") {
             // Python has no way to write "this or that".
             _ if digits.is_empty() || version.contains('|') => String::new(),
-            // A short version stands for all that begin with it.
-            "" | "=" if digits.matches('.').count() < 2 && part("build").is_empty() => {
-                format!("=={digits}.*")
-            }
-            "" | "=" | "==" if version.ends_with('*') => format!("=={digits}.*"),
-            "" | "=" => format!("=={version}"),
+            // The index may have more digits than conda, as in OpenCV's 4.6.0.66.
+            "" | "=" => format!("=={digits}.*"),
+            operator @ ("==" | "!=") if version.ends_with('*') => format!("{operator}{digits}.*"),
+            operator @ ("==" | "!=") => format!("{operator}{version}"),
             operator => format!("{operator}{}", version.replace(".*", "")),
         };
         Some(Self {
@@ -217,7 +223,7 @@ impl<'a> MatchSpec<'a> {
     }
 
     /// conda has every patch release of Python, and a machine has one. So only the minor is kept.
-    fn python_range(&self) -> std::result::Result<Option<torchup_profile::PythonRange>, String> {
+    fn python_range(&self) -> std::result::Result<Option<PythonRange>, String> {
         if self.range.is_empty() {
             return Ok(None);
         }
@@ -234,6 +240,13 @@ impl<'a> MatchSpec<'a> {
             None if self.is_not_python() => return None,
             None => &self.name,
         };
+        // Only an exact pin on torch shows which build its other pins were written for.
+        let is_torchs = name
+            .parse()
+            .is_ok_and(|name| table().is_torch_or_companion(&name));
+        if is_torchs && self.range.starts_with("==") && self.version.matches('.').count() == 2 {
+            return format!("{name}=={}", self.version).parse().ok();
+        }
         // conda allows versions that Python does not, such as 2023c.
         format!("{name}{}", self.range)
             .parse()

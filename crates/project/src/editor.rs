@@ -1,30 +1,32 @@
 //! Changes the requirements in a project's own files, in memory.
 
+use std::cmp::Reverse;
 use std::path::Path;
 
 use pep508_rs::PackageName;
 use torchup_base::{Error, ErrorKind, Result};
 use torchup_host::Host;
-use torchup_profile::{Draft, Edit, Profile, Requirement};
+use torchup_profile::{Choice, Draft, Edit, Profile, Requirement};
 
-use crate::conda::{Dependency, Environment, line_of};
+use crate::conda::{CondaFile, Dependency, line_of};
 use crate::contents::Entry;
 use crate::file::File;
 use crate::locate::Kind;
 use crate::pyproject::Manifest;
 use crate::reader::Reader;
+use crate::replacement::Replacement;
 use crate::requirements::comment_start;
 use crate::script;
 
 #[derive(Clone)]
-pub struct Editor<'a> {
+pub struct ProjectEditor<'a> {
     reader: Reader<'a>,
     host: &'a Host,
     /// The project's file comes first, and then each included file that has been edited.
     drafts: Vec<Draft>,
 }
 
-impl<'a> Editor<'a> {
+impl<'a> ProjectEditor<'a> {
     pub fn new(reader: Reader<'a>, host: &'a Host) -> Result<Self> {
         Ok(Self {
             drafts: vec![Draft::read(&reader.file.path)?],
@@ -78,33 +80,56 @@ impl<'a> Editor<'a> {
         let Some(project) = &manifest.project else {
             return Err(not_listed(file));
         };
-        let selected = self
+        let included = self
             .profile()?
             .project
-            .map(|project| project.selected)
+            .map(|project| project.included)
             .unwrap_or_default();
         let mut lists = vec![vec!["project", "dependencies"]];
         for extra in project.optional_dependencies.keys() {
-            if selected.contains(&format!("extra {extra}")) {
+            if extra
+                .parse()
+                .is_ok_and(|name| included.contains(&Choice::Extra(name)))
+            {
                 lists.push(vec!["project", "optional-dependencies", extra]);
             }
         }
         for group in manifest.dependency_groups.keys() {
-            if selected.contains(&format!("group {group}")) {
+            if group
+                .parse()
+                .is_ok_and(|name| included.contains(&Choice::Group(name)))
+            {
                 lists.push(vec!["dependency-groups", group]);
             }
         }
+
         let draft = &mut self.drafts[0];
-        lists.retain(|keys| !draft.listed(keys, name).is_empty());
-        if lists.is_empty() {
-            if manifest.is_dynamic("dependencies") {
-                return Err(not_listed(file));
+        let mut replacement = Replacement::new(requirements);
+        for keys in &lists {
+            let mut new = Vec::new();
+            for old in draft
+                .listed(keys, name)
+                .iter()
+                .filter_map(|text| text.parse().ok())
+            {
+                new.extend(replacement.successor_of(&old));
             }
-            lists.push(vec!["project", "dependencies"]);
+            draft.set_in_list(keys, name, &new);
         }
-        for keys in lists {
-            draft.set_in_list(&keys, name, requirements);
+        let unplaced = replacement.into_unplaced();
+        if unplaced.is_empty() {
+            return Ok(());
         }
+        if manifest.is_dynamic("dependencies") {
+            return Err(not_listed(file));
+        }
+        let mut all: Vec<Requirement> = draft
+            .listed(&lists[0], name)
+            .iter()
+            .filter_map(|text| text.parse().ok())
+            .collect();
+        all.extend(unplaced);
+        draft.set_in_list(&lists[0], name, &all);
         Ok(())
     }
 
@@ -142,23 +167,40 @@ impl<'a> Editor<'a> {
         name: &PackageName,
         requirements: &[Requirement],
     ) -> Result<()> {
-        let mut entries = self
+        let contents = self
             .reader
-            .read_list(self.reader.files(&self.drafts), file)?
-            .entries;
-        entries.retain(|entry| entry.requirement.name == *name);
-        // A conda package gives way to the same one in the pip section, which can hold any requirement.
-        let stays_in_place = entries.first().is_some_and(|entry| !entry.is_conda);
-        // The last lines go first, so that the others keep their numbers.
-        for (index, entry) in entries.iter().enumerate().rev() {
-            let in_its_place = if index == 0 && stays_in_place {
-                requirements
-            } else {
-                &[]
-            };
-            self.replace_entry(entry, in_its_place)?;
+            .read_list(self.reader.files(&self.drafts), file)?;
+        if !contents.project.hashes.is_empty() && !requirements.is_empty() {
+            return Err(Error::bad_input(
+                ErrorKind::BadProject,
+                format!(
+                    "{} has hashes, and pip would refuse it with a line that has none",
+                    file.name
+                ),
+                "change the file that it was compiled from, compile it again, then run `torchup up`",
+            ));
         }
-        if stays_in_place || requirements.is_empty() {
+        let mut replacement = Replacement::new(requirements);
+        // The last lines go first, so that the others keep their numbers.
+        let mut entries = contents.entries;
+        entries.retain(|entry| entry.requirement.name == *name);
+        entries.sort_by_key(|entry| Reverse(entry.lines.start));
+        for entry in &entries {
+            // A conda package gives way to one in the pip section, which can hold any requirement.
+            let successor = if entry.is_conda {
+                None
+            } else {
+                replacement.successor_of(&entry.requirement)
+            };
+            if successor
+                .as_ref()
+                .is_none_or(|new| new.to_string() != entry.requirement.to_string())
+            {
+                self.replace_entry(entry, successor.as_slice())?;
+            }
+        }
+        let requirements = &replacement.into_unplaced();
+        if requirements.is_empty() {
             return Ok(());
         }
         if self.reader.file.kind == Kind::Conda {
@@ -205,7 +247,7 @@ impl<'a> Editor<'a> {
             .reader
             .files(&self.drafts)
             .read(&self.reader.file.path)?;
-        let environment = Environment::parse(&file)?;
+        let environment = CondaFile::parse(&file)?;
         let text_of = |line: usize| file.text.lines().nth(line - 1).unwrap_or("");
         let mut dependencies = environment.dependencies.iter();
         let pip = dependencies.find(|dependency| matches!(dependency.value, Dependency::Pip(_)));

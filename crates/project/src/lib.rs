@@ -5,7 +5,7 @@
 //! over the machine's track. What only uv needs to understand, such as sources and overrides, is
 //! passed on as its own settings.
 //!
-//! This crate reads files and changes nothing: an [`Editor`] works in memory. It depends on
+//! This crate reads files and changes nothing: an [`ProjectEditor`] works in memory. It depends on
 //! `torchup-profile`, `torchup-host` and `torchup-base`.
 
 mod assemble;
@@ -16,11 +16,12 @@ mod file;
 mod locate;
 mod pyproject;
 mod reader;
+mod replacement;
 mod requirements;
 mod script;
 #[cfg(test)]
 mod tests;
 
-pub use editor::Editor;
+pub use editor::ProjectEditor;
 pub use locate::{Kind, ProjectFile, has_project};
 pub use reader::Reader;

@@ -69,11 +69,14 @@ impl ProjectFile {
         let folder = absolute
             .parent()
             .and_then(|folder| folder.canonicalize().ok());
-        let (Some(folder), true) = (folder, path.is_file()) else {
-            return Err(bad_project(
-                format!("{shown} is neither a folder nor a file"),
-                "check the path",
-            ));
+        let folder = match folder {
+            Some(folder) if path.is_file() => folder,
+            _ => {
+                return Err(bad_project(
+                    format!("{shown} is neither a folder nor a file"),
+                    "check the path",
+                ));
+            }
         };
         let name = files::name_of(&absolute);
         if name.starts_with("pylock.") {

@@ -4,14 +4,16 @@ use pep508_rs::MarkerEnvironment;
 use torchup_base::{Error, ErrorKind, Result};
 use torchup_host::{Host, Os};
 use torchup_profile::markers::markers_for;
-use torchup_profile::{Device, Draft, Loader, Origin, Profile, PythonRange, Selection, Target};
+use torchup_profile::{
+    Choice, Device, Draft, Loader, Origin, Profile, PythonRange, Selection, Target,
+};
 use tracing::info;
 
 use crate::assemble::{assemble, settings_of};
 use crate::contents::Contents;
 use crate::file::{File, Files};
 use crate::locate::{Kind, ProjectFile};
-use crate::pyproject::{BuildChoice, Choice, Manifest, Pyproject, editable_folder};
+use crate::pyproject::{BuildOption, Manifest, Pyproject, editable_folder};
 use crate::{conda, requirements, script};
 
 /// The Python whose markers count until one is chosen, if the project allows it.
@@ -200,7 +202,7 @@ impl Reader<'_> {
                     .iter()
                     .any(|other| asked.contains(other))
         });
-        let builds = pyproject.build_choices(&markers);
+        let builds = pyproject.build_options(&markers);
         let has_asked_for_build = builds.iter().any(|one| asked.contains(&one.choice));
         choices.extend(asked);
         if builds.is_empty() || has_asked_for_build {
@@ -255,7 +257,7 @@ struct Fit {
 }
 
 impl Fit {
-    fn new(choice: &BuildChoice, profile: &Profile, is_default: bool, host: &Host) -> Self {
+    fn new(choice: &BuildOption, profile: &Profile, is_default: bool, host: &Host) -> Self {
         let host = profile
             .cluster
             .compute_node(host)

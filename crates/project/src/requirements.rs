@@ -11,7 +11,7 @@ use clap::Parser;
 use regex::{Captures, Regex};
 use toml::{Table, Value};
 use torchup_base::Result;
-use torchup_base::secrets::mask_credentials_in;
+use torchup_base::secrets::{mask_credentials_in, mask_secret};
 use torchup_profile::Package;
 
 use crate::contents::{Contents, Entry, absolute_location, is_package_folder};
@@ -19,6 +19,8 @@ use crate::file::{File, Files};
 
 /// A project may have this many requirements files.
 const MAX_FILES: usize = 200;
+/// A shorter value in an address is taken for a name, such as that of a build.
+const MIN_TOKEN_BYTES: usize = 12;
 const FIX: &str =
     "write one requirement on a line, such as numpy>=2, or an option of pip's such as -r FILE";
 
@@ -155,11 +157,15 @@ impl<'a> RequirementsReader<'a> {
             return text.to_owned();
         }
         let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-            self.files
-                .settings
-                .text(&found[1])
-                .unwrap_or(&found[0])
-                .to_owned()
+            let Some(value) = self.files.settings.text(&found[1]) else {
+                return found[0].to_owned();
+            };
+            // Variables in addresses exist to keep tokens out of the file, whatever their names are.
+            if text.contains("://") && value.len() >= MIN_TOKEN_BYTES && !value.contains(['.', '/'])
+            {
+                mask_secret(value);
+            }
+            value.to_owned()
         });
         expanded.into_owned()
     }
@@ -168,6 +174,14 @@ impl<'a> RequirementsReader<'a> {
     /// one above for a file such as `requirements/dev.txt`.
     fn parse_package(&self, text: &str, file: &File) -> std::result::Result<Package, String> {
         let folder = self.files.folder;
+        // pip reads the value of -e as a shell would.
+        let is_quoted =
+            text.starts_with("-e") && text.ends_with(['"', '\'']) && !text.contains(';');
+        let text = &if is_quoted {
+            text.replace(['"', '\''], "")
+        } else {
+            text.to_owned()
+        };
         let package = Package::parse(text, folder)?;
         if is_there(&package) {
             return Ok(package);
@@ -257,8 +271,12 @@ impl<'a> RequirementsReader<'a> {
         ] {
             for name in names {
                 match name.as_str() {
-                    ":all:" => drop(contents.project.uv.insert(key.into(), true.into())),
-                    ":none:" => drop(contents.project.uv.remove(key)),
+                    ":all:" | ":none:" => {
+                        contents
+                            .project
+                            .uv
+                            .insert(key.into(), (name == ":all:").into());
+                    }
                     _ => contents.push_setting(&format!("{key}-package"), name.as_str().into()),
                 }
             }

@@ -6,10 +6,13 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::{digest, files};
 use torchup_profile::markers::markers_for;
-use torchup_profile::{Preferences, Profile, Requirement, Target, builds};
+use torchup_profile::{
+    Preferences, Profile, Project, Requirement, Target, TorchTarget, TorchVersion, builds,
+};
 use torchup_venv::Receipt;
 use torchup_venv::site::torch_name;
 
+use crate::package_set::name_in;
 use crate::request::{Goal, Request};
 use crate::wheelhouse::Wheelhouse;
 
@@ -38,11 +41,11 @@ pub(crate) fn preferences(
         ignores_written_build: found.lacks_written_build,
         ignores_python_pin: found.lacks_pinned_python,
     };
-    let is_open = profile
+    let has_no_pin = profile
         .torch
         .as_ref()
         .is_some_and(|torch| torch.version.is_none());
-    if !is_open && profile.project.is_none() {
+    if !has_no_pin && profile.project.is_none() {
         return preferences;
     }
     match &request.change.goal {
@@ -135,102 +138,134 @@ fn installed_torch(request: &Request) -> Option<Version> {
 
 /// Changes the profile's packages to those that go with the target's torch. Returns the names of
 /// the ones that are left out if the index lacks them.
-pub(crate) fn fit_packages(profile: &mut Profile, target: &mut Target) -> Vec<PackageName> {
-    let mut optional = Vec::new();
+pub(crate) fn fit_packages(
+    profile: &mut Profile,
+    target: &mut Target,
+    is_offline: bool,
+) -> Vec<PackageName> {
     let is_kept = |requirement: &Requirement| !target.dropped.contains(&requirement.name);
     profile.packages.retain(is_kept);
     let version = target
         .torch
         .as_ref()
         .and_then(|torch| torch.version.as_ref());
-    if let Some(release) = version.and_then(|version| builds::table().release(&version.version)) {
-        for requirement in &release.undeclared {
-            let locked = profile.project.iter().flat_map(|project| &project.locked);
-            if profile
-                .packages
-                .iter()
-                .chain(locked)
-                .all(|own| own.name != requirement.name)
-            {
-                optional.push(requirement.name.clone());
-                profile.packages.push(requirement.clone());
-            }
-        }
-    }
+    let mut optional = add_undeclared(profile, version);
 
     let Some(project) = &mut profile.project else {
         return optional;
     };
-    optional.extend(project.optional.iter().map(|name| name.normalized.clone()));
+    // Offline, a package that is missing says nothing about the index.
+    if !is_offline {
+        optional.extend(project.optional.iter().map(|name| name.normalized.clone()));
+    }
     project.constraints.retain(is_kept);
     project.overrides.retain(is_kept);
-    for overriding in &mut project.overrides {
-        for package in profile
+    apply_overrides(&mut profile.packages, &mut project.overrides, version);
+    if let Some(torch) = &target.torch {
+        unlock_other_torch(project, version);
+        if drop_hashes_of_other_files(project, torch) {
+            target.notes.push("the hashes of torch and its companions are not checked, since torchup chooses their files".into());
+        }
+    }
+    optional
+}
+
+/// Adds the packages that an old torch imports without asking for them, and returns their names.
+fn add_undeclared(profile: &mut Profile, torch: Option<&TorchVersion>) -> Vec<PackageName> {
+    let Some(release) = torch.and_then(|torch| builds::table().release(&torch.version)) else {
+        return Vec::new();
+    };
+    let mut names = Vec::new();
+    for requirement in &release.undeclared {
+        let locked = profile.project.iter().flat_map(|project| &project.locked);
+        if profile
             .packages
-            .iter_mut()
-            .filter(|package| package.name == overriding.name)
+            .iter()
+            .chain(locked)
+            .all(|own| own.name != requirement.name)
         {
-            if overriding.marker.is_true()
+            names.push(requirement.name.clone());
+            profile.packages.push(requirement.clone());
+        }
+    }
+    names
+}
+
+/// An override replaces every range on its package, the project's own and torchup's too.
+fn apply_overrides(
+    packages: &mut [Requirement],
+    overrides: &mut [Requirement],
+    torch: Option<&TorchVersion>,
+) {
+    for overriding in overrides {
+        for package in packages.iter_mut() {
+            if package.name == overriding.name
+                && overriding.marker.is_true()
                 && let Ok(any_version) = package.with_range("")
             {
                 *package = any_version;
             }
         }
-        // An override of torch would replace torchup's own requirement too.
         if overriding.name == torch_name()
-            && let Some(Ok(pin)) =
-                version.map(|version| overriding.with_range(&format!("=={version}")))
+            && let Some(version) = torch
+            && let Ok(pin) = overriding.with_range(&format!("=={version}"))
         {
             *overriding = pin;
         }
     }
+}
 
-    let Some(torch) = &target.torch else {
-        return optional;
-    };
+/// Frees torch's libraries from `uv.lock`, and its companions too if the lock has another release.
+fn unlock_other_torch(project: &mut Project, torch: Option<&TorchVersion>) {
     let table = builds::table();
-    let is_locked_release = project.locked.iter().any(|pin| {
-        pin.name == torch_name() && version.is_some_and(|version| pin.allows(&version.version))
-    });
-    project.locked.retain(|pin| {
-        !table.is_brought_by_torch(&pin.name)
-            && (is_locked_release || !table.is_torch_or_companion(&pin.name))
-    });
-    let hashed = project.hashes.len();
     project
-        .hashes
-        .retain(|text, _| match text.parse::<Requirement>() {
-            // A version with a label is never asked for as it was written.
-            Ok(pin) if table.is_torch_or_companion(&pin.name) => {
-                torch.from_default_index && !text.contains('+')
-            }
-            _ => true,
-        });
-    if project.hashes.len() < hashed {
-        target.notes.push("the hashes of torch and its companions are not checked, since torchup chooses their files".into());
+        .locked
+        .retain(|pin| !table.is_brought_by_torch(&pin.name));
+    let is_locked_release = project.locked.iter().any(|pin| {
+        pin.name == torch_name() && torch.is_some_and(|torch| pin.allows(&torch.version))
+    });
+    if !is_locked_release {
+        project
+            .locked
+            .retain(|pin| !table.is_torch_or_companion(&pin.name));
     }
-    optional
+}
+
+/// Returns true if a hash of torch's or a companion's was for a file that torchup may not take.
+fn drop_hashes_of_other_files(project: &mut Project, torch: &TorchTarget) -> bool {
+    let count = project.hashes.len();
+    project.hashes.retain(|text, _| {
+        let is_torchs =
+            name_in(text).is_some_and(|name| builds::table().is_torch_or_companion(&name));
+        // A version with a label is never asked for as it was written.
+        !is_torchs || (torch.from_default_index && !text.contains('+'))
+    });
+    project.hashes.len() < count
 }
 
 /// Returns a hash of the files that say what the profile's local packages are and need.
 pub(crate) fn digest_of_local_sources(profile: &Profile) -> Option<String> {
-    let mut words = Vec::new();
-    for path in profile.local_sources() {
-        if path.is_dir() {
-            // A build script often reads its dependencies from a file of this name.
-            for name in [
-                "pyproject.toml",
-                "setup.py",
-                "setup.cfg",
-                "requirements.txt",
-            ] {
-                words.push(fs::read(path.join(name)).unwrap_or_default());
+    let mut contents = Vec::new();
+    for folder in profile.local_sources().iter().filter(|path| path.is_dir()) {
+        let mut lists = files::list(&folder.join("requirements"));
+        lists.sort();
+        for name in ["pyproject.toml", "setup.py", "setup.cfg"] {
+            let text = fs::read_to_string(folder.join(name)).unwrap_or_default();
+            // A build often reads its dependencies from a text file that it names.
+            for word in text.split(|c: char| c.is_whitespace() || "\"',".contains(c)) {
+                if word.ends_with(".txt") || word.ends_with(".in") {
+                    lists.push(folder.join(word));
+                }
             }
+            contents.push(text.into_bytes());
+        }
+        for list in lists.iter().filter(|path| path.is_file()) {
+            contents.push(fs::read(list).unwrap_or_default());
         }
     }
-    if words.is_empty() {
+    if contents.is_empty() {
         None
     } else {
-        Some(digest::key(words))
+        Some(digest::key(contents))
     }
 }

@@ -6,18 +6,19 @@ use std::path::{Path, PathBuf};
 use pep440_rs::Version;
 use pep508_rs::PackageName;
 use serde::Deserialize;
-use torchup_base::secrets::reveals_masked_secret;
+use torchup_base::public_requirement;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Log, Result, Scratch, files};
 use torchup_host::{Host, Os};
-use torchup_profile::{Extension, Profile, Project, Source, builds};
+use torchup_profile::{Extension, Profile, Project, Requirement, Source, builds};
 use torchup_venv::search::installed_pythons;
 use torchup_venv::site::{Dist, Site, torch_name};
 use torchup_venv::{Interpreter, Receipt};
 
 use crate::events::{Event, StepReporter};
 use crate::lock::{
-    FORMAT, Facts, Lock, LockedExtension, LockedPackage, Pylock, Tool, machine_of, reduce_to_names,
+    FORMAT, Facts, Lock, LockedExtension, LockedFile, LockedPackage, Pylock, Tool, machine_of,
+    reduce_to_names,
 };
 use crate::package_set::{Masked, PackageSet};
 use crate::platform::target_platform;
@@ -28,9 +29,9 @@ use crate::runner::ToolRunner;
 use crate::sources::Sources;
 use crate::spec::Spec;
 use crate::step::had_no_effect;
-use crate::survey::{self, Survey};
 use crate::tools::Tools;
 use crate::torch_report::TorchReport;
+use crate::trial::{self, TrialResolver};
 use crate::uv::{InstallRequest, UvProgram, fetch_uv, is_unavailable, relax};
 use crate::{extension, python};
 
@@ -63,7 +64,7 @@ pub(crate) fn settled_spec(
     let has_written_build = spec
         .own_torch()
         .is_some_and(|torch| torch.is_projects_choice);
-    if has_written_build || survey::has_questions(&spec, false) {
+    if has_written_build || trial::is_needed(&spec, false) {
         let runner = ToolRunner::new(&spec, log, reporter);
         let resolver = LockResolver::new(&spec, runner, this_machine, request.earlier_lock)?;
         // The lock's torch comes from an index, whichever one the venv has.
@@ -71,7 +72,7 @@ pub(crate) fn settled_spec(
             dists: resolver.installed.dists.clone(),
             ..Site::default()
         };
-        let survey = Survey {
+        let trial = TrialResolver {
             request,
             runner,
             uv: &resolver.tools.uv()?.program,
@@ -79,7 +80,7 @@ pub(crate) fn settled_spec(
             platform: Some(target_platform(&spec.host, resolver.minor)),
             installed: &installed,
         };
-        let settled = survey.settle(&spec, true)?;
+        let settled = trial.settle(&spec, true)?;
         drop(resolver);
         spec = settled;
     }
@@ -197,6 +198,9 @@ impl<'a> LockResolver<'a> {
             packages.sort_by(|a, b| a.name.cmp(&b.name));
         }
         refuse_secrets_in_paths(&packages)?;
+        if let Some(project) = spec.project() {
+            keep_to_hashes(&mut packages, project)?;
+        }
         let torch = self.pin_profile(&mut profile, &packages);
         reduce_to_names(&mut profile, &packages);
 
@@ -473,6 +477,37 @@ impl<'a> LockResolver<'a> {
     }
 }
 
+/// Leaves each package only the files whose hashes a requirements file allows.
+fn keep_to_hashes(packages: &mut [LockedPackage], project: &Project) -> Result<()> {
+    for (text, hashes) in &project.hashes {
+        let Ok(requirement) = text.parse::<Requirement>() else {
+            continue;
+        };
+        let is_allowed = |file: &LockedFile| hashes.contains(&format!("sha256:{}", file.sha256()));
+        for package in packages.iter_mut() {
+            let is_that_version = package
+                .version
+                .as_ref()
+                .is_none_or(|version| requirement.allows(version));
+            if package.name != requirement.name || !is_that_version {
+                continue;
+            }
+            if !package.files().any(is_allowed) {
+                return Err(Error::new(
+                    ErrorKind::ChecksumMismatch,
+                    format!(
+                        "no file of {} has one of the SHA-256 hashes in the requirements file",
+                        package.name
+                    ),
+                    "check the index, or write the file's hashes again for this machine",
+                ));
+            }
+            package.wheels.retain(is_allowed);
+        }
+    }
+    Ok(())
+}
+
 /// Some indexes take a token as a folder in the address. Unlike a login, it cannot be left out and
 /// supplied again at install time.
 fn refuse_secrets_in_paths(packages: &[LockedPackage]) -> Result<()> {
@@ -483,7 +518,8 @@ fn refuse_secrets_in_paths(packages: &[LockedPackage]) -> Result<()> {
         // The scheme, the server and the file's name can hold a secret only by chance.
         let parts: Vec<&str> = url.split('/').collect();
         if let [_, _, _, folders @ .., _] = parts.as_slice()
-            && reveals_masked_secret(&format!("/{}/", folders.join("/")))
+            && let path_alone = format!("https://server/{}/", folders.join("/"))
+            && public_requirement(&path_alone) != path_alone
         {
             return Err(Error::new(
                 ErrorKind::BadLock,

@@ -120,15 +120,16 @@ pub(crate) fn missing_sources(spec: &Spec) -> Vec<Error> {
         {
             continue;
         }
-        let problem = if path.is_dir() {
-            "has no pyproject.toml or setup.py"
-        } else {
-            "does not exist"
-        };
+        let mut problem = "has no pyproject.toml or setup.py";
+        let mut fix = "run `git submodule update --init --recursive` if it is a submodule";
+        if !path.exists() {
+            problem = "does not exist";
+            fix = "correct the path, give only the package's name, or run `git submodule update --init --recursive`";
+        }
         problems.push(Error::new(
             ErrorKind::NoSource,
             format!("a package comes from {}, which {problem}", path.display()),
-            "run `git submodule update --init --recursive` if it is a submodule, or correct the path",
+            fix,
         ));
     }
     problems

@@ -20,8 +20,8 @@ use crate::runner::ToolRunner;
 use crate::sources::Sources;
 use crate::spec::Spec;
 use crate::state::{PythonChoice, RunNotes, State};
-use crate::survey::{self, Survey};
 use crate::tools::{Tools, changed_meanwhile};
+use crate::trial::{self, TrialResolver};
 use crate::uv::{Destination, InstallRequest, UvProgram, fetch_uv, is_unavailable};
 
 /// Returns the packages that `request` would change. It resolves, and so may use the network.
@@ -31,13 +31,13 @@ pub fn preview(request: &Request, log: &Log, events: &dyn Fn(Event)) -> Result<V
     let mut spec = Spec::new(request)?;
     let reporter = StepReporter::new(events);
     let state = read_state(&spec);
-    if survey::has_questions(&spec, false)
+    if trial::is_needed(&spec, false)
         && let Some(uv) = UvProgram::find(&spec.settings)
         && let Some((python, platform)) =
             python_to_resolve_with(&spec, state.snapshot.python.as_ref())
     {
         let runner = ToolRunner::new(&spec, log, &reporter);
-        let survey = Survey {
+        let trial = TrialResolver {
             request,
             runner,
             uv: &uv,
@@ -45,7 +45,7 @@ pub fn preview(request: &Request, log: &Log, events: &dyn Fn(Event)) -> Result<V
             platform,
             installed: &state.snapshot.site,
         };
-        spec = survey.settle(&spec, true)?;
+        spec = trial.settle(&spec, true)?;
     }
     if request.dry_run {
         for note in &spec.notes {

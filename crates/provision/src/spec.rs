@@ -40,7 +40,7 @@ pub(crate) struct Spec {
     /// The other releases of torch that the profile allows and the host runs, the best first.
     pub(crate) other_torches: Vec<TorchVersion>,
     /// The versions that uv has just resolved from the index, each as `name==version`.
-    pub(crate) surveyed: Vec<String>,
+    pub(crate) trial_versions: Vec<String>,
     /// What had been found out when this spec was made.
     pub(crate) discoveries: Discoveries,
     /// The Pythons that both the profile and its torch allow.
@@ -102,7 +102,7 @@ impl Spec {
         let stored_profile = profile.to_toml()?;
         let preferences = fit::preferences(request, &profile, &stored_profile, &discoveries);
         let (mut target, base) = choose_target(request, &profile, &preferences);
-        let optional = fit::fit_packages(&mut profile, &mut target);
+        let optional = fit::fit_packages(&mut profile, &mut target, request.offline);
         let torch = match target.torch {
             None => TorchSource::None,
             Some(target) if target.build.is_inherited() => TorchSource::Inherit {
@@ -126,7 +126,7 @@ impl Spec {
             profile,
             optional,
             other_torches: target.alternatives,
-            surveyed: Vec::new(),
+            trial_versions: Vec::new(),
             discoveries,
             notes: target.notes,
             python,

@@ -132,6 +132,13 @@ impl Receipt {
         Ok(profile)
     }
 
+    /// Says whether this was written for a project that has been moved or copied with its venv.
+    pub fn is_of_moved_project(&self, venv: &Venv) -> bool {
+        self.project.is_some()
+            && self.venv != venv.path()
+            && self.venv.canonicalize().ok() != venv.path().canonicalize().ok()
+    }
+
     /// Says whether two runs asked for the same packages.
     pub fn is_same_request(&self, other: &Self) -> bool {
         self.lock == other.lock

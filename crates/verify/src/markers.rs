@@ -38,18 +38,16 @@ pub(crate) fn apply(profile: &Profile, python: &Path) -> Profile {
         });
         profile.packages = packages;
     }
-    // An override takes the place of the project's own range.
-    for overriding in profile
-        .project
-        .iter()
-        .flat_map(|project| &project.overrides)
-    {
-        for package in profile
-            .packages
-            .iter_mut()
-            .filter(|package| package.name == overriding.name)
-        {
-            if let Ok(any_version) = package.with_range("") {
+    // An override takes the place of the project's own range, and a conda package's may give way.
+    if let Some(project) = &profile.project {
+        for package in &mut profile.packages {
+            let is_overridden = project
+                .overrides
+                .iter()
+                .any(|other| other.name == package.name);
+            if (is_overridden || project.is_optional(&package.name))
+                && let Ok(any_version) = package.with_range("")
+            {
                 *package = any_version;
             }
         }

@@ -78,7 +78,8 @@ pub fn public_requirement(text: &str) -> String {
     let mut secrets: Vec<&str> = tokens_in(&stripped).collect();
     for secret in known.iter() {
         // `reveals` takes a short secret that names a folder for a coincidence. In a URL it is none.
-        let is_folder = stripped.contains(&format!("/{secret}/")) && !is_plain_word(secret);
+        let is_folder =
+            format!("{stripped}/").contains(&format!("/{secret}/")) && !is_plain_word(secret);
         if is_folder || reveals(&stripped, secret) {
             secrets.push(secret);
         }

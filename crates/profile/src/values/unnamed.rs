@@ -183,6 +183,11 @@ fn to_url(location: &str, folder: &Path) -> Result<Url, String> {
         return Url::parse(location)
             .map_err(|cause| format!("`{location}` is not a valid address: {cause}"));
     }
+    if location.starts_with("git+") {
+        return Err(format!(
+            "`{location}` is not an address such as git+ssh://git@HOST/PATH"
+        ));
+    }
     let relative = location.strip_prefix("file:").unwrap_or(location);
     let (relative, fragment) = match relative.split_once("#egg=") {
         Some((relative, egg)) => (relative, Some(format!("egg={egg}"))),

@@ -1,21 +1,21 @@
 //! Finds the extras and groups that only choose among torch's builds.
 
 use torchup_profile::builds::{local_label, table};
-use torchup_profile::{Name, Requirement};
+use torchup_profile::{Choice, Name, Requirement};
 
 use super::dependencies::Dependencies;
-use super::manifest::{Choice, Manifest, list, text};
+use super::manifest::{Manifest, list, text};
 use super::settings::UvSettings;
 use crate::contents::build_in_index_path;
 
 /// An extra or a group that stands for one build.
-pub(crate) struct BuildChoice {
+pub(crate) struct BuildOption {
     pub(crate) choice: Choice,
     pub(crate) build: String,
 }
 
 /// Returns them in the order of the file. Without two different builds, there is no choice to make.
-pub(super) fn find(manifest: &Manifest, settings: &UvSettings) -> Vec<BuildChoice> {
+pub(super) fn find(manifest: &Manifest, settings: &UvSettings) -> Vec<BuildOption> {
     let mut choices = Vec::new();
     for name in manifest
         .project
@@ -32,7 +32,7 @@ pub(super) fn find(manifest: &Manifest, settings: &UvSettings) -> Vec<BuildChoic
         conflicting.extend(list(Some(set)).iter().filter_map(Choice::from_table));
     }
 
-    let mut found: Vec<BuildChoice> = Vec::new();
+    let mut found: Vec<BuildOption> = Vec::new();
     for choice in choices {
         let mut dependencies = Dependencies::new(settings.file, manifest);
         // A mistake in an extra is reported only if that extra is wanted.
@@ -45,15 +45,13 @@ pub(super) fn find(manifest: &Manifest, settings: &UvSettings) -> Vec<BuildChoic
                 || table().is_brought_by_torch(&requirement.name)
         });
         // An extra such as `vllm` can name a build too, but it is there for its package.
-        let is_for_a_package = requirements.iter().any(|requirement| {
-            choice
-                .to_string()
-                .ends_with(&format!(" {}", requirement.name))
-        });
+        let is_for_a_package = requirements
+            .iter()
+            .any(|requirement| requirement.name == choice.name().normalized);
         if (has_only_torch || conflicting.contains(&choice) && !is_for_a_package)
             && let Some(build) = build_of(&choice, &requirements, settings)
         {
-            found.push(BuildChoice { choice, build });
+            found.push(BuildOption { choice, build });
         }
     }
     if found.iter().all(|one| one.build == found[0].build) {

@@ -5,9 +5,9 @@ use toml::Value;
 use torchup_base::secrets::mask_credentials_in;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Result};
-use torchup_profile::{Name, Package, Requirement};
+use torchup_profile::{Choice, Name, Package, Requirement};
 
-use super::manifest::{Choice, Manifest, list, lookup, text};
+use super::manifest::{Manifest, list, lookup, text};
 use crate::file::File;
 
 const FIX: &str = "write a requirement such as \"numpy>=2\"";
@@ -163,7 +163,7 @@ impl<'a> Dependencies<'a> {
 
     fn unknown(&self, what: &str, name: &Name, known: Vec<&String>) -> Error {
         let fix = if known.is_empty() {
-            format!("leave out --{what}")
+            format!("it has no {what}s at all, so remove the name where it is asked for")
         } else {
             format!("it has {}", some_of(known, 20, ", "))
         };

@@ -1,25 +1,22 @@
-//! Keeps the packages that a project takes from folders from choosing torch's build.
+//! The packages that a project takes from folders: which they are, and what they say of torch.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use torchup_profile::builds::table;
-use torchup_profile::{Requirement, Unnamed};
+use torchup_profile::{Name, Requirement, Unnamed};
 
 use super::dependencies::Dependencies;
 use super::manifest::Manifest;
 use super::workspace::Root;
 use crate::contents::Contents;
-use crate::file::Files;
+use crate::file::{File, Files};
 
 /// A package in a folder has sources of its own, or the workspace's, and they would tie torch
 /// to their index. Only an override takes a source off another package's requirement.
 pub(super) fn override_their_torch(files: Files, root: &Root, contents: &mut Contents) {
     let mut overrides = Vec::new();
-    for folder in folders_in_use(files, root, contents) {
-        let Ok(file) = files.read(&folder.join("pyproject.toml")) else {
-            continue;
-        };
-        let Ok(manifest) = file.parse_toml::<Manifest>() else {
+    for folder in &contents.project.folders {
+        let Some((file, manifest)) = read_manifest(files, folder) else {
             continue;
         };
         let mut dependencies = Dependencies::new(&file, &manifest);
@@ -54,7 +51,7 @@ pub(super) fn override_their_torch(files: Files, root: &Root, contents: &mut Con
 }
 
 /// Returns the folders that the project's packages come from, and the members that those use.
-fn folders_in_use(files: Files, root: &Root, contents: &Contents) -> Vec<PathBuf> {
+pub(super) fn folders_in_use(files: Files, root: &Root, contents: &Contents) -> Vec<PathBuf> {
     let mut folders: Vec<PathBuf> = contents
         .project
         .addresses
@@ -63,12 +60,9 @@ fn folders_in_use(files: Files, root: &Root, contents: &Contents) -> Vec<PathBuf
         .collect();
     folders.extend(contents.unnamed.iter().filter_map(Unnamed::path));
     let mut index = 0;
-    while let Some(folder) = folders.get(index) {
+    while let Some(folder) = folders.get(index).cloned() {
         index += 1;
-        let Ok(file) = files.read(&folder.join("pyproject.toml")) else {
-            continue;
-        };
-        let Ok(manifest) = file.parse_toml::<Manifest>() else {
+        let Some((_, manifest)) = read_manifest(files, &folder) else {
             continue;
         };
         for line in manifest
@@ -76,19 +70,39 @@ fn folders_in_use(files: Files, root: &Root, contents: &Contents) -> Vec<PathBuf
             .iter()
             .flat_map(|project| &project.dependencies)
         {
-            let Ok(Ok(name)) = line
-                .get_ref()
-                .parse::<Requirement>()
-                .map(|one| one.name.as_ref().parse())
-            else {
+            let Some(name) = name_in(line.get_ref()) else {
                 continue;
             };
-            if let Some(member) = root.member(files, &name)
-                && !folders.contains(&member)
+            let sources = manifest.tool.uv.get("sources");
+            let own_path =
+                sources.and_then(|sources| sources.get(name.to_string())?.get("path")?.as_str());
+            let next = match own_path {
+                Some(path) => folder.join(path).canonicalize().ok(),
+                None => root.member(files, &name),
+            };
+            if let Some(next) = next
+                && !folders.contains(&next)
             {
-                folders.push(member);
+                folders.push(next);
             }
         }
     }
     folders
+}
+
+/// uv reports a folder's file that is missing or has a mistake.
+fn read_manifest(files: Files, folder: &Path) -> Option<(File, Manifest)> {
+    let file = files.read(&folder.join("pyproject.toml")).ok()?;
+    let manifest = file.parse_toml().ok()?;
+    Some((file, manifest))
+}
+
+fn name_in(requirement: &str) -> Option<Name> {
+    requirement
+        .parse::<Requirement>()
+        .ok()?
+        .name
+        .as_ref()
+        .parse()
+        .ok()
 }

@@ -1,7 +1,6 @@
 //! The keys of `pyproject.toml` that torchup reads.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::Deserialize;
 use toml::{Spanned, Table, Value};
@@ -36,13 +35,7 @@ pub(crate) struct Tool {
     pub(crate) uv: Table,
     pub(crate) setuptools: Table,
     pub(crate) poetry: Table,
-}
-
-/// An extra or a dependency group.
-#[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Choice {
-    Extra(Name),
-    Group(Name),
+    pub(crate) torchup: Option<Table>,
 }
 
 impl Manifest {
@@ -60,25 +53,6 @@ impl Manifest {
         self.project
             .as_ref()
             .is_some_and(|project| project.dynamic.iter().any(|other| other == key))
-    }
-}
-
-impl Choice {
-    /// Reads the `extra` or `group` of a table in uv's settings.
-    pub(crate) fn from_table(table: &Value) -> Option<Self> {
-        if let Some(extra) = table.get("extra") {
-            return Some(Self::Extra(extra.as_str()?.parse().ok()?));
-        }
-        Some(Self::Group(table.get("group")?.as_str()?.parse().ok()?))
-    }
-}
-
-impl fmt::Display for Choice {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Extra(name) => write!(f, "extra {name}"),
-            Self::Group(name) => write!(f, "group {name}"),
-        }
     }
 }
 

@@ -9,6 +9,6 @@ mod settings;
 mod uv_lock;
 mod workspace;
 
-pub(crate) use build_options::BuildChoice;
-pub(crate) use manifest::{Choice, Manifest};
+pub(crate) use build_options::BuildOption;
+pub(crate) use manifest::Manifest;
 pub(crate) use read::{Pyproject, editable_folder};

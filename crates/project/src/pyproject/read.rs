@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 use pep508_rs::MarkerEnvironment;
 use toml::Value;
 use torchup_base::{Error, ErrorKind, Result};
-use torchup_profile::{Name, Package, PythonRange};
+use torchup_profile::{Choice, Name, Package, PythonRange};
 
-use super::build_options::{self, BuildChoice};
+use super::build_options::{self, BuildOption};
 use super::dependencies::Dependencies;
-use super::manifest::{Choice, Manifest, list, lookup};
+use super::manifest::{Manifest, list, lookup};
 use super::settings::UvSettings;
 use super::uv_lock::{self, UvLock};
 use super::workspace::Root;
@@ -63,7 +63,18 @@ impl<'a> Pyproject<'a> {
     }
 
     pub(crate) fn python(&self) -> Option<PythonRange> {
-        self.manifest.project.as_ref()?.requires_python.clone()
+        if let Some(project) = &self.manifest.project {
+            return project.requires_python.clone();
+        }
+        let poetrys = self
+            .manifest
+            .tool
+            .poetry
+            .get("dependencies")?
+            .get("python")?
+            .as_str()?;
+        // Poetry's `^3.10` allows every later Python 3, and its `~3.10` only that one.
+        poetrys.replace('^', ">=").replace("~3", "3").parse().ok()
     }
 
     /// Returns the groups that `uv sync` installs unasked.
@@ -86,7 +97,7 @@ impl<'a> Pyproject<'a> {
             .collect()
     }
 
-    pub(crate) fn build_choices(&self, markers: &MarkerEnvironment) -> Vec<BuildChoice> {
+    pub(crate) fn build_options(&self, markers: &MarkerEnvironment) -> Vec<BuildOption> {
         build_options::find(&self.manifest, &self.settings(markers))
     }
 
@@ -139,12 +150,17 @@ impl<'a> Pyproject<'a> {
             if !is_dynamic_extra {
                 dependencies.add_choice(choice)?;
             }
-            contents.project.selected.push(choice.to_string());
+            contents.project.selected.push(choice.clone());
         }
         contents
             .packages
             .extend(dependencies.requirements.iter().cloned());
 
+        contents.project.included = dependencies
+            .added
+            .iter()
+            .map(|(choice, _)| choice.clone())
+            .collect();
         let has_source_of = |choice: &Choice, name: &Name| {
             let mut own = Dependencies::new(&self.file, &self.manifest);
             dependencies.added.iter().any(|(added, _)| added == choice)
@@ -195,6 +211,21 @@ impl<'a> Pyproject<'a> {
                 extras.push(name.clone());
             }
         }
+        let has_group = choices
+            .iter()
+            .any(|choice| matches!(choice, Choice::Group(_)));
+        let is_no_package =
+            manifest.tool.poetry.get("package-mode") == Some(&Value::Boolean(false));
+        if manifest.project.is_none()
+            && !manifest.tool.poetry.is_empty()
+            && (is_no_package || has_group && manifest.dependency_groups.is_empty())
+        {
+            return Err(self.file.error(
+                self.file.line_of("[tool.poetry"),
+                "only Poetry can read its groups, and the list of a project that is no package",
+                "run `poetry export -o requirements.txt`, then `torchup up requirements.txt`",
+            ));
+        }
         let needs_build_for_extras = !extras.is_empty() && self.has_dynamic_extras();
         let listing = manifest
             .tool
@@ -222,7 +253,7 @@ impl<'a> Pyproject<'a> {
         let lists_nothing = manifest.project.is_none()
             && manifest.dependency_groups.is_empty()
             && self.root.members().is_empty();
-        if lists_nothing && !self.file.text.contains("torchup") {
+        if lists_nothing && manifest.tool.torchup.is_none() {
             return Err(self.file.error(
                 1,
                 "expected a [project] table with `dependencies`",

@@ -4,12 +4,13 @@ use pep508_rs::{MarkerEnvironment, MarkerTree};
 use toml::{Table, Value};
 use torchup_base::{Error, ErrorKind, Result};
 use torchup_profile::builds::table;
-use torchup_profile::{Name, Requirement};
+use torchup_profile::markers::holds_for_some_python;
+use torchup_profile::{Choice, Name, Requirement};
 use url::Url;
 
 use super::dependencies::parse_requirement;
 use super::folders;
-use super::manifest::{Choice, list, text};
+use super::manifest::{list, text};
 use super::uv_lock::UvLock;
 use super::workspace::Root;
 use crate::contents::{Contents, absolute_location};
@@ -230,6 +231,7 @@ impl UvSettings<'_> {
                 sources.insert(requirement.name.to_string(), kept.into());
             }
         }
+        contents.project.folders = folders::folders_in_use(self.files, self.root, contents);
         if !sources.contains_key("torch") {
             folders::override_their_torch(self.files, self.root, contents);
         }
@@ -241,10 +243,11 @@ impl UvSettings<'_> {
 
     /// The Python is not chosen yet, so a marker that depends on it is left to uv.
     fn may_hold(&self, marker: &str) -> bool {
-        marker.contains("python") || parse_marker(marker).evaluate(self.markers, &[])
+        holds_for_some_python(&parse_marker(marker), self.markers)
     }
 
-    /// Returns a source as it holds outside the project's folder, or `None` for torchup's own concern.
+    /// Returns a source with absolute paths. It returns `None` for one that ties torch or a companion
+    /// to an index of PyTorch's, since torchup chooses that index.
     fn convert_source(
         &self,
         source: &Value,

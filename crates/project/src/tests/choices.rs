@@ -17,6 +17,12 @@ fn the_release_is_the_tracks_or_the_nearest_that_is_allowed_and_runs() {
         ("peft", mi300x(), "2.13.0 rocm7.2"),
         ("torch>=2.4", old_driver, "2.11.0 cu128"),
         ("torch<2.6", h100(), "2.5.1 cu124"),
+        (
+            "torch @ https://a.example/t.whl ; platform_machine == 'aarch64'\ntorch<2.6",
+            h100(),
+            "2.5.1 cu124",
+        ),
+        ("torch\nnvidia-tensorrt-cu12", h100(), "2.13.0 cu130"),
         ("torch>=2.14", h100(), "2.14.1 cu130"),
         ("torch>=2.19", h100(), "2.19.0 cu132"),
         ("torch==2.10", gh200(), "2.10.0 cu130"),
@@ -183,13 +189,8 @@ index = [
 "#;
 
 fn selected(folder: &Folder, host: &Host) -> String {
-    folder
-        .read("", host)
-        .unwrap()
-        .project
-        .unwrap()
-        .selected
-        .join(", ")
+    let project = folder.read("", host).unwrap().project.unwrap();
+    project.selected.iter().map(ToString::to_string).collect()
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use torchup_profile::{Draft, Requirement};
 
 use super::helpers::*;
-use crate::Editor;
+use crate::ProjectEditor;
 
 /// Sets the requirement on the package `b` in a file, and returns the file's new text.
 fn edited(name: &str, text: &str, requirement: Option<&str>) -> String {
@@ -14,7 +14,7 @@ fn edited(name: &str, text: &str, requirement: Option<&str>) -> String {
         .map(|text| text.parse().unwrap())
         .collect();
     let edits = folder.with_reader(name, &host, |reader| {
-        let mut editor = Editor::new(reader, &host)?;
+        let mut editor = ProjectEditor::new(reader, &host)?;
         editor.set_requirements(&"b".parse().unwrap(), &requirements)?;
         let has_it = editor
             .profile()?
@@ -42,6 +42,12 @@ fn edited(name: &str, text: &str, requirement: Option<&str>) -> String {
 fn each_format_is_edited_in_its_own_way() {
     let cases = [
         ("requirements.txt", "a", Some("b>=1"), "a\nb>=1\n"),
+        (
+            "pyproject.toml",
+            "project.dependencies = ['b==1']\n[dependency-groups]\ndev = [{ include-group = 't' }]\nt = ['b[x]<2']\n",
+            Some("b==2"),
+            "project.dependencies = [\"b==2\"]\n[dependency-groups]\ndev = [{ include-group = 't' }]\nt = [\"b[x]==2\"]\n",
+        ),
         (
             "requirements.txt",
             "B==1  # why\nc\n",

@@ -102,7 +102,7 @@ fn utf16_and_a_byte_order_mark_read_like_plain_text() {
 fn a_conda_environment_becomes_packages_from_the_index() {
     let text = "name: e\nchannels: [pytorch]\ndependencies:\n  - python=3.10.4=h12_0\n  - pytorch::pytorch=2.1.2\n  \
                 - pytorch-cuda=11.8\n  - numpy=1.26\n  - scipy >=1.1,<2\n  - mpi4py =*=site*\n  - matplotlib-base=3.8.0=py_0\n  \
-                - libgcc-ng=11\n  - ffmpeg\n  - tqdm\n  - pip\n  - pip:\n    - tqdm==4.0\n    - -r more.txt\n";
+                - libgcc-ng=11\n  - ffmpeg\n  - yarl!=1.*,<3\n  - tqdm\n  - pip\n  - pip:\n    - tqdm==4.0\n    - -r more.txt\n";
     let folder = Folder::new(&[("environment.yml", text), ("more.txt", "peft")]);
     assert_eq!(
         folder.packages(""),
@@ -113,7 +113,8 @@ fn a_conda_environment_becomes_packages_from_the_index() {
             "numpy==1.26.*",
             "scipy>=1.1,<2",
             "mpi4py",
-            "matplotlib==3.8.0"
+            "matplotlib==3.8.0.*",
+            "yarl!=1.*,<3"
         ]
     );
     assert_eq!(folder.read("", &h100()).unwrap().python.to_string(), "3.10");

@@ -180,7 +180,7 @@ fn into_stage(context: &ApplyContext, install: &Install) -> Result<(Stage, Vec<S
     }
 }
 
-/// Tries the install without asking the index, where a `uv.lock` or the survey has already
+/// Tries the install without asking the index, where a `uv.lock` or the trial resolution has already
 /// decided the versions. Asking for each package again takes longer than linking them all.
 ///
 /// Returns `None` if uv's cache lacks something, or if uv had to choose a version by itself. It
@@ -193,7 +193,7 @@ fn from_cache_alone(
     let has_uv_lock = spec
         .project()
         .is_some_and(|project| !project.locked.is_empty());
-    let is_decided = has_uv_lock || !spec.surveyed.is_empty();
+    let is_decided = has_uv_lock || !spec.trial_versions.is_empty();
     if !is_decided
         || !context.snapshot.site.dists.is_empty()
         || spec.offline
@@ -203,7 +203,7 @@ fn from_cache_alone(
         return Ok(None);
     }
     let stage = Stage::new(context)?;
-    let constraints = [install.constraints.as_slice(), &spec.surveyed].concat();
+    let constraints = [install.constraints.as_slice(), &spec.trial_versions].concat();
     let decided: Vec<PackageName> = constraints
         .iter()
         .filter(|line| line.contains("=="))

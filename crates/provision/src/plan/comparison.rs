@@ -85,9 +85,13 @@ pub(super) fn dependency_graph(
         overrides,
     };
     let mut graph = DependencyGraph::new(&roots, spec.import_path(snapshot));
-    // uv was asked for each optional package, and has left out those that the index lacks.
-    for missing in graph.unsatisfied.iter_mut().filter(|one| one.is_missing) {
-        missing.may_be_overridden |= spec.optional.contains(&missing.name);
+    // uv was asked for each optional package, and has done without what the index lacks.
+    for unsatisfied in &mut graph.unsatisfied {
+        let name = &unsatisfied.name;
+        unsatisfied.may_be_overridden |= spec.optional.contains(name)
+            || spec
+                .project()
+                .is_some_and(|project| project.is_optional(name));
     }
     graph
         .unsatisfied

@@ -68,7 +68,8 @@ pub(super) fn reason_to_resolve(comparison: &Comparison) -> Option<String> {
     if let Some(description) = differences(comparison, &project.constraints).first() {
         return Some(format!("a constraint is not met: {}", description.1));
     }
-    // A version that the last run has left is one that the lock could not give, or was upgraded.
+    // The last run may have departed from the lock, through a conflict or an upgrade. Only what has
+    // moved since then is put back.
     let mut moved = differences(comparison, &project.locked);
     moved.retain(|(name, _)| {
         snapshot.records.package(name).map(|record| &record.version)

@@ -23,7 +23,7 @@ pub(crate) fn accepted_overrides(spec: &Spec, state: &State) -> BTreeSet<String>
     let mut overrides = state.notes.overrides.clone();
     for unsatisfied in dependency_graph(spec, &state.snapshot, &overrides).unsatisfied {
         if unsatisfied.may_be_overridden {
-            if unsatisfied.demand.is_some() || unsatisfied.is_missing {
+            if unsatisfied.demand.is_some() || unsatisfied.is_missing || spec.project().is_some() {
                 overrides.insert(override_basis(spec).fingerprint());
             }
             overrides.insert(unsatisfied.description);

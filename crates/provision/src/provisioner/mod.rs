@@ -121,7 +121,7 @@ impl<'a> Provisioner<'a> {
     /// Brings the venv to the spec. A dry run only reports the plan.
     pub fn bring_up(&mut self) -> Result<()> {
         self.pass()?;
-        // Where the survey got no answer, a package may have brought a torch that nobody chose.
+        // Where the trial resolution got no answer, a package may have brought a torch that nobody chose.
         let Spec { profile, venv, .. } = &self.spec;
         let may_be_unchosen = profile.torch.is_none()
             && !profile.brings_own_torch()

@@ -12,7 +12,7 @@ use crate::runner::ToolRunner;
 use crate::spec::Spec;
 use crate::state::UvSearch;
 use crate::step::StepId;
-use crate::survey::{self, Survey};
+use crate::trial::{self, TrialResolver};
 use crate::uv::UvProgram;
 
 impl Provisioner<'_> {
@@ -40,9 +40,9 @@ impl Provisioner<'_> {
             && spec
                 .own_torch()
                 .is_some_and(|torch| torch.is_projects_choice);
-        let has_questions =
-            has_written_build || is_new_request && survey::has_questions(spec, self.dry_run);
-        if prepared.preflight.is_err() || !prepared.current.plan.installs() || !has_questions {
+        let needs_trial =
+            has_written_build || is_new_request && trial::is_needed(spec, self.dry_run);
+        if prepared.preflight.is_err() || !prepared.current.plan.installs() || !needs_trial {
             return Ok(prepared);
         }
         if !self.dry_run {
@@ -62,7 +62,7 @@ impl Provisioner<'_> {
         ) else {
             return Ok(prepared);
         };
-        let survey = Survey {
+        let trial = TrialResolver {
             request: &self.request,
             runner: ToolRunner::new(spec, self.log, &self.reporter),
             uv: &uv,
@@ -74,7 +74,7 @@ impl Provisioner<'_> {
             id: &StepId::Packages,
             reason: "asking what they need of torch",
         });
-        let settled = survey.settle(spec, is_new_request)?;
+        let settled = trial.settle(spec, is_new_request)?;
         let must_plan_again =
             settled.discoveries != spec.discoveries || !settled.problems.is_empty();
         self.spec = settled;

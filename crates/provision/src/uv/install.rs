@@ -84,22 +84,52 @@ impl Uv<'_> {
                 Err(error) if !request.no_deps => error,
                 outcome => return outcome,
             };
-            let count = request.packages.requirements.len();
-            let mut optional = self.sources.optional.iter();
-            let Some(name) = optional.find(|name| is_unknown(&error, name)) else {
+            if !self.give_up_an_optional(&mut request.packages.requirements, &error) {
                 return Err(self.point_into_files(error));
-            };
-            request
-                .packages
-                .requirements
-                .retain(|line| name_in(line.expose()).as_ref() != Some(name));
-            if request.packages.requirements.len() == count {
-                return Err(error);
             }
-            self.runner.reporter.warn(&format!(
-                "{name} is left out, since the index has no such package"
-            ));
         }
+    }
+
+    /// Drops the optional package that uv could not find, or its version if only that is lacking.
+    /// Returns false if the error is about no such package.
+    fn give_up_an_optional(&self, requirements: &mut Vec<Masked>, error: &Error) -> bool {
+        let text = error.excerpt.join(" ");
+        for name in &self.sources.optional {
+            let Some(index) = requirements
+                .iter()
+                .position(|line| name_in(line.expose()).as_ref() == Some(name))
+            else {
+                continue;
+            };
+            let says =
+                |sentences: &[String]| sentences.iter().any(|sentence| text.contains(sentence));
+            if says(&[
+                format!(" {name} was not found in the "),
+                format!(" there are no versions of {name} "),
+            ]) {
+                requirements.remove(index);
+                self.runner.reporter.warn(&format!(
+                    "{name} is left out, since the index has no such package"
+                ));
+                return true;
+            }
+            let lacks_version = says(&[
+                format!(" there is no version of {name}="),
+                format!(" only {name}<"),
+                format!(" only {name}>"),
+                format!(" only {name}="),
+                format!(" versions of {name} are available"),
+            ]);
+            if lacks_version && requirements[index].expose() != name.as_ref() {
+                self.runner.reporter.warn(&format!(
+                    "the index has no {}, so any version is taken",
+                    requirements[index]
+                ));
+                requirements[index] = Masked::new(name);
+                return true;
+            }
+        }
+        false
     }
 
     /// uv has read a copy of the project's requirements, so it cannot say where they stand.
@@ -367,18 +397,6 @@ fn companions_to_redirect(dry_run: &Finished, from_index: &FromTorchIndex) -> Ve
         }
     }
     names
-}
-
-/// Says whether uv has failed because no index has a package of this name.
-fn is_unknown(error: &Error, name: &PackageName) -> bool {
-    let sentences = [
-        format!(" {name} was not found in the "),
-        format!(" there are no versions of {name} "),
-    ];
-    error
-        .excerpt
-        .iter()
-        .any(|line| sentences.iter().any(|sentence| line.contains(sentence)))
 }
 
 /// Drops the constraints on the packages that uv's error names, or all if it names none of them.

@@ -58,7 +58,7 @@ impl ProjectReport {
         let selected = profile
             .project
             .as_ref()
-            .map(|project| project.selected.clone());
+            .map(|project| project.selected.iter().map(ToString::to_string).collect());
         Some(Self {
             file: file.clone(),
             selected: selected.unwrap_or_default(),

@@ -119,6 +119,7 @@ fn return_to(
 ) -> Result<UpReport> {
     let history = History::read(venv)?;
     let generation = history.rollback_target(number, Unfinished::read(venv).is_some())?;
+    refuse_other_place(generation, venv)?;
     let mut resolver = Resolver::new(context, &options.env, Purpose::Build(&options.install))?;
     resolver.use_profile_of(&generation.receipt)?;
     let mut environment = resolver.resolve()?;
@@ -165,6 +166,24 @@ fn return_to(
         }
     }
     Ok(report)
+}
+
+/// A project's generation names the project's files, and its editable packages point at them. In a
+/// copy of the project, those would be the original's.
+fn refuse_other_place(generation: &Generation, venv: &Venv) -> Result<()> {
+    let receipt = &generation.receipt;
+    if !receipt.is_of_moved_project(venv) {
+        return Ok(());
+    }
+    Err(Error::bad_input(
+        ErrorKind::NoGeneration,
+        format!(
+            "generation {} was made when this project's venv was at {}",
+            generation.number,
+            receipt.venv.display()
+        ),
+        "put the project's files back as they were, then run `torchup up`",
+    ))
 }
 
 fn can_be_edited(origin: &Origin) -> bool {

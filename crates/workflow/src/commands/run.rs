@@ -101,6 +101,12 @@ fn warn_if_not_as_expected(context: &Context, resolver: &Resolver) {
         let up = resolver.venv().command("up");
         let text = format!("this venv is unfinished: run `{up}`");
         context.reporter.warning(&text);
+    } else if receipt.is_of_moved_project(resolver.venv()) {
+        let up = resolver.venv().command("up");
+        context.reporter.warning(&format!(
+            "this venv was built at {}, and may import the code from there: run `{up}`",
+            receipt.venv.display()
+        ));
     } else if let Some(named) = resolver.named_profile()
         && named.origin != receipt.origin
     {

@@ -147,7 +147,7 @@ impl ResolvedProfile {
         if let Some(project) = &self.profile.project
             && !project.selected.is_empty()
         {
-            text += &format!(" with {}", project.selected.join(" and "));
+            text += &format!(" with {}", some_of(&project.selected, 4, " and "));
         }
         text
     }
@@ -157,7 +157,9 @@ impl ResolvedProfile {
             None if self.profile.brings_own_torch() => {
                 "torch comes from where the files say".into()
             }
-            None if self.profile.selection.is_some() => "it does not name torch".into(),
+            None if self.profile.selection.is_some() => {
+                "it gets torch if a package needs that".into()
+            }
             None => "a plain venv, without torch".into(),
             Some(Device::Cpu) if host.has_no_gpu_hardware() => {
                 "this machine has no GPU, so torch will run on the CPU".into()

@@ -443,8 +443,7 @@ impl<'a> Resolver<'a> {
 
 /// A project that was moved or copied with its venv is read from its new place.
 fn follow_moved_project(receipt: &mut Receipt, venv: &Venv) {
-    if receipt.project.is_some()
-        && receipt.venv != venv.path()
+    if receipt.is_of_moved_project(venv)
         && let (Some(old), Some(new)) = (receipt.venv.parent(), venv.path().parent())
         && let Origin::File(file) = &receipt.origin
         && let Ok(relative) = file.strip_prefix(old)

@@ -75,7 +75,7 @@ impl<'a> Editor<'a> {
         let selection = &self.original.selection.clone().unwrap_or_default();
         let host = (self.profiles.host)()?;
         self.profiles.with_loader(|loader| {
-            let mut editor = torchup_project::Editor::new(
+            let mut editor = torchup_project::ProjectEditor::new(
                 Reader {
                     file,
                     selection,
@@ -113,6 +113,12 @@ impl<'a> Editor<'a> {
         Ok(requirements)
     }
 
+    /// Says whether a requirement's marker holds for the venv's Python.
+    pub(super) fn applies(&self, requirement: &Requirement) -> bool {
+        let python = self.receipt.and_then(|receipt| receipt.python.as_ref());
+        python.is_none_or(|python| requirement.evaluate_markers(&python.markers, &[]))
+    }
+
     pub(super) fn add(&mut self, requirements: &[Requirement]) -> Result<()> {
         for requirement in requirements {
             let name = &requirement.name;
@@ -128,7 +134,8 @@ impl<'a> Editor<'a> {
                 .extensions
                 .iter()
                 .any(|extension| &extension.name.normalized == name);
-            if is_bare_name && (is_extension || !self.requirements_on(name)?.is_empty()) {
+            let existing = self.requirements_on(name)?;
+            if is_bare_name && (is_extension || existing.iter().any(|old| self.applies(old))) {
                 continue;
             }
             if is_extension {
@@ -139,7 +146,16 @@ impl<'a> Editor<'a> {
             }
             let mut on_this_package = requirements.to_vec();
             on_this_package.retain(|other| &other.name == name);
-            self.set_requirements(name, &on_this_package);
+            // A line for other platforms stays.
+            let mut all = existing;
+            all.retain(|old| {
+                is_bare_name
+                    || on_this_package
+                        .iter()
+                        .all(|new| new.marker.is_disjoint(&old.marker))
+            });
+            all.extend(on_this_package);
+            self.set_requirements(name, &all);
         }
         Ok(())
     }
@@ -202,7 +218,7 @@ impl<'a> Editor<'a> {
             if self.is_in_profile(name)? && self.original.has_project_files() {
                 return Err(bad_arguments(
                     format!(
-                        "{name} comes from [tool.torchup], or from a group that another includes"
+                        "{name} comes from [tool.torchup], or from a file that torchup cannot edit"
                     ),
                     "remove it there by hand, then run `torchup up`",
                 ));

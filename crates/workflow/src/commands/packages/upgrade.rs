@@ -53,13 +53,13 @@ fn find_and_move(
         && let Some(torch) = &profile.torch
     {
         // An open release moves by itself, and a requirement's pin moves like any other below.
-        let is_open = torch.version.is_none()
+        let has_no_pin = torch.version.is_none()
             && !torch
                 .build
                 .as_ref()
                 .is_some_and(|build| build.is_inherited() || build.is_nightly());
-        let mut moves = is_open;
-        if !is_open {
+        let mut moves = has_no_pin;
+        if !has_no_pin {
             match newest_torch(&run.request(), context.log, on_event)? {
                 Some(version) => {
                     editor.set_torch_version(&version)?;
@@ -87,7 +87,7 @@ fn find_and_move(
         {
             loosened.set_requirements(
                 name,
-                &with_pins(&requirements, |version| {
+                &with_pins(editor, &requirements, |version| {
                     format!(">={}", version.clone().without_local())
                 })?,
             );
@@ -115,22 +115,30 @@ fn find_and_move(
         {
             // A label such as +cu130 names this machine's build, which the profile must not fix.
             let release = new.split('+').next().unwrap_or(new);
-            editor.set_requirements(name, &with_pins(&requirements, |_| format!("=={release}"))?);
+            editor.set_requirements(
+                name,
+                &with_pins(&loosened, &requirements, |_| format!("=={release}"))?,
+            );
         }
     }
     Ok(Goal::Upgrade(names))
 }
 
-/// Returns the requirements with each pin replaced by the range that `range_for` gives.
+/// Returns the requirements with each pin replaced by the range that `range_for` gives. The pins
+/// of other platforms stay.
 fn with_pins(
+    editor: &Editor,
     requirements: &[Requirement],
     range_for: impl Fn(&pep440_rs::Version) -> String,
 ) -> Result<Vec<Requirement>> {
     let mut changed = Vec::new();
     for requirement in requirements {
-        let Some(version) = requirement.pinned_version() else {
-            changed.push(requirement.clone());
-            continue;
+        let version = match requirement.pinned_version() {
+            Some(version) if editor.applies(requirement) => version,
+            _ => {
+                changed.push(requirement.clone());
+                continue;
+            }
         };
         match requirement.with_range(&range_for(version)) {
             Ok(new) => changed.push(new),

@@ -11,7 +11,7 @@ use pep440_rs::Version;
 use pep508_rs::PackageName;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Layer, Result, Scratch};
-use torchup_profile::{TorchVersion, builds, tracks};
+use torchup_profile::{Requirement, TorchVersion, builds, tracks};
 use torchup_venv::site::{Site, torch_name};
 use tracing::info;
 
@@ -30,7 +30,7 @@ const FAR_BACK_MINORS: u64 = 4;
 
 type Versions = BTreeMap<PackageName, Version>;
 
-pub(crate) struct Survey<'a> {
+pub(crate) struct TrialResolver<'a> {
     pub(crate) request: &'a Request<'a>,
     pub(crate) runner: ToolRunner<'a>,
     pub(crate) uv: &'a UvProgram,
@@ -42,12 +42,16 @@ pub(crate) struct Survey<'a> {
 }
 
 /// Says whether a resolution could change the spec's torch, or show a package that it holds back.
-pub(crate) fn has_questions(spec: &Spec, is_dry_run: bool) -> bool {
+pub(crate) fn is_needed(spec: &Spec, is_dry_run: bool) -> bool {
     if spec.lock().is_some()
         || spec.generation().is_some()
         || spec.inherits()
         || spec.profile.brings_own_torch()
     {
+        return false;
+    }
+    // uv's cache alone cannot tell a conflict from a file that it has not seen.
+    if spec.offline && spec.wheelhouse.is_none() {
         return false;
     }
     // A dry run of a profile uses no network.
@@ -73,8 +77,8 @@ pub(crate) fn has_questions(spec: &Spec, is_dry_run: bool) -> bool {
     if torch.is_nightly || is_settled {
         return false;
     }
-    let is_open = !spec.other_torches.is_empty();
-    (is_open && has_packages) || (!is_dry_run && !requested(spec).is_empty())
+    let can_move = !spec.other_torches.is_empty();
+    (can_move && has_packages) || (!is_dry_run && !requested(spec).is_empty())
 }
 
 /// Returns the packages that the user has asked for without choosing their versions.
@@ -94,7 +98,7 @@ fn requested(spec: &Spec) -> Vec<PackageName> {
     names
 }
 
-impl Survey<'_> {
+impl TrialResolver<'_> {
     /// Returns a spec with torchup's own choice of build, if the index of the build that the
     /// project names does not supply it.
     pub(crate) fn check_written_build(&self, spec: &Spec) -> Result<Option<Spec>> {
@@ -109,7 +113,10 @@ impl Survey<'_> {
         let has_fallback = fallback
             .own_torch()
             .is_some_and(|torch| torch.from_default_index);
-        let (Some(index), true) = (torch.index, has_fallback) else {
+        if !has_fallback {
+            return Ok(None);
+        }
+        let Some(index) = torch.index else {
             return Ok(None);
         };
         let packages = vec![NamedRequirement {
@@ -145,7 +152,7 @@ impl Survey<'_> {
         let free = self.resolve_freely(spec)?;
         let mut spec = spec.clone();
         let Some(free_torch) = free.get(&torch_name()) else {
-            spec.surveyed = to_pins(&free);
+            spec.trial_versions = to_pins(&free);
             return Ok(spec);
         };
         if spec.profile.torch.is_none() {
@@ -159,7 +166,7 @@ impl Survey<'_> {
             return Ok(spec);
         };
         if first.matches(free_torch) {
-            spec.surveyed = to_pins(&free);
+            spec.trial_versions = to_pins(&free);
             return Ok(spec);
         }
 
@@ -191,11 +198,11 @@ impl Survey<'_> {
             {
                 let version = version.clone().without_local();
                 settled.notes.push(format!(
-                    "using torch {version} in place of {first}, which does not go with {culprits}"
+                    "using torch {version} in place of {first}, which cannot be had together with {culprits}"
                 ));
             }
             settled.notes.extend(held_back(&settled, &free, &held));
-            settled.surveyed = to_pins(&held);
+            settled.trial_versions = to_pins(&held);
             return Ok(settled);
         }
         // With only one release, the install itself will say what stands in the way.
@@ -250,16 +257,13 @@ impl Survey<'_> {
     fn resolve_freely(&self, spec: &Spec) -> Result<Versions> {
         let mut without_torch = spec.clone();
         without_torch.torch = TorchSource::None;
-        let table = builds::table();
-        let is_open = !spec.other_torches.is_empty();
-        without_torch.profile.packages.retain(|package| {
-            let limits_torch = is_open
-                && package.name != torch_name()
-                && !table.is_paired(&package.name)
-                && package.version_or_url.is_some();
-            !table.is_brought_by_torch(&package.name)
-                && (!table.is_torch_or_companion(&package.name) || limits_torch)
-        });
+        let can_move = !spec.other_torches.is_empty();
+        if spec.profile.torch.is_some() {
+            without_torch
+                .profile
+                .packages
+                .retain(|package| counts_without_torch(package, can_move));
+        }
         let mut set = whole_spec(&without_torch, &Site::default());
         if spec.profile.torch.is_some() {
             set.requirements.push(Masked::new("torch"));
@@ -328,7 +332,7 @@ impl Survey<'_> {
         {
             spec = fallback;
         }
-        if !is_new_request || !has_questions(&spec, is_dry_run) {
+        if !is_new_request || !is_needed(&spec, is_dry_run) {
             return Ok(spec);
         }
         match self.settle_torch(&spec) {
@@ -344,6 +348,20 @@ impl Survey<'_> {
             }
         }
     }
+}
+
+/// Says whether a requirement belongs in the resolution in which torch is free.
+fn counts_without_torch(package: &Requirement, can_torch_move: bool) -> bool {
+    let table = builds::table();
+    if package.name == torch_name()
+        || table.is_brought_by_torch(&package.name)
+        || table.is_paired(&package.name)
+    {
+        return false;
+    }
+    // A companion at its newest would drag torch along. Only one with a range limits the release.
+    !table.is_torch_or_companion(&package.name)
+        || (can_torch_move && package.version_or_url.is_some())
 }
 
 /// Returns a pin for each package whose version does not depend on torch's build.

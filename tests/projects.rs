@@ -385,3 +385,12 @@ fn a_token_in_an_address_reaches_no_file() {
         .run("grep", &["-r", "s3cr3t", "repo", "home/.cache/torchup"])
         .exits(1);
 }
+
+#[test]
+fn a_backport_that_python_itself_hides_passes_the_checks() {
+    let (world, _server) = served();
+    world.add(Wheel::new("argparse", "1.4"));
+    world.write("repo/requirements.txt", "argparse");
+    let output = Output::capture(&mut world.command_in("repo", &["up", ".", "--json"])).succeeds();
+    assert_eq!(output.ids("checks", "pass"), ["libraries"]);
+}

@@ -327,6 +327,7 @@ impl<'a> LockResolver<'a> {
         }
 
         let mut constraints = self.versions_to_keep(&from_index);
+        spec.add_trial_versions(&mut constraints, |name| self.installed.get(name).is_none());
         loop {
             match self.resolve(set.clone(), constraints.clone()) {
                 Err(error) if !constraints.is_empty() && is_unavailable(&error) => {

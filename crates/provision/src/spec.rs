@@ -15,6 +15,7 @@ use torchup_venv::{BaseEnv, ContainerRecord, ImportPath, Inherited, Receipt, Sna
 use crate::fit::{self, Discoveries};
 use crate::generations::Generation;
 use crate::lock::Lock;
+use crate::package_set::name_in;
 use crate::request::{Change, Goal, Request};
 use crate::torch_report::TorchReport;
 use crate::wheelhouse::Wheelhouse;
@@ -181,6 +182,23 @@ impl Spec {
 
     pub(crate) fn project(&self) -> Option<&Project> {
         self.profile.project.as_ref()
+    }
+
+    /// Adds the trial resolution's version of each package that is wanted and has no constraint yet.
+    pub(crate) fn add_trial_versions(
+        &self,
+        constraints: &mut Vec<String>,
+        is_wanted: impl Fn(&PackageName) -> bool,
+    ) {
+        let constrained: Vec<PackageName> = constraints
+            .iter()
+            .filter_map(|line| name_in(line))
+            .collect();
+        for pin in &self.trial_versions {
+            if name_in(pin).is_some_and(|name| is_wanted(&name) && !constrained.contains(&name)) {
+                constraints.push(pin.clone());
+            }
+        }
     }
 
     /// Returns the release's limit on NumPy as a constraint, if it has one.

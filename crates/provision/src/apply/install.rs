@@ -203,7 +203,7 @@ fn from_cache_alone(
         return Ok(None);
     }
     let stage = Stage::new(context)?;
-    let constraints = [install.constraints.as_slice(), &spec.trial_versions].concat();
+    let constraints = constraints_for(context, install);
     let decided: Vec<PackageName> = constraints
         .iter()
         .filter(|line| line.contains("=="))
@@ -259,13 +259,25 @@ fn request_for(context: &ApplyContext, install: &Install) -> Result<InstallReque
     })
 }
 
+/// Returns the plan's constraints, and the trial resolution's versions of the packages that are new.
+///
+/// With torch pinned, uv decides the packages in another order, which can push one of them far back.
+fn constraints_for(context: &ApplyContext, install: &Install) -> Vec<String> {
+    let mut constraints = install.constraints.clone();
+    let site = &context.snapshot.site;
+    context
+        .spec
+        .add_trial_versions(&mut constraints, |name| site.get(name).is_none());
+    constraints
+}
+
 /// Tries the versions of the last good run first.
 fn keeping_versions(
     context: &ApplyContext,
     install: &Install,
     request: InstallRequest,
 ) -> Result<Vec<String>> {
-    let mut constraints = install.constraints.clone();
+    let mut constraints = constraints_for(context, install);
     loop {
         let constrained = InstallRequest {
             constraints: constraints.clone(),

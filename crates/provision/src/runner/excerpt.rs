@@ -43,6 +43,16 @@ fn telling_lines<'a>(lines: &'a [&'a str]) -> &'a [&'a str] {
     if !uv_error.is_empty() && !is_failed_build {
         return uv_error;
     }
+    // Other releases of uv quote the build's output inside their error, and end with hints.
+    if let Some(start) = uv_error.iter().position(|line| line.trim() == "[stderr]") {
+        let quoted = &uv_error[start + 1..];
+        let end = quoted.iter().position(|line| {
+            line.trim_start().starts_with("hint: Build failures")
+                || line.trim_start().starts_with("hint: This usually")
+        });
+        let quoted = &quoted[..end.unwrap_or(quoted.len())];
+        return &quoted[quoted.len().saturating_sub(MAX_LINES / 2)..];
+    }
     let output = if before.len() > 1 { before } else { lines };
     &output[output.len().saturating_sub(MAX_LINES / 2)..]
 }
@@ -76,5 +86,20 @@ mod tests {
         let output =
             "Using Python\nerror: Request failed\n  cause: error sending request\n  cause: refused";
         assert_eq!(excerpt(output).len(), 3);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_build_that_uv_quotes_shows_its_last_words() {
+        let output = "Downloaded a\nBuilding b\nerror: Failed to build `b==1`\n\
+                      cause: The build backend returned an error\n[stderr]\nRuntimeError: too new\n\
+                      hint: `b` was included because c\nhint: Build failures usually are not ours";
+        let lines: Vec<String> = output.lines().map(String::from).collect();
+        let expected = ["RuntimeError: too new", "hint: `b` was included because c"];
+        assert_eq!(excerpt(&lines), expected);
     }
 }

@@ -8,6 +8,7 @@ import importlib.util
 import json
 import re
 import sys
+import sysconfig
 import traceback
 from importlib import metadata
 from pathlib import Path
@@ -59,6 +60,11 @@ def is_inside(file: str, folder: str) -> bool:
     return Path(folder).resolve() in (parent, *parent.parents)
 
 
+def is_in_standard_library(file: str) -> bool:
+    is_package = "site-packages" in Path(file).parts or "dist-packages" in Path(file).parts
+    return is_inside(file, sysconfig.get_path("stdlib")) and not is_package
+
+
 def find_distribution(name: str) -> metadata.Distribution | None:
     """Finds a distribution by its normalised name."""
     with contextlib.suppress(metadata.PackageNotFoundError):
@@ -86,6 +92,9 @@ def examine(name: str, homes: list[str]) -> Measurements:
         if file is None:
             if f"{module.replace('.', '/')}/__init__.py," in (distribution.read_text("RECORD") or ""):
                 return {**found, "error": f"{module} has lost its __init__.py"}
+        elif is_in_standard_library(file):
+            # Many projects still list a backport such as argparse, which Python's own module rightly hides.
+            continue
         elif not is_editable(distribution) and not any(is_inside(file, home) for home in homes):
             found["outside"] = file
     return found

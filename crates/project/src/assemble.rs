@@ -106,11 +106,12 @@ pub(crate) fn assemble(
     let applies = |requirement: &Requirement| holds_for_some_python(&requirement.marker, markers);
     profile.adopt_torch(settings, &applies);
     let needs_torch = profile.packages.iter().any(|package| {
-        applies(package)
-            && table()
-                .dependents
-                .iter()
-                .any(|name| name.normalized == package.name)
+        let has_torch_extra = package.extras.iter().any(|extra| extra.as_ref() == "torch");
+        let is_dependent = table()
+            .dependents
+            .iter()
+            .any(|name| name.normalized == package.name);
+        applies(package) && (is_dependent || has_torch_extra)
     });
     if needs_torch && !profile.brings_own_torch() {
         profile.torch.get_or_insert_default();

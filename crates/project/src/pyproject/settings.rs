@@ -247,7 +247,7 @@ impl UvSettings<'_> {
     }
 
     /// Returns a source with absolute paths. It returns `None` for one that ties torch or a companion
-    /// to an index of PyTorch's, since torchup chooses that index.
+    /// to a public index, since torchup chooses that index.
     fn convert_source(
         &self,
         source: &Value,
@@ -269,7 +269,12 @@ impl UvSettings<'_> {
             name.normalized.as_ref() == "torch" || table().is_tied_to_torch(&name.normalized);
         if is_part_of_torch
             && let Some(url) = text(source, "index").and_then(|index| self.index_url(index))
-            && contents.take_torch_index(url, &file.place(file.line_of(url)), self.files.settings)
+            && (is_public_index(url)
+                || contents.take_torch_index(
+                    url,
+                    &file.place(file.line_of(url)),
+                    self.files.settings,
+                ))
         {
             return Ok(None);
         }
@@ -319,6 +324,12 @@ impl UvSettings<'_> {
         }
         Ok(Some(converted))
     }
+}
+
+/// Says whether this is the index that pip uses by default, or a mirror of it. On Arm, its torch
+/// may be one for the CPU alone.
+fn is_public_index(url: &str) -> bool {
+    url.contains("pypi") && url.trim_end_matches('/').ends_with("/simple")
 }
 
 /// Returns a source as the address in a requirement, unless it is an index.

@@ -15,6 +15,7 @@ fn the_release_is_the_tracks_or_the_nearest_that_is_allowed_and_runs() {
     let cases = [
         ("torch", h100(), "2.13.0 cu130"),
         ("peft", mi300x(), "2.13.0 rocm7.2"),
+        ("diffusers[torch]", mac(), "2.13.0 mps"),
         ("torch>=2.4", old_driver, "2.11.0 cu128"),
         ("torch<2.6", h100(), "2.5.1 cu124"),
         (
@@ -255,4 +256,10 @@ fn a_torch_from_a_source_of_the_projects_own_is_left_to_it() {
         .read("", &h100())
         .unwrap();
     assert!(profile.torch.is_none() && profile.brings_own_torch());
+
+    let public = text.replace("a.example", "pypi.example/simple");
+    assert_eq!(
+        Folder::new(&[("pyproject.toml", &public)]).plan(&gh200()),
+        "2.13.0 cu130"
+    );
 }

@@ -87,19 +87,13 @@ mod tests {
             "Using Python\nerror: Request failed\n  cause: error sending request\n  cause: refused";
         assert_eq!(excerpt(output).len(), 3);
     }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
 
     #[test]
     fn a_build_that_uv_quotes_shows_its_last_words() {
         let output = "Downloaded a\nBuilding b\nerror: Failed to build `b==1`\n\
                       cause: The build backend returned an error\n[stderr]\nRuntimeError: too new\n\
                       hint: `b` was included because c\nhint: Build failures usually are not ours";
-        let lines: Vec<String> = output.lines().map(String::from).collect();
         let expected = ["RuntimeError: too new", "hint: `b` was included because c"];
-        assert_eq!(excerpt(&lines), expected);
+        assert_eq!(excerpt(output), expected);
     }
 }

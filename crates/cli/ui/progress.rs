@@ -20,7 +20,7 @@ impl Progress {
 impl Reporter for Progress {
     fn headline(&self, text: &str) {
         let headline = style(text).bold().to_string();
-        self.ui.line(self.ui.report_stream(), &headline);
+        self.ui.hanging(self.ui.report_stream(), "", &headline);
     }
 
     fn status(&self, text: &str) {

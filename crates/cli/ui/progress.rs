@@ -5,6 +5,7 @@ use torchup_workflow::Reporter;
 
 use super::error::print_warning;
 use super::screen::Ui;
+use super::text::{printable, wrap};
 use super::{checks, speeds, steps};
 
 pub(crate) struct Progress {
@@ -19,8 +20,12 @@ impl Progress {
 
 impl Reporter for Progress {
     fn headline(&self, text: &str) {
-        let headline = style(text).bold().to_string();
-        self.ui.hanging(self.ui.report_stream(), "", &headline);
+        let stream = self.ui.report_stream();
+        let mut headline = printable(text).to_string();
+        if let Some(width) = stream.width() {
+            headline = wrap(&headline, width, 0);
+        }
+        self.ui.line(stream, &style(headline).bold().to_string());
     }
 
     fn status(&self, text: &str) {

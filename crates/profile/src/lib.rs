@@ -52,7 +52,7 @@ pub use load::Loader;
 pub use model::{Extension, Profile, Source, Torch, WrittenBuild};
 
 pub use origin::Origin;
-pub use project::{Choice, Project, Selection};
+pub use project::{Choice, Project, Selection, is_package_folder};
 pub use release_choice::Preferences;
 pub use schema::json_schema;
 pub use target::Target;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use pep508_rs::PackageName;
 use serde::{Deserialize, Serialize};
@@ -182,4 +182,9 @@ fn visit_strings(value: &mut toml::Value, visit: &mut dyn FnMut(&mut String)) {
         }
         _ => {}
     }
+}
+
+/// Says whether pip could install this folder.
+pub fn is_package_folder(folder: &Path) -> bool {
+    folder.join("pyproject.toml").is_file() || folder.join("setup.py").is_file()
 }

@@ -217,10 +217,10 @@ impl<'a> ReleaseChoice<'a> {
             return None;
         }
         if let Some(named) = self.named_build {
-            return named
-                .releases_for(self.host)
-                .contains(torch)
-                .then_some(named);
+            if named.releases_for(self.host).contains(torch) {
+                return Some(named);
+            }
+            return None;
         }
         if self.device == Device::Cpu {
             return Some(table().cpu_build());

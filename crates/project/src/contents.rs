@@ -112,8 +112,3 @@ pub(crate) fn absolute_location(location: &str, folder: &Path) -> String {
         .display()
         .to_string()
 }
-
-/// Says whether pip could install this folder.
-pub(crate) fn is_package_folder(folder: &Path) -> bool {
-    folder.join("pyproject.toml").is_file() || folder.join("setup.py").is_file()
-}

@@ -12,9 +12,9 @@ use regex::{Captures, Regex};
 use toml::{Table, Value};
 use torchup_base::Result;
 use torchup_base::secrets::{mask_credentials_in, mask_secret};
-use torchup_profile::Package;
+use torchup_profile::{Package, is_package_folder};
 
-use crate::contents::{Contents, Entry, absolute_location, is_package_folder};
+use crate::contents::{Contents, Entry, absolute_location};
 use crate::file::{File, Files};
 
 /// A project may have this many requirements files.

@@ -61,9 +61,7 @@ pub(crate) fn settled_spec(
     reporter: &StepReporter,
 ) -> Result<Spec> {
     let mut spec = Spec::new(request)?;
-    let has_written_build = spec
-        .own_torch()
-        .is_some_and(|torch| torch.is_projects_choice);
+    let has_written_build = spec.has_written_build();
     if has_written_build || trial::is_needed(&spec, false) {
         let runner = ToolRunner::new(&spec, log, reporter);
         let resolver = LockResolver::new(&spec, runner, this_machine, request.earlier_lock)?;
@@ -536,11 +534,7 @@ fn choose_minor(spec: &Spec, venv_minor: Option<u64>, pythons: &[Interpreter]) -
     if let Some(base) = spec.base() {
         return base.python.minor();
     }
-    let preferred = spec
-        .profile
-        .python_prefer
-        .as_ref()
-        .map(|version| version.minor);
+    let preferred = spec.preferred_minor();
     let installed = pythons
         .iter()
         .filter(|python| !spec.is_remote && python::incompatibility(spec, python).is_none())

@@ -19,11 +19,7 @@ pub(crate) fn python_to_resolve_with(
     if let Some(python) = own {
         return Some((python.executable.clone(), None));
     }
-    let preferred = spec
-        .profile
-        .python_prefer
-        .as_ref()
-        .map(|version| version.minor);
+    let preferred = spec.preferred_minor();
     let minor = spec
         .python
         .minors()

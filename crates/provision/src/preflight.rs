@@ -7,7 +7,7 @@ use torchup_base::text::{human_bytes, shell_word};
 use torchup_base::{Error, ErrorKind, Result, files};
 use torchup_host::resources::{self, Disk};
 use torchup_host::toolchain;
-use torchup_profile::{Device, Extension, Source};
+use torchup_profile::{Device, Extension, Source, is_package_folder};
 use torchup_venv::Snapshot;
 use walkdir::WalkDir;
 
@@ -113,11 +113,7 @@ pub(crate) fn missing_sources(spec: &Spec) -> Vec<Error> {
     }
     let mut problems = Vec::new();
     for path in spec.profile.local_sources() {
-        if path.is_file()
-            || ["pyproject.toml", "setup.py"]
-                .iter()
-                .any(|name| path.join(name).is_file())
-        {
+        if path.is_file() || is_package_folder(&path) {
             continue;
         }
         let mut problem = "has no pyproject.toml or setup.py";

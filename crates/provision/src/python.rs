@@ -88,10 +88,9 @@ pub(crate) fn choose(
         minors.contains(&minor)
     }));
     let best = best_of(spec, candidates, &preferred_minors(spec, records, layout))?;
-    let prefer = spec.profile.python_prefer.as_ref();
     let why = if minor_of_packages(spec, records, layout) == Some(best.minor()) {
         "the venv's packages are for that version".to_owned()
-    } else if prefer.is_some_and(|version| version.minor == best.minor()) {
+    } else if spec.preferred_minor() == Some(best.minor()) {
         format!("`python_prefer` is 3.{}", best.minor())
     } else {
         format!("it is the newest suitable one that is {}", spec.python)
@@ -175,10 +174,10 @@ pub(crate) fn preferred_minors(spec: &Spec, records: &Records, layout: &Layout) 
     if let Some(minor) = minor_of_packages(spec, records, layout) {
         minors.push(minor);
     }
-    if let Some(version) = &spec.profile.python_prefer
-        && allows(spec, version.minor)
+    if let Some(minor) = spec.preferred_minor()
+        && allows(spec, minor)
     {
-        minors.push(version.minor);
+        minors.push(minor);
     }
     minors
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use pep508_rs::PackageName;
 use torchup_base::{Error, ErrorKind, Layer, Result, Settings};
-use torchup_host::{Host, resources};
+use torchup_host::{Host, Os, resources};
 use torchup_profile::{
     BuildName, Device, Extension, Name, Preferences, Profile, Project, PythonRange, Target,
     TorchTarget, TorchVersion, builds,
@@ -182,6 +182,23 @@ impl Spec {
 
     pub(crate) fn project(&self) -> Option<&Project> {
         self.profile.project.as_ref()
+    }
+
+    /// Returns the minor version of the Python that `python_prefer` names.
+    pub(crate) fn preferred_minor(&self) -> Option<u64> {
+        Some(self.profile.python_prefer.as_ref()?.minor)
+    }
+
+    /// Says whether the torch to install is the build that the project's own files name.
+    pub(crate) fn has_written_build(&self) -> bool {
+        self.own_torch()
+            .is_some_and(|torch| torch.is_projects_choice)
+    }
+
+    /// Says whether the host has the CPU type and the system that this torchup was built for.
+    pub(crate) fn is_for_this_platform(&self) -> bool {
+        self.host.arch == std::env::consts::ARCH
+            && (self.host.os == Os::Macos) == cfg!(target_os = "macos")
     }
 
     /// Adds the trial resolution's version of each package that is wanted and has no constraint yet.

@@ -315,8 +315,9 @@ impl TrialResolver<'_> {
         Uv::new(self.uv.clone(), Sources::new(spec), self.runner)
     }
 
-    /// Does both inquiries. Where uv cannot answer, the spec stays as the files have made it, and
-    /// the install reports the cause.
+    /// Asks uv whether the build that the project names can be had, and what the packages need of
+    /// torch. Where uv cannot answer, the spec stays as the files have made it, and the install
+    /// reports the cause.
     pub(crate) fn settle(&self, spec: &Spec, is_new_request: bool) -> Result<Spec> {
         let is_dry_run = self.request.dry_run;
         let mut spec = spec.clone();

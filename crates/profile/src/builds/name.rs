@@ -57,7 +57,7 @@ impl BuildName {
     }
 
     /// Says whether the build brings its own version, so that the profile need not name one.
-    pub(crate) fn decides_version(&self) -> bool {
+    pub fn decides_version(&self) -> bool {
         self.is_inherited() || self.is_nightly()
     }
 

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use torchup_base::{Error, ErrorKind, Result, digest, files};
-use torchup_host::Os;
 use url::Url;
 
 use crate::lock::{Lock, LockedFile};
@@ -11,9 +10,6 @@ use crate::lock_resolver::LockResolver;
 use crate::step::had_no_effect;
 
 pub(super) fn build_wheels(lock: &mut Lock, resolver: &LockResolver) -> Result<()> {
-    let host = &resolver.spec.host;
-    let is_this_platform =
-        host.arch == std::env::consts::ARCH && (host.os == Os::Macos) == cfg!(target_os = "macos");
     for package in lock.packages_mut() {
         let Some(source) = package.directory().map(Path::to_owned) else {
             continue;
@@ -43,7 +39,7 @@ pub(super) fn build_wheels(lock: &mut Lock, resolver: &LockResolver) -> Result<(
         let fits_python = !name.contains("-cp3")
             || name.contains("-abi3-")
             || name.contains(&format!("-cp3{}-", resolver.minor));
-        if !(name.ends_with("-any.whl") || is_this_platform && fits_python) {
+        if !(name.ends_with("-any.whl") || resolver.spec.is_for_this_platform() && fits_python) {
             return Err(Error::new(
                 ErrorKind::CannotBundle,
                 format!(

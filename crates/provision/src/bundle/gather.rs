@@ -5,7 +5,6 @@ use std::path::{Path, PathBuf};
 
 use rayon::prelude::*;
 use torchup_base::{Error, ErrorKind, IoContext, Log, Result, files, outputs, strip_credentials};
-use torchup_host::Os;
 use torchup_profile::{Device, Extension, builds};
 use torchup_venv::site::{Site, torch_name};
 use url::Url;
@@ -275,18 +274,13 @@ impl Gatherer<'_> {
         self.add_build_requirements(&tree)
     }
 
-    fn is_for_this_platform(&self) -> bool {
-        let host = &self.spec.host;
-        host.arch == std::env::consts::ARCH && (host.os == Os::Macos) == cfg!(target_os = "macos")
-    }
-
     /// Takes uv from the index. Failing that, a machine like this one gets the uv at work here.
     fn add_uv(&mut self) -> Result<()> {
         match self.add_tools(vec![Masked::new(uv::requirement())]) {
             Err(error) if is_unavailable(&error) => {}
             outcome => return outcome,
         }
-        if !self.is_for_this_platform() {
+        if !self.spec.is_for_this_platform() {
             self.needs
                 .push(format!("uv {} or later", uv::minimum_version()));
             return Ok(());
@@ -298,7 +292,7 @@ impl Gatherer<'_> {
     }
 
     fn add_torchup(&mut self) -> Result<()> {
-        if self.is_for_this_platform()
+        if self.spec.is_for_this_platform()
             && let Ok(program) = std::env::current_exe().and_then(fs::read)
         {
             files::write_program_atomically(&self.folder.add(Path::new(PROGRAM))?, &program)?;

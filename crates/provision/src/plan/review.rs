@@ -62,9 +62,10 @@ pub(super) fn override_warning(spec: &Spec, graph: &DependencyGraph) -> Option<S
             .into_iter()
             .flat_map(|project| &project.overrides);
         // A package that was built for another torch may crash, so that is always worth a word.
-        let is_projects_wish = overrides.any(|overriding| overriding.name == overridden.name)
+        let is_overridden_by_project = overrides
+            .any(|overriding| overriding.name == overridden.name)
             && overridden.name != torch_name();
-        if overridden.demand.is_some() && !is_projects_wish {
+        if overridden.demand.is_some() && !is_overridden_by_project {
             descriptions.push(&overridden.description);
         }
     }

@@ -36,10 +36,7 @@ impl Provisioner<'_> {
             || receipt.is_none_or(|receipt| {
                 !receipt.complete || !receipt.is_same_request(&spec.blank_receipt)
             });
-        let has_written_build = !self.dry_run
-            && spec
-                .own_torch()
-                .is_some_and(|torch| torch.is_projects_choice);
+        let has_written_build = !self.dry_run && spec.has_written_build();
         let needs_trial =
             has_written_build || is_new_request && trial::is_needed(spec, self.dry_run);
         if prepared.preflight.is_err() || !prepared.current.plan.installs() || !needs_trial {

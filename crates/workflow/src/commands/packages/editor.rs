@@ -2,7 +2,7 @@
 
 use pep508_rs::PackageName;
 use torchup_base::{Error, ErrorKind, Result};
-use torchup_profile::{Draft, Edit, Origin, Profile, Requirement, TorchVersion};
+use torchup_profile::{BuildName, Draft, Edit, Origin, Profile, Requirement, TorchVersion};
 use torchup_project::{ProjectFile, Reader};
 use torchup_venv::site::torch_name;
 use torchup_venv::{Receipt, Venv};
@@ -180,17 +180,13 @@ impl<'a> Editor<'a> {
     pub(super) fn set_torch_version(&mut self, version: &TorchVersion) -> Result<()> {
         let profile = self.profile()?;
         let torch = profile.torch.unwrap_or_default();
+        if torch.build.as_ref().is_some_and(BuildName::decides_version) {
+            return Err(bad_arguments(
+                "this profile's torch is inherited or a nightly, so it has no version to set",
+                "change `build` under [torch]",
+            ));
+        }
         match &torch.version {
-            _ if torch
-                .build
-                .as_ref()
-                .is_some_and(|build| build.is_inherited() || build.is_nightly()) =>
-            {
-                return Err(bad_arguments(
-                    "this profile's torch is inherited or a nightly, so it has no version to set",
-                    "change `build` under [torch]",
-                ));
-            }
             Some(current) if current.version == version.version => {}
             _ => self.draft.set_torch_version(version),
         }

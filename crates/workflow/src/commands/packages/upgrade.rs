@@ -3,7 +3,7 @@
 use pep508_rs::PackageName;
 use torchup_base::text::some_of;
 use torchup_base::{Error, ErrorKind, Result};
-use torchup_profile::{Requirement, builds};
+use torchup_profile::{BuildName, Requirement, builds};
 use torchup_provision::{Event, Goal, newest_torch, preview};
 use torchup_venv::site::torch_name;
 
@@ -54,10 +54,7 @@ fn find_and_move(
     {
         // An open release moves by itself, and a requirement's pin moves like any other below.
         let has_no_pin = torch.version.is_none()
-            && !torch
-                .build
-                .as_ref()
-                .is_some_and(|build| build.is_inherited() || build.is_nightly());
+            && !torch.build.as_ref().is_some_and(BuildName::decides_version);
         let mut moves = has_no_pin;
         if !has_no_pin {
             match newest_torch(&run.request(), context.log, on_event)? {

@@ -1,5 +1,7 @@
 //! The Python probe that trains a model: its source, its task, and what its reports mean.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use torchup_profile::speeds;
@@ -29,6 +31,7 @@ pub(crate) const SOURCES: &[(&str, &str)] = sources![
     "torchup_bench/decoders.py",
     "torchup_bench/loop.py",
     "torchup_bench/models.py",
+    "torchup_bench/process.py",
     "torchup_lambda/__init__.py",
     "torchup_lambda/bert.py",
     "torchup_lambda/gnmt.py",
@@ -78,7 +81,7 @@ enum Work {
         flops_per_sample: f64,
     },
     /// In Lambda's suite, each step has its own number of items, for all GPUs together.
-    Counted { step_items: Vec<f64> },
+    Counted { step_items: Vec<u64> },
 }
 
 impl ProbeReport<'_> {
@@ -147,12 +150,8 @@ impl ProbeReport<'_> {
                 }
             }
             Work::Counted { step_items } => {
-                let mut rates = Vec::new();
-                for (items, seconds) in step_items.iter().zip(&timings.step_seconds) {
-                    rates.push(items / seconds);
-                }
-                figures.throughput = rates.iter().sum::<f64>() / rates.len() as f64;
-                (_, figures.spread) = median_and_spread(rates);
+                (figures.throughput, figures.spread) =
+                    mean_rate_and_spread(&step_items, &timings.step_seconds);
             }
         }
         figures
@@ -170,6 +169,27 @@ impl ProbeReport<'_> {
     }
 }
 
+/// Returns the mean of the steps' rates, which is what Lambda reports, and the widest spread among
+/// the steps of one batch.
+///
+/// Steps with the same number of items trained on the same batch. Each counts with their median
+/// time, so that a pause of the processor does not lower the figure of a short run.
+fn mean_rate_and_spread(step_items: &[u64], step_seconds: &[f64]) -> (f64, f64) {
+    let mut seconds_by_batch: BTreeMap<u64, Vec<f64>> = BTreeMap::new();
+    for (&items, &seconds) in step_items.iter().zip(step_seconds) {
+        seconds_by_batch.entry(items).or_default().push(seconds);
+    }
+    let mut mean_rate = 0.0;
+    let mut widest_spread: f64 = 0.0;
+    for (items, seconds) in seconds_by_batch {
+        let share_of_steps = seconds.len() as f64 / step_seconds.len() as f64;
+        let (median, spread) = median_and_spread(seconds);
+        mean_rate += share_of_steps * items as f64 / median;
+        widest_spread = widest_spread.max(spread);
+    }
+    (mean_rate, widest_spread)
+}
+
 /// The spread is the gap between the 10th and the 90th percentile, divided by the median.
 fn median_and_spread(mut values: Vec<f64>) -> (f64, f64) {
     values.sort_by(f64::total_cmp);
@@ -184,4 +204,20 @@ fn median_and_spread(mut values: Vec<f64>) -> (f64, f64) {
 fn percentile(sorted: &[f64], share: f64) -> f64 {
     let last_index = sorted.len() - 1;
     sorted[(last_index as f64 * share).round() as usize]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::mean_rate_and_spread;
+
+    #[test]
+    fn each_batch_counts_by_its_share_of_the_steps_and_a_pause_does_not_count() {
+        let items = [100, 100, 100, 600];
+        let (rate, _) = mean_rate_and_spread(&items, &[1.0, 1.0, 1.0, 2.0]);
+        assert_eq!(rate, 150.0);
+
+        let (rate, spread) = mean_rate_and_spread(&items, &[1.0, 5.0, 1.0, 2.0]);
+        assert_eq!(rate, 150.0);
+        assert_eq!(spread, 4.0);
+    }
 }

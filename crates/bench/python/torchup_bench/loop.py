@@ -1,26 +1,20 @@
 """Trains one model in each precision, and times every step without waiting for the GPU in between."""
 
 import contextlib
-import dataclasses
-import gc
 import importlib.util
-import json
 import os
-import sys
 import time
-from importlib import metadata
 from typing import Any
 
 import torch
 import torch.distributed as dist
 from torchup_probes import Measurements, NotApplicableError, Request
-from torchup_probes.common import has_native_bf16, synchronize
-from torchup_probes.distributed import begin, take_device
+from torchup_probes.common import synchronize
 from torchup_probes.matmul import Stopwatch
-from torchup_probes.resources import cap_memory
 from torchup_probes.train import DTYPES, LOSS_SCALE
 
 from .models import build
+from .process import train_in_each_precision
 
 WARM_UP_STEPS = 3
 MIN_STEPS = 10
@@ -80,47 +74,9 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
     }
 
 
-def environment(device: torch.device) -> Measurements:
-    # The order is reversed so that, of two copies of a package, the one that Python imports is listed.
-    packages = {
-        found.metadata["Name"].lower(): found.version
-        for found in reversed(list(metadata.distributions()))
-        if found.metadata["Name"]
-    }
-    return {
-        "python": ".".join(map(str, sys.version_info[:3])),
-        "torch": str(torch.__version__),
-        "cuda": torch.version.cuda if device.type == "cuda" else None,
-        "rocm": torch.version.hip,
-        "cudnn": torch.backends.cudnn.version() if device.type == "cuda" else None,
-        "packages": dict(sorted(packages.items())),
-    }
-
-
 def measure(request: Request) -> Measurements:
-    task = json.loads(os.environ["TORCHUP_TASK"])
-    request = dataclasses.replace(request, device=os.environ["TORCHUP_DEVICE"])
     os.environ["HF_HUB_OFFLINE"] = "1"
     if importlib.util.find_spec("transformers") is None:
         raise NotApplicableError("transformers, which has the models, is not installed")
-    device, identity = take_device(request.device or "cpu")
-    if request.on_cuda and torch.cuda.get_device_properties(device).is_integrated:
-        cap_memory(request, device, lift=True)
-    torch.set_float32_matmul_precision("high")
     torch.backends.cudnn.benchmark = True
-    if int(os.environ["WORLD_SIZE"]) > 1:
-        dist.init_process_group("nccl" if request.on_cuda else "gloo")
-    facts: Measurements = {"environment": environment(device) | {"device": identity["name"]}}
-    for precision, batch_size in task["runs"]:
-        # Beginning a step also reports the facts of the one before, so they survive a crash in this one.
-        begin(precision, facts)
-        if precision == "bf16" and request.on_cuda and not has_native_bf16(request):
-            facts = {precision: {"skipped": "this GPU has no native bf16"}}
-            continue
-        facts = {precision: train(task, precision, batch_size, device)}
-        gc.collect()
-        if request.on_cuda:
-            torch.cuda.empty_cache()
-    if dist.is_initialized():
-        dist.barrier()
-    return facts
+    return train_in_each_precision(request, train)

@@ -176,6 +176,7 @@ def build(config: Config, precision: str) -> Workload:
         make_optimiser=make_fp16_optimiser if precision == "fp16" else make_fp32_optimiser,
         load=load,
         clip_gradients=clip_gradients,
+        min_timed_steps=20,
     )
 
 

@@ -187,14 +187,15 @@ def schedule(buckets: tuple[Bucket, ...]) -> list[Bucket]:
 
 
 def make_batches(buckets: tuple[Bucket, ...], vocabulary: int, batch_size: int, device: torch.device) -> list[Batch]:
-    batches = []
-    for bucket in schedule(buckets):
+    # A bucket's steps all use one batch, so that a step which something else has slowed down can be told from the rest.
+    batches = {}
+    for bucket in buckets:
         source_lengths, target_lengths = draw_lengths(bucket, batch_size)
         source = draw_sentences(source_lengths, vocabulary)
         target = draw_sentences(target_lengths, vocabulary)
         items = int(source_lengths.sum() + (target_lengths - 1).sum())
-        batches.append(Batch([source, source_lengths, target, target_lengths], items))
-    return batches
+        batches[bucket] = Batch([source, source_lengths, target, target_lengths], items)
+    return [batches[bucket] for bucket in schedule(buckets)]
 
 
 def load(batch: Batch, device: torch.device) -> list[torch.Tensor]:
@@ -232,4 +233,5 @@ def build(precision: str, tiny: bool) -> Workload:
         clip_gradients=functools.partial(nn.utils.clip_grad_norm_, max_norm=5.0),
         loss_scale=8192.0,
         warm_up_steps=len(config.buckets),
+        min_timed_steps=2 * len(schedule(config.buckets)),
     )

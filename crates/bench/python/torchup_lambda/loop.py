@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import gc
-import json
 import math
 import os
 import time
@@ -14,11 +12,9 @@ from typing import Any
 
 import torch
 import torch.distributed as dist
-from torchup_bench.loop import environment
+from torchup_bench.process import train_in_each_precision
 from torchup_probes import Measurements, Request
 from torchup_probes.common import synchronize
-from torchup_probes.distributed import begin, take_device
-from torchup_probes.resources import cap_memory
 
 from . import Arithmetic, Batch, Workload, bert, gnmt, resnet50, ssd, tacotron2, waveglow
 from .optimisers import MasterWeights
@@ -38,6 +34,9 @@ DEFAULT_SECONDS = 3.0
 MAX_TIMED_STEPS = 2000
 # Gradients that overflow even at this scale will not be cured by a smaller one.
 MIN_LOSS_SCALE = 1.0
+# cuDNN tries its ten likeliest algorithms for each convolution by default, which takes three minutes over the suite.
+# On an H100, four take half as long and give the same speed within 1%.
+CUDNN_ALGORITHMS_TO_TRY = 4
 
 
 def build(name: str, precision: str, device: torch.device, tiny: bool) -> Workload:
@@ -144,6 +143,7 @@ def on_any_rank(condition: bool, device: torch.device) -> bool:
 def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.device) -> Measurements:
     workload = build(task["model"], precision, device, task["tiny"])
     torch.backends.cudnn.benchmark = workload.cudnn_autotuning
+    torch.backends.cudnn.benchmark_limit = CUDNN_ALGORITHMS_TO_TRY
     trainer = Trainer(workload, device)
     torch.manual_seed(int(os.environ["RANK"]))
     batches = workload.make_batches(batch_size, device)
@@ -175,23 +175,4 @@ def train(task: dict[str, Any], precision: str, batch_size: int, device: torch.d
 
 
 def measure(request: Request) -> Measurements:
-    task = json.loads(os.environ["TORCHUP_TASK"])
-    request = dataclasses.replace(request, device=os.environ["TORCHUP_DEVICE"])
-    device, identity = take_device(request.device or "cpu")
-    if request.on_cuda and torch.cuda.get_device_properties(device).is_integrated:
-        cap_memory(request, device, lift=True)
-    # Matrix products use TF32 in the containers that Lambda runs. cuDNN uses it by default.
-    torch.set_float32_matmul_precision("high")
-    if int(os.environ["WORLD_SIZE"]) > 1:
-        dist.init_process_group("nccl" if request.on_cuda else "gloo")
-    facts: Measurements = {"environment": environment(device) | {"device": identity["name"]}}
-    for precision, batch_size in task["runs"]:
-        # Beginning a step also reports the facts of the one before, so they survive a crash in this one.
-        begin(precision, facts)
-        facts = {precision: train(task, precision, batch_size, device)}
-        gc.collect()
-        if request.on_cuda:
-            torch.cuda.empty_cache()
-    if dist.is_initialized():
-        dist.barrier()
-    return facts
+    return train_in_each_precision(request, train)

@@ -209,5 +209,5 @@ def build(precision: str, tiny: bool) -> Workload:
         make_optimiser=functools.partial(torch.optim.Adam, weight_decay=1e-6),
         clip_gradients=functools.partial(nn.utils.clip_grad_norm_, max_norm=1.0),
         warm_up_steps=2,
-        min_timed_steps=6,
+        min_timed_steps=7,
     )

@@ -165,5 +165,4 @@ def build(precision: str, tiny: bool) -> Workload:
         make_optimiser=torch.optim.Adam,
         clip_gradients=functools.partial(nn.utils.clip_grad_norm_, max_norm=65504.0),
         cudnn_autotuning=True,
-        min_timed_steps=8,
     )

@@ -14,7 +14,7 @@ import torch
 
 from . import Measurements, NotApplicableError, Request
 from .common import devices, dtype_name, has_native_bf16, is_before
-from .resources import OUT_OF_MEMORY, cap_memory
+from .resources import cap_memory, is_out_of_memory
 
 STEPS = 5
 LEARNING_RATE = 5e-4
@@ -120,6 +120,6 @@ def measure(request: Request) -> Measurements:
         return {"model": name, "dtype": dtype_name(dtype), **train(request, model, tokenize(tokenizer))}
     except RuntimeError as error:
         # A real model cannot be made smaller, as the other probes' work is.
-        if not any(words in str(error) for words in OUT_OF_MEMORY):
+        if not is_out_of_memory(error):
             raise
         return {"model": name, "refusal": "it runs out of memory"}

@@ -7,7 +7,7 @@ import torch
 from . import Measurements, Request
 from .common import devices, has_own_memory, identify
 from .patterns import WORD_BYTES, address_pattern
-from .resources import OUT_OF_MEMORY, cap_memory
+from .resources import cap_memory, is_out_of_memory
 
 # Between them, these set each bit to 0 and to 1, both beside equal neighbours and beside opposite ones.
 FIXED_PATTERNS = {"00": 0, "AA": ~0x5555555555555555, "55": 0x5555555555555555, "FF": -1}
@@ -60,7 +60,7 @@ def allocate(total_bytes: int, device: torch.device) -> list[torch.Tensor]:
         try:
             blocks.append(torch.empty(block_bytes // WORD_BYTES, dtype=torch.int64, device=device))
         except RuntimeError as error:
-            if not any(words in str(error) for words in OUT_OF_MEMORY):
+            if not is_out_of_memory(error):
                 raise
             # Someone else has taken memory meanwhile. The comparisons need the room of a few blocks.
             return blocks[:-3]

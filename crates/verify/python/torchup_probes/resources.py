@@ -81,6 +81,11 @@ def require_room(needed: int, cap: int) -> None:
         raise MemoryError(f"out of memory: it needs {needed >> 20} MiB, and {cap >> 20} MiB can be spared")
 
 
+def is_out_of_memory(error: Exception) -> bool:
+    """torch has an exception of its own only for CUDA's allocator, so the other cases are known by their words."""
+    return any(words in str(error) for words in OUT_OF_MEMORY)
+
+
 def measure_within_memory(measure: Callable[[Request], Measurements], request: Request) -> Measurements:
     """Halves the probe's size each time that it runs out of memory."""
     while True:
@@ -88,7 +93,7 @@ def measure_within_memory(measure: Callable[[Request], Measurements], request: R
         try:
             return {**measure(request), "halvings": request.halvings}
         except (RuntimeError, MemoryError) as error:
-            if request.halvings == MAX_HALVINGS or not any(words in str(error) for words in OUT_OF_MEMORY):
+            if request.halvings == MAX_HALVINGS or not is_out_of_memory(error):
                 raise
         gc.collect()
         torch.cuda.empty_cache()

@@ -246,3 +246,13 @@ fn the_one_slow_machine_of_a_fleet_is_named() {
         ])
     );
 }
+
+#[test]
+fn groups_name_their_precision_where_there_are_several() {
+    let world = with_published("");
+    world.write("published-fp32.csv", PUBLISHED);
+    world
+        .torchup(&["compare", "published-fp16.csv", "published-fp32.csv"])
+        .says("1x H100 80GB SXM, fp16 (3 runs)")
+        .says("1x H100 80GB SXM, fp32 (3 runs)");
+}

@@ -50,6 +50,8 @@ pub(super) struct Runs<'a> {
     pub(super) rows: Vec<&'a ComparisonRow>,
     /// Whether this is a table's row for a run whose record is in the comparison too.
     pub(super) is_repetition: bool,
+    /// Whether the comparison has several precisions, so that the name must tell them apart.
+    names_precision: bool,
 }
 
 impl<'a> Runs<'a> {
@@ -57,6 +59,7 @@ impl<'a> Runs<'a> {
         Self {
             rows: vec![row],
             is_repetition: false,
+            names_precision: false,
         }
     }
 
@@ -84,6 +87,11 @@ impl<'a> Runs<'a> {
         }
         if first.is_compiled() {
             name += ", compiled";
+        }
+        if self.names_precision
+            && let Some(precision) = first.precision
+        {
+            name += &format!(", {}", precision.as_str());
         }
         format!("{name} ({} runs)", self.rows.len())
     }
@@ -143,8 +151,8 @@ pub(super) fn sort_into_runs(rows: &[ComparisonRow]) -> Vec<Runs<'_>> {
         let is_repetition = repeats_a_record(row, &records);
         if row.hardware.is_none() || is_repetition {
             sets.push(Runs {
-                rows: vec![row],
                 is_repetition,
+                ..Runs::single(row)
             });
             continue;
         }
@@ -159,6 +167,10 @@ pub(super) fn sort_into_runs(rows: &[ComparisonRow]) -> Vec<Runs<'_>> {
                 sets.push(Runs::single(row));
             }
         }
+    }
+    let has_several_precisions = rows.iter().any(|row| row.precision != rows[0].precision);
+    for set in &mut sets {
+        set.names_precision = has_several_precisions;
     }
     sets
 }

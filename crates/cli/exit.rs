@@ -79,17 +79,21 @@ fn guess_format(arguments: &[OsString]) -> Format {
     }
 }
 
-/// No global flag takes a value, so the first word that is not a flag names the command.
+/// Returns the first word that is neither a global flag nor such a flag's value.
 fn guess_command(arguments: &[OsString]) -> &str {
-    arguments
-        .iter()
-        .filter_map(|argument| argument.to_str())
-        .find(|word| !word.starts_with('-'))
-        .unwrap_or("")
+    let mut words = arguments.iter().filter_map(|argument| argument.to_str());
+    while let Some(word) = words.next() {
+        if matches!(word, "--ssh" | "--send" | "--send-env") {
+            words.next();
+        } else if !word.starts_with('-') {
+            return word;
+        }
+    }
+    ""
 }
 
 fn print_json(ui: &Ui, report: &impl Report) -> Result<()> {
-    if ui.format() != Format::Json {
+    if ui.format() != Format::Json && ui.result_file().is_none() {
         return Ok(());
     }
     // A host and a benchmark's record have a `format` key too. A `Value` keeps each key only once.
@@ -100,6 +104,11 @@ fn print_json(ui: &Ui, report: &impl Report) -> Result<()> {
             "use paths that are UTF-8, or leave out --json",
         )
     })?;
-    ui.json(&json);
+    if let Some(file) = ui.result_file() {
+        // The text has been printed, and the exit status still tells how the command went.
+        let _ = std::fs::write(file, json.to_string());
+    } else {
+        ui.json(&json);
+    }
     Ok(())
 }

@@ -7,14 +7,16 @@ mod args;
 mod dispatch;
 mod exit;
 mod generate;
+mod remote;
 mod trace;
 mod ui;
 
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use torchup_base::{Error, ErrorKind, Log, Settings, mask_secrets, signals};
+use torchup_launch::ssh::agent;
 use torchup_workflow::Context;
 
 use crate::args::command::{Cli, Command};
@@ -25,28 +27,48 @@ fn main() -> ExitCode {
     let settings = Settings::from_process();
     mask_secrets(&settings);
     let arguments: Vec<OsString> = std::env::args_os().skip(1).collect();
-    let cli = match Cli::try_parse() {
-        Ok(cli) => cli,
+    if let [flag, role] = arguments.as_slice()
+        && flag == agent::FLAG
+    {
+        return match agent::serve(role, &settings) {
+            Ok(()) => ExitCode::SUCCESS,
+            Err(_) => ExitCode::FAILURE,
+        };
+    }
+    let (cli, matches) = match parse_arguments() {
+        Ok(parsed) => parsed,
         Err(error) => return exit::with_usage_error(&error, &arguments, &settings),
     };
 
     let name = cli.command.name();
     let format = if cli.json { Format::Json } else { Format::Text };
-    let ui = Ui::new(format, &settings);
+    let ui = Ui::new(format, &settings).with_result_file(cli.result_file.clone());
     let log = Log::new(&settings, name);
     let screen_for_trace = if cli.verbose { Some(ui.clone()) } else { None };
     trace::install(log.clone(), screen_for_trace);
-    // `run` and `shell` become another program, whose signals are its own.
-    if !matches!(cli.command, Command::Run(_) | Command::Shell(_)) {
+    // `run` and `shell` become another program, whose signals are its own. With `--ssh`, a signal
+    // must first be passed on to the other machines.
+    let is_remote = cli.ssh.is_used();
+    if !is_remote && !matches!(cli.command, Command::Run(_) | Command::Shell(_)) {
         report_interrupts(ui.clone(), name);
     }
 
     let progress = Progress::new(ui.clone());
     let context = Context::new(&settings, &log, &progress, arguments);
-    match dispatch::run(cli.command, &context, &ui) {
+    let outcome = if is_remote {
+        remote::run(cli, &matches, &context, &ui)
+    } else {
+        dispatch::run(cli.command, &context, &ui)
+    };
+    match outcome {
         Ok(status) => status,
         Err(error) => exit::with_error(&ui, name, error),
     }
+}
+
+fn parse_arguments() -> Result<(Cli, ArgMatches), clap::Error> {
+    let matches = Cli::command().try_get_matches()?;
+    Ok((Cli::from_arg_matches(&matches)?, matches))
 }
 
 fn report_interrupts(ui: Ui, command: &'static str) {

@@ -15,8 +15,10 @@ use crate::settings::Settings;
 const SCRATCH_PART: &str = "tmp";
 /// So do running builds in this one.
 pub const BUILDS_PART: &str = "builds";
+/// The commands that were started over SSH keep their output in this one.
+pub const SSH_PART: &str = "ssh";
 /// Each row is the name of a folder in the cache, and what it holds.
-const PARTS: [(&str, &str); 12] = [
+const PARTS: [(&str, &str); 13] = [
     ("uv", "the uv that torchup fetched"),
     ("wheels", "built extensions"),
     (BUILDS_PART, "builds that were cut off, to go on from"),
@@ -28,6 +30,7 @@ const PARTS: [(&str, &str); 12] = [
     ("logs", "the last 50 logs"),
     (SCRATCH_PART, "work under way"),
     ("shell", "the start-up files of `torchup shell`"),
+    (SSH_PART, "the output of commands that came over SSH"),
     ("rust", "Rust, where bootstrap.sh took it from conda-forge"),
 ];
 /// `stat` counts a file's blocks in this unit, whatever the file system's own is.

@@ -114,6 +114,13 @@ pub enum ErrorKind {
     RendezvousPortInUse,
     SubmitFailed,
 
+    // Another machine cannot be used over SSH.
+    ConnectionLost,
+    FileConflict,
+    HostUnreachable,
+    NoSsh,
+    RemoteInstallFailed,
+
     // The work itself failed.
     DiskFull,
     Interrupted,

@@ -86,6 +86,12 @@ pub fn on_interrupt(report: impl FnOnce(&str) + Send + 'static) {
     });
 }
 
+/// Ends this process as Ctrl-C does, which tells a shell to stop the loop that it may be in.
+pub fn die_of_interrupt() {
+    // This fails only for an unknown signal.
+    let _ = emulate_default_handler(SIGINT);
+}
+
 fn end_groups(leaders: &[u32]) {
     if leaders.is_empty() {
         return;

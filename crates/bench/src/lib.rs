@@ -18,6 +18,6 @@ mod table;
 pub use measurement::{Figures, Measurement, MeasurementStatus};
 pub use models::{Precision, Workload};
 pub use options::BenchOptions;
-pub use record::{BenchRecord, BenchReport};
+pub use record::{BenchRecord, BenchReport, validate_folder};
 pub use run::{BenchEvent, Benchmark};
 pub use selection::{ModelRuns, select_runs};

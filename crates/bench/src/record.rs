@@ -51,6 +51,16 @@ impl BenchRecord {
         self.workload == Workload::Torchup || result.halvings == 0
     }
 
+    /// Writes a finished record, such as another machine's, into `folder` as `bench` would have.
+    pub fn write_into(mut self, folder: &Path) -> Result<BenchReport> {
+        let results = std::mem::take(&mut self.results);
+        let mut recorder = Recorder::new(folder, self, Timestamp::now());
+        for measurement in &results {
+            recorder.add(measurement)?;
+        }
+        Ok(recorder.into_report())
+    }
+
     /// Returns the number of results that are failures.
     pub fn failure_count(&self) -> usize {
         self.results
@@ -78,7 +88,7 @@ pub(crate) struct Recorder {
 
 /// Fails if the results could not be written to `folder`, or if a table there cannot be read.
 /// Finding that out after the training would waste it.
-fn validate_folder(folder: &Path) -> Result<()> {
+pub fn validate_folder(folder: &Path) -> Result<()> {
     if !resources::can_write_into(folder) {
         return Err(Error::bad_input(
             ErrorKind::BadArguments,
@@ -127,16 +137,20 @@ impl Recorder {
             environment,
             results: Vec::new(),
         };
-        Ok(Self {
+        Ok(Self::new(folder, record, now))
+    }
+
+    fn new(folder: &Path, record: BenchRecord, started: Timestamp) -> Self {
+        Self {
             folder: folder.to_owned(),
-            started: now,
+            started,
             report: BenchReport {
                 record,
                 json_file: PathBuf::new(),
                 tables: Vec::new(),
                 warnings: Vec::new(),
             },
-        })
+        }
     }
 
     /// Adds the facts that the probe has found out. They are written with the next result.

@@ -12,13 +12,14 @@ use super::doctor::DoctorArgs;
 use super::env::EnvArgs;
 use super::job::JobArgs;
 use super::run::RunArgs;
+use super::ssh::SshArgs;
 use super::up::{BundleArgs, LockArgs, UpArgs};
 use super::verify::VerifyArgs;
 
 #[derive(Parser)]
 #[command(name = "torchup", version, about, max_term_width = 100)]
 #[command(
-    after_help = "Examples:\n  torchup up --dry-run    # what it would do, and why\n  torchup up              # do it\n\n\
+    after_help = "Examples:\n  torchup up --dry-run    # what it would do, and why\n  torchup up              # do it\n  torchup --ssh box up    # do it on another machine\n\n\
 Exit status: 0 done, 1 a check failed or a fault was found, 2 bad arguments or input, 3 the work could not be done."
 )]
 pub(crate) struct Cli {
@@ -32,6 +33,13 @@ pub(crate) struct Cli {
     /// Say why each choice was made, such as the profile, the Python and the torch build
     #[arg(short, long, global = true)]
     pub(crate) verbose: bool,
+
+    /// The agent of `--ssh` has the JSON object written here, besides the text for people.
+    #[arg(long, global = true, hide = true)]
+    pub(crate) result_file: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub(crate) ssh: SshArgs,
 }
 
 #[derive(Subcommand, IntoStaticStr)]

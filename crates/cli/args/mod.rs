@@ -10,6 +10,7 @@ mod env;
 mod job;
 mod parse;
 mod run;
+pub(crate) mod ssh;
 #[cfg(test)]
 mod tests;
 mod up;

@@ -24,7 +24,13 @@ pub(crate) fn print_report(ui: &Ui, report: &CompareReport) {
     if ui.format() == Format::Json {
         return;
     }
-    let comparison = &report.comparison;
+    print_comparison(ui, &report.comparison);
+    if let Some(page) = &report.html {
+        ui.result_line(&format!("Wrote {}.", page.display()));
+    }
+}
+
+pub(super) fn print_comparison(ui: &Ui, comparison: &Comparison) {
     let heading = format!("Ratios are to {}.", comparison.baseline);
     ui.hanging(Stream::Stdout, "", &heading);
     for section in comparison.sections() {
@@ -42,9 +48,6 @@ pub(crate) fn print_report(ui: &Ui, report: &CompareReport) {
     // The findings come last, where a terminal leaves them in sight.
     for note in comparison.notes.iter().chain(&comparison.findings) {
         ui.paragraph(note);
-    }
-    if let Some(page) = &report.html {
-        ui.result_line(&format!("Wrote {}.", page.display()));
     }
 }
 

@@ -9,6 +9,8 @@ pub(crate) mod error;
 pub(crate) mod findings;
 mod gpus;
 pub(crate) mod history;
+mod host_output;
+pub(crate) mod hosts;
 pub(crate) mod progress;
 pub(crate) mod results;
 pub(crate) mod screen;

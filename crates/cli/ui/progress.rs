@@ -1,20 +1,33 @@
 //! Shows what a workflow reports while it runs.
 
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
 use console::style;
+use torchup_base::Error;
+use torchup_launch::ssh::{self, Destination};
 use torchup_workflow::Reporter;
 
 use super::error::print_warning;
+use super::host_output::HostOutput;
 use super::screen::Ui;
 use super::text::{printable, wrap};
 use super::{checks, speeds, steps};
 
 pub(crate) struct Progress {
     ui: Ui,
+    hosts: Mutex<HostOutput>,
 }
 
 impl Progress {
     pub(crate) fn new(ui: Ui) -> Self {
-        Self { ui }
+        Self {
+            ui,
+            hosts: Mutex::default(),
+        }
+    }
+
+    fn hosts(&self) -> MutexGuard<'_, HostOutput> {
+        self.hosts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -62,5 +75,17 @@ impl Reporter for Progress {
 
     fn bench_event(&self, event: &torchup_bench::BenchEvent) {
         speeds::print_event(&self.ui, event);
+    }
+
+    fn begin_hosts(&self, hosts: &[Destination]) {
+        *self.hosts() = HostOutput::new(hosts);
+    }
+
+    fn host_event(&self, host: &Destination, event: &ssh::Event) -> bool {
+        self.hosts().print_event(&self.ui, host, event)
+    }
+
+    fn end_host(&self, host: &Destination, error: Option<&Error>) {
+        self.hosts().end_host(&self.ui, host, error);
     }
 }

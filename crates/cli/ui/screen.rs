@@ -1,5 +1,6 @@
 //! Writes lines to the right stream, wrapped for a terminal and plain for a pipe.
 
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -21,6 +22,8 @@ pub(crate) enum Format {
 #[derive(Clone)]
 pub(crate) struct Ui {
     format: Format,
+    /// This is set where the command has come over SSH. Its JSON object then goes into this file.
+    result_file: Option<PathBuf>,
     is_quiet: Arc<AtomicBool>,
     activity: Arc<Mutex<Option<Activity>>>,
 }
@@ -34,9 +37,21 @@ impl Ui {
         console::set_colors_enabled_stderr(wants_colour);
         Self {
             format,
+            result_file: None,
             is_quiet: Arc::default(),
             activity: Arc::default(),
         }
+    }
+
+    pub(crate) fn with_result_file(self, result_file: Option<PathBuf>) -> Self {
+        Self {
+            result_file,
+            ..self
+        }
+    }
+
+    pub(crate) fn result_file(&self) -> Option<&Path> {
+        self.result_file.as_deref()
     }
 
     pub(crate) fn format(&self) -> Format {
@@ -134,6 +149,10 @@ impl Ui {
     pub(super) fn begin_activity(&self, label: &str, text: &str) {
         self.end_activity();
         *self.activity() = Some(Activity::begin(label, text));
+    }
+
+    pub(super) fn has_activity(&self) -> bool {
+        self.activity().is_some()
     }
 
     pub(super) fn show_progress(&self, text: &str, done: Option<f64>) {

@@ -1,7 +1,7 @@
 //! The table of `bench`, with a line for each result.
 
 use console::style;
-use torchup_base::text::{count, human_bytes, shell_word};
+use torchup_base::text::{count, human_bytes};
 use torchup_bench::compare::format_figure;
 use torchup_bench::{BenchEvent, Figures, Measurement, MeasurementStatus};
 use torchup_workflow::BenchCommandReport;
@@ -100,9 +100,12 @@ pub(crate) fn print_report(ui: &Ui, report: &BenchCommandReport) {
         }
     }
     ui.paragraph(&format!("The row is {}.", record.name));
-    ui.result_line(&format!("  wrote {}", report.file.display()));
-    for table in &report.tables {
-        ui.result_line(&format!("  wrote {}", table.display()));
+    // Over SSH, the user's own machine says where it has put the files.
+    let is_local = ui.result_file().is_none();
+    if is_local {
+        for file in std::iter::once(&report.file).chain(&report.tables) {
+            ui.result_line(&format!("  wrote {}", file.display()));
+        }
     }
     let failed = report.record.failure_count();
     match &report.log {
@@ -110,9 +113,11 @@ pub(crate) fn print_report(ui: &Ui, report: &BenchCommandReport) {
             ui.result_line(&format!("{} failed.", count(failed, "run")));
             ui.result_line(&format!("  log: {}", log.display()));
         }
-        _ => {
-            let file = shell_word(&report.file);
-            ui.result_line(&format!("Compare it with: torchup compare {file} FILE.."));
+        _ if is_local => {
+            ui.result_line(
+                "`torchup compare` puts these files beside other records or Lambda's tables.",
+            );
         }
+        _ => {}
     }
 }

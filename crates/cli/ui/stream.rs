@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use console::Term;
+use torchup_launch::ssh::WindowSize;
 
 #[derive(Clone, Copy)]
 pub(super) enum Stream {
@@ -20,6 +21,10 @@ impl Stream {
 
     /// Returns the number of columns, if this is a terminal.
     pub(super) fn width(self) -> Option<usize> {
+        self.size().map(|size| size.columns.into())
+    }
+
+    pub(super) fn size(self) -> Option<WindowSize> {
         if !self.is_terminal() {
             return None;
         }
@@ -27,15 +32,22 @@ impl Stream {
             Self::Stdout => Term::stdout(),
             Self::Stderr => Term::stderr(),
         };
-        let (_rows, columns) = terminal.size_checked()?;
-        Some(columns.into())
+        let (rows, columns) = terminal.size_checked()?;
+        Some(WindowSize { rows, columns })
     }
 
     pub(super) fn write(self, text: &str) {
         // A reader that has gone away, as after a dropped SSH connection, must not stop the work.
-        let _ = match self {
-            Self::Stdout => io::stdout().write_all(text.as_bytes()),
-            Self::Stderr => io::stderr().write_all(text.as_bytes()),
-        };
+        let _ = self.write_bytes(text.as_bytes());
+    }
+
+    pub(super) fn write_bytes(self, bytes: &[u8]) -> io::Result<()> {
+        match self {
+            Self::Stdout => {
+                io::stdout().write_all(bytes)?;
+                io::stdout().flush()
+            }
+            Self::Stderr => io::stderr().write_all(bytes),
+        }
     }
 }

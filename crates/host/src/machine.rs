@@ -86,6 +86,7 @@ impl Host {
     /// Reads a host file, which `torchup detect --json` writes.
     pub fn from_file(path: &Path) -> Result<Self> {
         let json = text::read_input(path, "host file", ErrorKind::BadHostFile)?;
+        let json = unwrap_ssh_output(&json).unwrap_or(json);
         let mut host: Self = match serde_json::from_str(&json) {
             Ok(host) => host,
             Err(error) => return Err(unreadable_host_file(path, &error)),
@@ -190,6 +191,15 @@ impl Host {
             });
         }
         groups.join(", ")
+    }
+}
+
+/// `torchup --ssh HOST detect --json` prints the host file as the result of its one host.
+fn unwrap_ssh_output(json: &str) -> Option<String> {
+    let output: serde_json::Value = serde_json::from_str(json).ok()?;
+    match output["hosts"].as_array()?.as_slice() {
+        [host] => Some(host["result"].to_string()),
+        _ => None,
     }
 }
 

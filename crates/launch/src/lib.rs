@@ -1,4 +1,4 @@
-//! Starts a command where it belongs: in a venv, in a container or in a batch job.
+//! Starts a command where it belongs: in a venv, in a container, in a batch job or over SSH.
 //!
 //! The caller decides which of those it is. This crate prints nothing of its own.
 
@@ -8,6 +8,7 @@ mod finished;
 pub mod job;
 mod node_launcher;
 mod relay;
+pub mod ssh;
 mod supervise;
 mod suspension;
 mod tail;

@@ -5,6 +5,7 @@
 
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
+use std::os::fd::OwnedFd;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -36,16 +37,21 @@ pub(crate) struct PseudoTerminal {
     keys_waiting_since: Option<Instant>,
 }
 
+/// Opens a pseudo-terminal. Returns the end that is read here, and the end that a command writes to.
+pub(crate) fn open_pair() -> io::Result<(OwnedFd, OwnedFd)> {
+    let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
+    fcntl_setfd(&master, FdFlags::CLOEXEC)?;
+    pty::grantpt(&master)?;
+    pty::unlockpt(&master)?;
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
+    Ok((master, slave))
+}
+
 impl PseudoTerminal {
     /// Opens one with the size and the settings of the real terminal.
     pub(crate) fn open() -> io::Result<Self> {
-        let master = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY)?;
-        fcntl_setfd(&master, FdFlags::CLOEXEC)?;
-        pty::grantpt(&master)?;
-        pty::unlockpt(&master)?;
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let slave = rustix::fs::open(pty::ptsname(&master, Vec::new())?, flags, Mode::empty())?;
-
+        let (master, slave) = open_pair()?;
         let original = termios::tcgetattr(io::stderr())?;
         let mut settings = original.clone();
         // The real terminal translates line ends, and that must not happen twice.

@@ -161,6 +161,22 @@ impl Project {
         strings
     }
 
+    /// Returns the folders of this machine that uv's settings name as an index or under `find-links`.
+    pub fn local_indexes(&self) -> Vec<PathBuf> {
+        let mut folders = Vec::new();
+        for key in ["find-links", "index"] {
+            let Some(mut value) = self.uv.get(key).cloned() else {
+                continue;
+            };
+            visit_strings(&mut value, &mut |text| match url::Url::parse(text) {
+                Ok(url) if url.scheme() == "file" => folders.extend(url.to_file_path()),
+                _ if text.starts_with('/') => folders.push(text.as_str().into()),
+                _ => {}
+            });
+        }
+        folders
+    }
+
     /// Returns true if there were any.
     pub(crate) fn remove_credentials(&mut self) -> bool {
         let mut had_any = false;

@@ -9,13 +9,13 @@ use std::time::Duration;
 use regex::Regex;
 use reqwest::StatusCode;
 use reqwest::blocking::{Client, RequestBuilder, Response};
-use torchup_base::{Error, ErrorKind, IoContext, Result, digest, files, text};
+use torchup_base::{Error, ErrorKind, IoContext, Log, Result, digest, files, text};
 use url::Url;
 
 use crate::address::{file_name, local_path};
+use crate::events::StepReporter;
 use crate::network;
 use crate::retry::{Cause, DEFAULT_RETRIES, Failure};
-use crate::runner::ToolRunner;
 use crate::sources::{SHORT_TIMEOUT_SECONDS, Sources};
 
 const MAX_PAGE_BYTES: u64 = 64 << 20;
@@ -28,7 +28,8 @@ pub(crate) struct Downloader<'a> {
     pub(crate) sources: Sources,
     timeout: Duration,
     retries: u32,
-    runner: ToolRunner<'a>,
+    log: &'a Log,
+    reporter: &'a StepReporter<'a>,
 }
 
 pub(crate) struct Page {
@@ -55,7 +56,7 @@ impl Page {
 }
 
 impl<'a> Downloader<'a> {
-    pub(crate) fn new(sources: Sources, runner: ToolRunner<'a>) -> Self {
+    pub(crate) fn new(sources: Sources, log: &'a Log, reporter: &'a StepReporter<'a>) -> Self {
         // uv itself reports a value that is no number.
         let seconds = match sources.settings.text("UV_HTTP_TIMEOUT").map(str::parse) {
             Some(Ok(seconds)) => seconds,
@@ -69,7 +70,8 @@ impl<'a> Downloader<'a> {
             sources,
             retries,
             timeout: Duration::from_secs(seconds),
-            runner,
+            log,
+            reporter,
         }
     }
 
@@ -128,8 +130,8 @@ impl<'a> Downloader<'a> {
         };
         let seconds = wait.as_secs_f64();
         let text = format!("trying again in {seconds:.1} s: {}", failure.error.message);
-        self.runner.log.line(&text);
-        self.runner.reporter.progress(&text, None);
+        self.log.line(&text);
+        self.reporter.progress(&text, None);
         thread::sleep(wait);
         Ok(())
     }
@@ -221,7 +223,7 @@ impl<'a> Downloader<'a> {
                 text::human_bytes(received)
             );
             let done = total.map(|total| received as f64 / total as f64);
-            self.runner.reporter.progress(&text, done);
+            self.reporter.progress(&text, done);
         }
     }
 
@@ -235,7 +237,7 @@ impl<'a> Downloader<'a> {
             )
             .into());
         }
-        self.runner.log.line(&format!("GET {url}"));
+        self.log.line(&format!("GET {url}"));
         let indexes = &self.sources.indexes;
         let client = self.client(url).map_err(|cause| fetch_error(url, &cause))?;
         let new_request = |address: &Url| {

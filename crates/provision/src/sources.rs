@@ -31,6 +31,20 @@ pub(crate) struct Sources {
 }
 
 impl Sources {
+    /// Makes the sources of a download that belongs to no venv.
+    pub(crate) fn from_settings(settings: &Settings) -> Self {
+        Self {
+            settings: settings.clone(),
+            offline: false,
+            wheelhouse: None,
+            indexes: Indexes::from_settings(settings),
+            project: None,
+            optional: Vec::new(),
+            written: Vec::new(),
+            local: Vec::new(),
+        }
+    }
+
     /// Reads the user's settings for uv and pip.
     pub(crate) fn new(spec: &Spec) -> Self {
         let mut indexes = Indexes::from_settings(&spec.settings);

@@ -26,7 +26,7 @@ impl<'a> Tools<'a> {
         Self {
             runner,
             jobs: None,
-            downloader: Downloader::new(sources.clone(), runner),
+            downloader: Downloader::new(sources.clone(), runner.log, runner.reporter),
             uv: uv.map(|program| Uv::new(program.clone(), sources.clone(), runner)),
         }
     }

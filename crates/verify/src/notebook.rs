@@ -58,7 +58,12 @@ impl Notebook {
 
     /// Appends the entry for one run.
     pub fn append(mut self, target: &VerifyTarget, checks: &[Check]) -> Result<()> {
-        let mut text = format_entry(target, checks);
+        self.append_entry(&format_entry(target, checks))
+    }
+
+    /// Appends an entry that is already formatted, such as another machine's.
+    pub fn append_entry(&mut self, entry: &str) -> Result<()> {
+        let mut text = entry.to_owned();
         let is_empty = self.file.metadata().is_ok_and(|file| file.len() == 0);
         if !is_empty {
             text.insert(0, '\n');

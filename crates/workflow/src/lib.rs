@@ -19,6 +19,7 @@ mod interpreter;
 mod manual;
 mod output;
 mod reporter;
+mod ssh;
 mod unfinished;
 
 pub use change::report::{Activation, NextSteps, UpEnding, UpReport};
@@ -46,4 +47,7 @@ pub use environment::options::{ContainerChoice, EnvOptions, InstallOptions, Proj
 pub use facts::Fact;
 pub use output::{Document, ErrorReport, GenerateReport, Report};
 pub use reporter::Reporter;
+pub use ssh::{
+    HostFacts, HostReport, HostsReport, PathKind, RemoteArgument, SshOptions, run_over_ssh,
+};
 pub use torchup_launch::job::NodeRequest;

@@ -22,6 +22,7 @@ use crate::commands::kernel::KernelReport;
 use crate::commands::tracks::{TrackReport, TracksReport};
 use crate::commands::verify::VerifyReport;
 use crate::output::{Document, ErrorReport, GenerateReport};
+use crate::ssh::HostsReport;
 
 /// What torchup prints with `--json`: the object of one command, or an error.
 #[derive(JsonSchema)]
@@ -49,6 +50,7 @@ enum AnyDocument<'a> {
     Cache(Document<'a, CacheReport>),
     CacheClear(Document<'a, CacheClearReport>),
     Generate(Document<'a, GenerateReport>),
+    Hosts(Document<'a, HostsReport>),
     Error(Document<'a, ErrorReport>),
 }
 

@@ -1,5 +1,8 @@
 //! How a command tells its caller what it is doing.
 
+use torchup_base::Error;
+use torchup_launch::ssh::{self, Destination};
+
 /// Hears of a command's progress. The command's result is its return value instead.
 pub trait Reporter: Sync {
     /// Gives the first line of the result, which says what will be worked on.
@@ -26,4 +29,13 @@ pub trait Reporter: Sync {
     fn begin_bench(&self);
 
     fn bench_event(&self, event: &torchup_bench::BenchEvent);
+
+    /// Says that the events of these machines will follow.
+    fn begin_hosts(&self, hosts: &[Destination]);
+
+    /// Returns false if nobody reads the machine's output any more.
+    fn host_event(&self, host: &Destination, event: &ssh::Event) -> bool;
+
+    /// Says that a machine is done. `error` is set if its command has no exit status of its own.
+    fn end_host(&self, host: &Destination, error: Option<&Error>);
 }

@@ -8,6 +8,7 @@ mod names;
 mod redact;
 mod urls;
 mod values;
+mod whole_file;
 
 pub use names::{is_secret_name, is_secret_variable};
 pub use redact::{
@@ -16,3 +17,4 @@ pub use redact::{
 };
 pub use urls::{mask_urls, strip_credentials};
 pub use values::{credentials_in, is_secret_option, reveals};
+pub use whole_file::{has_login_in_url, has_real_credential};

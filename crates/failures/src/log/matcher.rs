@@ -163,8 +163,8 @@ impl Matcher {
 fn depends_on_place(meaning: Meaning) -> bool {
     match meaning {
         Meaning::Signature(index) => TABLE.signatures[index].depends_on_context(),
-        Meaning::Success => true,
-        Meaning::OwnBug | Meaning::Crash => false,
+        Meaning::Success | Meaning::OwnBug => true,
+        Meaning::Crash => false,
     }
 }
 

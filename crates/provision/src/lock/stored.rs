@@ -288,6 +288,20 @@ impl Lock {
         site
     }
 
+    /// Returns the absolute path of each file and folder of this machine that it installs from.
+    pub fn local_paths(&self) -> Vec<PathBuf> {
+        let mut lock = self.with_absolute_paths();
+        let mut paths = Vec::new();
+        for package in lock.packages() {
+            paths.extend(package.directory().map(Path::to_owned));
+        }
+        for file in lock.document.files_mut() {
+            let address = file.address(self.folder(), None);
+            paths.extend(address.as_ref().and_then(crate::address::local_path));
+        }
+        paths
+    }
+
     /// Says whether installing it takes files from the folder that it lies in.
     pub fn needs_its_folder(&self) -> bool {
         let mut packages = self.packages().iter();

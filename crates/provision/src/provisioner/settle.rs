@@ -143,7 +143,7 @@ impl Provisioner<'_> {
             return false;
         };
         let runner = ToolRunner::new(spec, self.log, &self.reporter);
-        let downloader = Downloader::new(sources, runner).without_waiting();
+        let downloader = Downloader::new(sources, runner.log, runner.reporter).without_waiting();
         let Ok(page) = downloader.page(&url) else {
             return false;
         };

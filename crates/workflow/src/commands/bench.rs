@@ -1,6 +1,6 @@
 //! `torchup bench`: measures what a venv trains per second.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -62,9 +62,7 @@ pub fn bench(context: &Context, options: &BenchCommandOptions) -> Result<BenchCo
         &options.precisions,
         context.settings,
     )?;
-    let folder = context
-        .settings
-        .expand_home(&output_folder(context, options));
+    let folder = output_folder(context, options);
     let environment = resolver.resolve()?;
     if let Location::Container(request) = &environment.location {
         // Only a folder that exists can be mounted.
@@ -110,12 +108,11 @@ pub fn bench(context: &Context, options: &BenchCommandOptions) -> Result<BenchCo
 }
 
 /// Lambda's scripts take the folder from `NAME_RESULTS`, and so does the suite.
-fn output_folder(context: &Context, options: &BenchCommandOptions) -> PathBuf {
-    if let Some(folder) = &options.output {
-        return folder.clone();
-    }
-    match context.settings.text("NAME_RESULTS") {
-        Some(folder) if options.workload == Workload::Lambda => folder.into(),
-        _ => ".".into(),
-    }
+pub(crate) fn output_folder(context: &Context, options: &BenchCommandOptions) -> PathBuf {
+    let folder = match (&options.output, context.settings.text("NAME_RESULTS")) {
+        (Some(folder), _) => folder.as_path(),
+        (None, Some(folder)) if options.workload == Workload::Lambda => Path::new(folder),
+        (None, _) => Path::new("."),
+    };
+    context.settings.expand_home(folder)
 }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use torchup_base::{ErrorKind, Log, Result, Settings, redact};
 use torchup_host::{Host, Image};
+use torchup_launch::ssh::{self, Destination};
 use torchup_profile::{Origin, Profile};
 
 use super::options::{ContainerChoice, EnvOptions, InstallOptions};
@@ -28,6 +29,11 @@ const WITH_EXTENSION: &str =
 struct Warnings(Mutex<Vec<String>>);
 
 impl Reporter for Warnings {
+    fn begin_hosts(&self, _: &[Destination]) {}
+    fn host_event(&self, _: &Destination, _: &ssh::Event) -> bool {
+        true
+    }
+    fn end_host(&self, _: &Destination, _: Option<&torchup_base::Error>) {}
     fn warning(&self, text: &str) {
         self.0.lock().unwrap().push(text.into());
     }

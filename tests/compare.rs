@@ -256,3 +256,69 @@ fn groups_name_their_precision_where_there_are_several() {
         .says("1x H100 80GB SXM, fp16 (3 runs)")
         .says("1x H100 80GB SXM, fp32 (3 runs)");
 }
+
+#[test]
+fn one_very_slow_model_is_not_hidden_by_the_others() {
+    let world = with_published(&format!("{OWN_ROW},70,480,110"));
+    world
+        .torchup(&["compare", "own-fp16.csv", "published-fp16.csv"])
+        .says("is slower than normal: 97% of the median");
+    with_published(&format!("{OWN_ROW},100,0,0"))
+        .torchup(&["compare", "own-fp16.csv", "published-fp16.csv"])
+        .says("going by only 1 model");
+}
+
+#[test]
+fn a_run_with_a_failed_model_is_never_called_normal() {
+    let world = with_published("");
+    let mut record: serde_json::Value = serde_json::from_str(&world.read("ours.json")).unwrap();
+    let mut passed = record["results"][0].clone();
+    passed["model"] = "ssd".into();
+    passed["precision"] = "fp16".into();
+    passed["throughput"] = 100.0.into();
+    record["workload"] = "lambda".into();
+    record["results"] = json!([passed]);
+    let compare = |record: &serde_json::Value| {
+        world.write("suite.json", record.to_string());
+        world.torchup(&["compare", "suite.json", "published-fp16.csv"])
+    };
+    compare(&record).says("is normal");
+
+    let failed = json!({"model": "gnmt", "precision": "fp16", "tf32": false, "status": "failed",
+        "unit": "tokens/s", "batch_size": 8, "halvings": 0});
+    record["results"] = json!([passed, failed]);
+    let output = compare(&record).says("failed to train gnmt");
+    assert!(!output.stdout.contains("is normal"));
+
+    record["results"][0]["throughput"] = "100".into();
+    compare(&record).exits(2).says("not numbers");
+}
+
+#[test]
+fn the_best_for_a_dollar_is_named_unless_a_price_spans_sizes() {
+    let world = with_published(&format!("{OWN_ROW},100,400,100"));
+    let compare = |price: &str| {
+        let files = ["ours.json", "own-fp16.csv", "published-fp16.csv"];
+        world.torchup(
+            &[
+                &["compare", "--price", price, "--price", "PCIe=0.5"],
+                &files[..],
+            ]
+            .concat(),
+        )
+    };
+    compare("1x H100 80GB SXM=2")
+        .says(&format!("Ratios are to {OWN_ROW}."))
+        .says("1x H100 80GB PCIe gives the most for a dollar: 2.00 times as much")
+        .says("at $0.50");
+    let output = compare("H100=2").says("whole machines with 1, 8 GPUs alike");
+    assert!(!output.stdout.contains("gives the most"));
+}
+
+#[test]
+fn a_price_for_an_h200_leaves_out_the_gh200() {
+    let world = with_published("A_1xH200_140GB_a_v2,1,1,1\nA_1xGH200_96GB_a_v2,1,1,1");
+    let report = compare_as_json(&world, &["own-fp16.csv", "--price", "H200=4"]).json();
+    assert_eq!(report["rows"][0]["per_dollar"]["ssd"], 0.25);
+    assert!(report["rows"][1]["per_dollar"].is_null());
+}

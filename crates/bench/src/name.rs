@@ -56,7 +56,7 @@ pub(crate) fn row_name(settings: &Settings, options: &BenchOptions, gpu: Option<
 
 /// Returns a label such as `A100_40GB_SXM4`: the model, the memory, and the connection if the GPU's
 /// name tells it.
-fn gpu_label(gpu: &Gpu) -> String {
+pub(crate) fn gpu_label(gpu: &Gpu) -> String {
     let name = gpu.name.as_deref().unwrap_or("GPU");
     let words: Vec<&str> = name
         .split([' ', '-'])

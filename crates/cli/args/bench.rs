@@ -77,7 +77,7 @@ pub(crate) struct CompareArgs {
     #[arg(long, value_name = "NAME")]
     baseline: Option<String>,
 
-    /// The hourly price of the rows whose name holds NAME; may be repeated
+    /// The hourly price of each whole machine whose row has NAME in its name; may be repeated
     #[arg(long, value_name = "NAME=DOLLARS", value_parser = parse_price)]
     price: Vec<HourlyPrice>,
 

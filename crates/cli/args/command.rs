@@ -120,7 +120,7 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
 
     /// Show results side by side: those of bench and verify, and Lambda's tables
     #[command(
-        after_help = "Example:\n  torchup compare results/*.json --baseline H100 --price H100=2.49 --html report.html"
+        after_help = "Examples:\n  torchup compare results/*.json --html report.html\n  torchup compare results/*.json --price 1xH100=2.49 --price 1xGH200=1.49"
     )]
     Compare(CompareArgs),
 

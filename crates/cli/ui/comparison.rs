@@ -16,8 +16,6 @@ const MAX_NAME_WIDTH_IN_PIPE: usize = 200;
 const USUAL_LINE_WIDTH: usize = 80;
 /// The indent, the spaces between the columns, and one column to spare.
 const MARGINS: usize = 6;
-/// A space before a price, and `/$` after it.
-const PRICE_DECORATION: usize = 3;
 const EIGHTHS: [&str; 8] = ["", "▏", "▎", "▍", "▌", "▋", "▊", "▉"];
 
 pub(crate) fn print_report(ui: &Ui, report: &CompareReport) {
@@ -75,7 +73,7 @@ fn print_chart(ui: &Ui, chart: &Chart) {
     let widths = Widths::new(&chart.bars, Stream::Stdout.width());
     let model = style(printable(&chart.title)).bold();
     let unit = &chart.unit;
-    let title = if widths.price > 0 {
+    let title = if widths.price > 0 && !chart.is_overall {
         format!("\n{model} ({unit}, and that for each dollar an hour)")
     } else {
         format!("\n{model} ({unit})")
@@ -111,10 +109,7 @@ impl Widths {
             if let Some(ratio) = &bar.ratio {
                 widths.ratio = widths.ratio.max(measure_text_width(ratio));
             }
-            if let Some(price) = &bar.per_dollar {
-                let width = measure_text_width(price) + PRICE_DECORATION;
-                widths.price = widths.price.max(width);
-            }
+            widths.price = widths.price.max(price_text(bar).len());
         }
 
         // The names and the bars share the room that the figures leave.
@@ -133,16 +128,35 @@ impl Widths {
     }
 }
 
+fn price_text(bar: &Bar) -> String {
+    match (&bar.per_dollar, &bar.dollars_an_hour) {
+        (Some(figure), _) => format!(" {figure}/$"),
+        (None, Some(price)) => format!(" at {price}"),
+        (None, None) => String::new(),
+    }
+}
+
+/// A name that is too long keeps its GPUs, and its end, which tells like machines apart.
+fn fit_name(bar: &Bar, columns: usize) -> String {
+    let name = printable(&bar.name);
+    let letters: Vec<char> = name.chars().collect();
+    if let Some(gpus) = &bar.gpus
+        && letters.len() > columns
+        && let Some(tail_length @ 4..) = columns.checked_sub(gpus.chars().count() + 2)
+    {
+        let tail: String = letters[letters.len() - tail_length..].iter().collect();
+        return format!("{} …{tail}", printable(gpus));
+    }
+    shorten(&name, columns)
+}
+
 fn format_row(bar: &Bar, widths: &Widths) -> String {
-    let name = shorten(&printable(&bar.name), widths.name);
+    let name = fit_name(bar, widths.name);
     let mut name = style(pad_str(&name, widths.name, Alignment::Left, None));
     if bar.is_baseline {
         name = name.bold();
     }
-    let price = match &bar.per_dollar {
-        Some(figure) => format!("{figure}/$"),
-        None => String::new(),
-    };
+    let price = price_text(bar);
     let range = bar.range.as_ref().map_or("", |range| &range.percent);
     let blocks = style(draw_bar(bar.share, widths.bar));
     let blocks = if bar.is_torchups {

@@ -38,6 +38,10 @@ pub struct Bar {
     pub range: Option<Range>,
     pub ratio: Option<String>,
     pub per_dollar: Option<String>,
+    /// Only the chart of the overall figure for a dollar has this.
+    pub dollars_an_hour: Option<String>,
+    /// A text such as "1x H100 80GB SXM", for where the name is too long.
+    pub gpus: Option<String>,
     pub is_baseline: bool,
     pub is_torchups: bool,
     pub is_comparable: bool,
@@ -100,7 +104,7 @@ impl Comparison {
             let is_shown_as_one = runs.is_group() && !self.shows_each_run;
             for row in &runs.rows {
                 if !is_shown_as_one || row.name == self.baseline {
-                    entries.push(Runs::single(row));
+                    entries.push(runs.only(row));
                 }
             }
             if is_shown_as_one {
@@ -147,7 +151,16 @@ impl Comparison {
             .max()
             .unwrap_or(0);
         let speeds = self.overall_bars(entries, most_models, |row| row.overall);
-        let values = self.overall_bars(entries, most_models, overall_for_a_dollar);
+        let mut values = Vec::new();
+        for runs in entries {
+            let figure = ComparisonRow::overall_for_a_dollar;
+            for mut bar in self.overall_bars(&[runs], most_models, figure) {
+                bar.dollars_an_hour = runs.rows[0]
+                    .dollars_an_hour
+                    .map(|price| format!("${price:.2}"));
+                values.push(bar);
+            }
+        }
         let mut charts = Vec::new();
         if most_models > 1 && speeds.len() > 1 {
             charts.push(new_chart(
@@ -190,13 +203,17 @@ impl Comparison {
 
     fn new_bar(&self, runs: &Runs, spread: Spread) -> Bar {
         let first = runs.rows[0];
-        let name = if runs.is_group() {
-            runs.name()
-        } else {
-            first.name.clone()
+        let name = match runs.precision_to_name() {
+            _ if runs.is_group() => runs.name(),
+            Some(precision) if !first.name.contains(precision) => {
+                format!("{} ({precision})", first.name)
+            }
+            _ => first.name.clone(),
         };
         Bar {
-            is_baseline: name == self.baseline,
+            is_baseline: !runs.is_group() && first.name == self.baseline,
+            gpus: first.hardware.as_ref().map(|hardware| hardware.describe()),
+            dollars_an_hour: None,
             name,
             value: format_figure(spread.median),
             share: 0.0,
@@ -261,10 +278,6 @@ fn count_ratios(runs: &Runs) -> usize {
         .map(|row| row.ratios.len())
         .max()
         .unwrap_or(0)
-}
-
-fn overall_for_a_dollar(row: &ComparisonRow) -> Option<f64> {
-    Some(row.overall? / row.dollars_an_hour?)
 }
 
 /// Returns the unit of one of torchup's models, one of Lambda's, or a check of `verify`.

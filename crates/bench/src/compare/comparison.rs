@@ -44,7 +44,8 @@ pub struct Comparison {
     pub rows: Vec<ComparisonRow>,
     /// The rows that are repeated runs on the same GPUs, summed up.
     pub groups: Vec<Group>,
-    /// Sentences that say whether torchup's runs are normal beside others on the same GPUs.
+    /// Sentences that say whether torchup's runs are normal beside others on the same GPUs, and
+    /// which system gives the most for a dollar.
     pub findings: Vec<String>,
     /// The name of the row that the ratios are to.
     pub baseline: String,
@@ -79,24 +80,29 @@ impl Comparison {
 
         let baseline_index = match &options.baseline {
             Some(name) => names::find_baseline(&rows, name)?,
-            None => rows
-                .iter()
-                .position(|row| !row.results.is_empty())
-                .unwrap_or(0),
+            None => default_baseline(&rows),
         };
         add_ratios(&mut rows, baseline_index);
+        let mut price_notes = Vec::new();
         for price in &options.prices {
-            add_price(&mut rows, price)?;
+            price_notes.extend(add_price(&mut rows, price)?);
         }
         let sets = sort_into_runs(&rows);
+        let mut findings = findings::find(&sets);
+        if price_notes.is_empty() {
+            findings.extend(findings::best_for_a_dollar(&sets));
+        }
+        let mut notes = notes::notes_for(&rows, &rows[baseline_index]);
+        notes.extend(price_notes);
+        notes.extend(findings::why_no_verdict(&sets));
         let groups = sets.iter().filter(|runs| runs.is_group());
         Ok(Self {
             groups: groups.map(Runs::to_group).collect(),
-            findings: findings::find(&sets),
+            findings,
             shows_each_run: options.shows_each_run,
             baseline: rows[baseline_index].name.clone(),
             differences: differences::find_differences(&rows),
-            notes: notes::notes_for(&rows),
+            notes,
             rows,
         })
     }
@@ -135,8 +141,30 @@ fn keep_only(rows: &mut [ComparisonRow], models: &[String]) -> Result<()> {
     for row in rows {
         row.results.retain(|model, _| models.contains(model));
         row.not_comparable.retain(|model, _| models.contains(model));
+        row.failed_models.retain(|model| models.contains(model));
     }
     Ok(())
+}
+
+/// Returns the first row that has results. If nothing can be compared with that one, it returns
+/// the first of torchup's rows with which something can.
+fn default_baseline(rows: &[ComparisonRow]) -> usize {
+    let mut first = None;
+    for (index, row) in rows.iter().enumerate() {
+        if row.results.is_empty() || (first.is_some() && !row.is_torchups) {
+            continue;
+        }
+        if rows
+            .iter()
+            .filter(|other| other.has_same_work(row))
+            .nth(1)
+            .is_some()
+        {
+            return index;
+        }
+        first = first.or(Some(index));
+    }
+    first.unwrap_or(0)
 }
 
 fn add_ratios(rows: &mut [ComparisonRow], baseline_index: usize) {
@@ -151,7 +179,10 @@ fn add_ratios(rows: &mut [ComparisonRow], baseline_index: usize) {
 }
 
 /// Divides the speeds of the rows that `price` names by it. A later price replaces an earlier one.
-fn add_price(rows: &mut [ComparisonRow], price: &HourlyPrice) -> Result<()> {
+///
+/// Returns a warning if those rows differ in their number of GPUs, and so cannot cost the same.
+fn add_price(rows: &mut [ComparisonRow], price: &HourlyPrice) -> Result<Option<String>> {
+    let mut gpu_counts = BTreeSet::new();
     for index in names::find_rows(rows, &price.name)? {
         let row = &mut rows[index];
         if row.is_batch_sizes {
@@ -163,6 +194,15 @@ fn add_price(rows: &mut [ComparisonRow], price: &HourlyPrice) -> Result<()> {
         }
         row.dollars_an_hour = Some(price.dollars);
         row.per_dollar = per_dollar;
+        gpu_counts.extend(row.hardware.as_ref().map(|hardware| hardware.gpus));
     }
-    Ok(())
+    if gpu_counts.len() < 2 {
+        return Ok(None);
+    }
+    Ok(Some(format!(
+        "The price for `{}` is applied to whole machines with {} GPUs alike, which favours the larger ones. \
+         Name one size, as in `--price 1xH100=2.49`.",
+        price.name,
+        some_of(gpu_counts, 8, ", ")
+    )))
 }

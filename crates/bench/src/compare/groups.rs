@@ -55,7 +55,7 @@ pub(super) struct Runs<'a> {
 }
 
 impl<'a> Runs<'a> {
-    pub(super) fn single(row: &'a ComparisonRow) -> Self {
+    fn single(row: &'a ComparisonRow) -> Self {
         Self {
             rows: vec![row],
             is_repetition: false,
@@ -79,6 +79,22 @@ impl<'a> Runs<'a> {
         }
     }
 
+    /// Returns the runs' precision, if the comparison has others too.
+    pub(super) fn precision_to_name(&self) -> Option<&'static str> {
+        if !self.names_precision {
+            return None;
+        }
+        Some(self.rows[0].precision?.as_str())
+    }
+
+    /// Returns one of these runs by itself.
+    pub(super) fn only(&self, row: &'a ComparisonRow) -> Self {
+        Self {
+            names_precision: self.names_precision,
+            ..Self::single(row)
+        }
+    }
+
     pub(super) fn name(&self) -> String {
         let first = self.rows[0];
         let mut name = self.describe_gpus();
@@ -88,10 +104,8 @@ impl<'a> Runs<'a> {
         if first.is_compiled() {
             name += ", compiled";
         }
-        if self.names_precision
-            && let Some(precision) = first.precision
-        {
-            name += &format!(", {}", precision.as_str());
+        if let Some(precision) = self.precision_to_name() {
+            name += &format!(", {precision}");
         }
         format!("{name} ({} runs)", self.rows.len())
     }

@@ -1,7 +1,7 @@
 //! Reads from a row's name which GPUs it ran on.
 
-/// Lambda's older tables put this before the GPUs of a rented machine.
-const CLOUD_PREFIX: &str = "LambdaCloud ";
+/// These words are part of a model's name. Any other word before a model such as `H100` names a vendor.
+const SERIES: [&str; 4] = ["GTX", "Quadro", "RTX", "Titan"];
 /// Lambda calls a B200 192 GB and torchup 179, so sizes as close as that are one model's.
 const SAME_MEMORY_FROM: f64 = 0.9;
 
@@ -22,7 +22,7 @@ impl Hardware {
         if name.contains("_v2") {
             Self::from_joined_name(name)
         } else {
-            Self::from_spaced_name(name.trim_start_matches(CLOUD_PREFIX))
+            Self::from_spaced_name(name)
         }
     }
 
@@ -41,16 +41,32 @@ impl Hardware {
     }
 
     fn from_spaced_name(name: &str) -> Option<Self> {
-        let (gpus, rest) = split_count(name).unwrap_or((1, name));
-        let words: Vec<&str> = rest.split_whitespace().collect();
+        let mut words: Vec<&str> = name.split_whitespace().collect();
+        let mut gpus = 1;
+        // The count may follow a vendor, and may be joined to the model, as in `Dell 4xV100`.
+        if let Some(position) = words.iter().position(|word| split_count(word).is_some()) {
+            (gpus, words[position]) = split_count(words[position])?;
+            words.drain(..position);
+            words.retain(|word| !word.is_empty());
+        }
         // Without a size of memory, nothing shows that the words name a GPU.
         let position = words.iter().position(|word| parse_memory(word).is_some())?;
+        let before = &words[..position];
+        let series = before.iter().position(|word| SERIES.contains(word));
+        let model_start = series.unwrap_or(position.saturating_sub(1));
         Some(Self {
             gpus,
-            model: words[..position].join(" "),
+            model: before[model_start..].join(" "),
             memory_gb: parse_memory(words[position]),
             connection: words.get(position + 1).copied().and_then(parse_connection),
         })
+    }
+
+    /// Says whether `text` is the end of the model's name but not all of it, as `H200` is of `GH200`.
+    pub(super) fn model_only_ends_with(&self, text: &str) -> bool {
+        let model = self.model.to_lowercase();
+        let start = model.strip_suffix(&text.to_lowercase());
+        start.is_some_and(|start| start.ends_with(char::is_alphabetic))
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
@@ -110,7 +126,9 @@ mod tests {
             ),
             ("torchup_1xGH200_96GB_box_lambda-suite_v2", "1x GH200 96GB"),
             ("LambdaCloud 4xV100 16GB", "4x V100 16GB"),
-            ("Vendor H100 80GB PCIe Gen5", "1x Vendor H100 80GB PCIe"),
+            ("Vendor H100 80GB PCIe Gen5", "1x H100 80GB PCIe"),
+            ("Vendor 8x H100 80GB SXM5", "8x H100 80GB SXM"),
+            ("Vendor RTX A6000 48GB", "1x RTX A6000 48GB"),
         ] {
             assert_eq!(describe(name).as_deref(), Some(expected));
         }

@@ -53,24 +53,39 @@ fn file_label(row: &ComparisonRow) -> String {
     stem.display().to_string()
 }
 
-/// Returns the index of the row named exactly `text`. If there is none, it returns those of all
-/// rows whose name contains `text`, in any case. It fails if that finds none either.
+/// Returns the indexes of the rows that `text` names. It tries a row's exact name, then its GPUs as
+/// a group is named, then a part of its name in any case. It fails if none of them finds a row.
 pub(super) fn find_rows(rows: &[ComparisonRow], text: &str) -> Result<Vec<usize>> {
     let lowercase_text = text.to_lowercase();
     let mut exact = Vec::new();
+    let mut same_gpus = Vec::new();
     let mut partial = Vec::new();
+    let mut in_longer_model = Vec::new();
     for (index, row) in rows.iter().enumerate() {
+        let name = row.name.to_lowercase();
         if row.name == text {
             exact.push(index);
-        } else if row.name.to_lowercase().contains(&lowercase_text) {
+        } else if row
+            .hardware
+            .as_ref()
+            .is_some_and(|gpus| gpus.describe() == text)
+        {
+            same_gpus.push(index);
+        } else if row
+            .hardware
+            .as_ref()
+            .is_some_and(|gpus| gpus.model_only_ends_with(text))
+        {
+            // `H200` must not find a GH200 while there is an H200.
+            in_longer_model.push(index);
+        } else if name.contains(&lowercase_text) {
             partial.push(index);
         }
     }
-    if !exact.is_empty() {
-        return Ok(exact);
-    }
-    if !partial.is_empty() {
-        return Ok(partial);
+    for found in [exact, same_gpus, partial, in_longer_model] {
+        if !found.is_empty() {
+            return Ok(found);
+        }
     }
     let names = some_of(rows.iter().map(|row| &row.name), 5, ", ");
     Err(Error::bad_input(

@@ -2,23 +2,34 @@
 
 use std::collections::BTreeSet;
 
-use torchup_base::text::some_of;
+use torchup_base::text::{shell_word, some_of};
 
 use super::row::ComparisonRow;
 use crate::models::{Precision, Workload};
 
 const MIXED_WORKLOADS_NOTE: &str = "Plain `torchup bench` and Lambda's benchmark train their \
-    models differently, so no ratio is drawn between them. `torchup bench --suite lambda` gives a \
-    row that compares with Lambda's.";
+    models differently, so no ratio is drawn between them.";
+const SUITE_ADVICE: &str =
+    "`torchup bench --suite lambda` gives a row that compares with Lambda's.";
 
 const TINY_MODELS_NOTE: &str = "Rows with `tiny` in their name ran small stand-ins for the \
     models, and compare only with each other.";
 
-pub(super) fn notes_for(rows: &[ComparisonRow]) -> Vec<String> {
+pub(super) fn notes_for(rows: &[ComparisonRow], baseline: &ComparisonRow) -> Vec<String> {
     let mut notes = Vec::new();
     let has_lambdas_workload = rows.iter().any(|row| row.workload == Workload::Lambda);
     if has_lambdas_workload && rows.iter().any(is_from_plain_bench) {
-        notes.push(MIXED_WORKLOADS_NOTE.to_owned());
+        let suite_row = rows
+            .iter()
+            .find(|row| row.is_torchups && row.workload == Workload::Lambda);
+        notes.push(match suite_row {
+            None => format!("{MIXED_WORKLOADS_NOTE} {SUITE_ADVICE}"),
+            Some(_) if baseline.workload == Workload::Lambda => MIXED_WORKLOADS_NOTE.to_owned(),
+            Some(row) => format!(
+                "{MIXED_WORKLOADS_NOTE} `--baseline {}` gives the ratios of Lambda's rows.",
+                shell_word(&row.name)
+            ),
+        });
     }
     let reasons: BTreeSet<&str> = rows
         .iter()

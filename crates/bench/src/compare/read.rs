@@ -6,13 +6,15 @@ use std::path::Path;
 use serde::Deserialize;
 use serde_json::Value;
 use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_host::Gpu;
 
 use super::differences::BATCH_SIZE_PREFIX;
 use super::hardware::Hardware;
 use super::miscount::mark_miscounted;
 use super::row::ComparisonRow;
+use crate::measurement::{Measurement, MeasurementStatus};
 use crate::models::{Precision, Workload};
-use crate::name::{SUITE_MARK, TORCHUP_MARK};
+use crate::name::{SUITE_MARK, TORCHUP_MARK, gpu_label};
 use crate::record::{self, BenchRecord};
 use crate::table::{self, FACT_HEADINGS, Table};
 
@@ -34,7 +36,7 @@ pub(super) enum PrecisionChoice {
 
 /// Returns the precision that a table's file name mentions.
 pub(super) fn precision_in_file_name(path: &Path) -> Option<Precision> {
-    let name = files::name_of(path);
+    let name = files::name_of(path).to_lowercase();
     Precision::ALL
         .into_iter()
         .find(|precision| name.contains(precision.as_str()))
@@ -62,11 +64,18 @@ pub(super) fn read_rows(path: &Path, choice: PrecisionChoice) -> Result<Vec<Comp
         return Ok(vec![row_from_checks(path, checks)]);
     }
     match BenchRecord::deserialize(&json) {
+        Ok(record) if record.results.iter().any(lacks_its_figures) => Err(bad_file(format!(
+            "{file} has a result whose figures are missing or are not numbers"
+        ))),
         Ok(record) => Ok(vec![row_from_record(path, record, choice)]),
         Err(cause) => Err(bad_file(format!(
             "{file} is no record of a benchmark: {cause}"
         ))),
     }
+}
+
+fn lacks_its_figures(measurement: &Measurement) -> bool {
+    measurement.status == MeasurementStatus::Ok && measurement.figures.is_none()
 }
 
 fn bad_file(message: String) -> Error {
@@ -130,7 +139,11 @@ fn row_from_record(path: &Path, record: BenchRecord, choice: PrecisionChoice) ->
     let mut results = BTreeMap::new();
     let mut not_comparable = BTreeMap::new();
     let mut environment = BTreeMap::new();
+    let mut failed_models = Vec::new();
     for measurement in &record.results {
+        if measurement.precision == precision && measurement.status == MeasurementStatus::Failed {
+            failed_models.push(measurement.model.clone());
+        }
         if measurement.precision == precision
             && let Some(throughput) = measurement.throughput()
             && throughput > 0.0
@@ -152,13 +165,19 @@ fn row_from_record(path: &Path, record: BenchRecord, choice: PrecisionChoice) ->
     for (key, value) in &record.environment {
         insert_flattened(&mut environment, key, value);
     }
+    // `NAME_GPU` may have put anything into the name, but the record also knows the real GPU.
+    let real_name = match record.environment.get("gpu").map(Gpu::deserialize) {
+        Some(Ok(gpu)) => format!("{}x{}_v2", record.gpus, gpu_label(&gpu)),
+        _ => record.name.clone(),
+    };
     ComparisonRow {
-        hardware: Hardware::from_row_name(&record.name),
+        hardware: Hardware::from_row_name(&real_name),
         name_in_file: record.name.clone(),
         name: record.name,
         workload: record.workload,
         results,
         not_comparable,
+        failed_models,
         precision: Some(precision),
         is_torchups: true,
         file: path.display().to_string(),

@@ -46,6 +46,9 @@ pub struct ComparisonRow {
     pub(super) name_in_file: String,
     #[serde(skip)]
     pub(super) hardware: Option<Hardware>,
+    /// The models whose training has failed. Only a record of `bench` knows them.
+    #[serde(skip)]
+    pub(super) failed_models: Vec<String>,
     #[serde(skip)]
     pub(super) dollars_an_hour: Option<f64>,
 }
@@ -80,6 +83,10 @@ impl ComparisonRow {
         let mut results = self.results.clone();
         results.retain(|model, _| !self.not_comparable.contains_key(model));
         results
+    }
+
+    pub(super) fn overall_for_a_dollar(&self) -> Option<f64> {
+        Some(self.overall? / self.dollars_an_hour?)
     }
 
     /// Says whether the row is from a record of `bench`.

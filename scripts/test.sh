@@ -4,7 +4,8 @@
 # usage: scripts/test.sh [--quick | --full] [--deny-warnings]
 # --quick leaves out what needs real torch, and its 3 GB of downloads.
 # --full also compiles two extensions and the native probe against torch, runs the manual's commands and a whole
-#   benchmark suite, runs a job under Slurm, and tries what the previous release has made.
+#   benchmark suite, builds a release and tries it over SSH, runs a job under Slurm,
+#   and tries what the previous release has made.
 # --deny-warnings fails on a warning from clippy. That is not the default, because each new clippy has new warnings.
 set -euo pipefail
 
@@ -36,13 +37,19 @@ for engine in $engines; do
     esac
 done
 
+as_root() {
+    if [ "$(id -u)" = 0 ]; then env "$@"; else sudo -n env "$@"; fi
+}
+
 apt_install() {
-    local as_root=(env)
-    [ "$(id -u)" = 0 ] || as_root=(sudo -n env)
     command -v apt-get >/dev/null || return 1
-    command -v "${as_root[0]}" >/dev/null || return 1
-    "${as_root[@]}" apt-get update -qq || return 1
-    "${as_root[@]}" DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
+    as_root apt-get update -qq || return 1
+    if [[ " $* " == *" openssh-server "* ]]; then
+        # The tests start sshd themselves, on loopback. This file keeps Debian from opening port 22 to the network.
+        echo "Installing sshd without its service. Delete /etc/ssh/sshd_not_to_be_run if you want that."
+        as_root sh -c 'mkdir -p /etc/ssh && touch /etc/ssh/sshd_not_to_be_run' || return 1
+    fi
+    as_root DEBIAN_FRONTEND=noninteractive apt-get install -y -qq "$@" >/dev/null
 }
 
 # install_system_programs PROGRAM:DEBIAN_PACKAGE...
@@ -129,6 +136,7 @@ trap clean_up EXIT
 
 stage "Tools"
 install_system_programs c++:g++ git:git curl:curl ps:procps shellcheck:shellcheck mpiexec.hydra:mpich
+install_system_programs ssh:openssh-client /usr/sbin/sshd:openssh-server tcsh:tcsh fish:fish zsh:zsh
 [ -d /usr/share/lmod ] || install_system_programs lmod:lmod
 ensure_rust "$root"
 if ! { cargo clippy --version && cargo fmt --version; } 2>/dev/null; then
@@ -156,7 +164,7 @@ cargo fmt --check "${native_probe[@]}"
 cargo clippy --quiet --locked "${native_probe[@]}" --target-dir "${CARGO_TARGET_DIR:-target}" --features doc-only -- "${lint_level[@]}"
 target/tools/bin/ruff format --check --quiet
 target/tools/bin/ruff check --quiet
-shellcheck --external-sources scripts/*.sh crates/provision/shell/*.sh tests/fixtures/slurm/*.sh .ci/run
+shellcheck --external-sources scripts/*.sh crates/*/shell/*.sh tests/fixtures/slurm/*.sh .ci/run
 
 stage "Building the tests"
 start_counting "$work/counts"
@@ -239,6 +247,22 @@ else
         skip_ignored_tests "needs real torch, and is slow" "only --full runs them"
     fi
     finish_background
+fi
+
+stage "Other builds of torchup, over SSH"
+if [ "$extent" = full ]; then
+    run_ignored_tests "needs cargo to build torchup again"
+else
+    skip_ignored_tests "needs cargo to build torchup again" "only --full runs it"
+fi
+if [ "$extent" != full ] && [ -z "${TORCHUP_TEST_RELEASE:-}" ]; then
+    skip_ignored_tests "needs the Arm release" "only --full builds it, and TORCHUP_TEST_RELEASE is not set"
+elif unshare --map-root-user --mount mount -t binfmt_misc none /proc/sys/fs/binfmt_misc 2>/dev/null; then
+    install_system_programs clang:clang qemu-aarch64-static:qemu-user-static
+    [ -n "${TORCHUP_TEST_RELEASE:-}" ] || TORCHUP_DIST=$work/dist scripts/release.sh
+    TORCHUP_TEST_RELEASE=${TORCHUP_TEST_RELEASE:-$work/dist} run_ignored_tests "needs the Arm release"
+else
+    skip_ignored_tests "needs the Arm release" "running it under qemu takes user namespaces and Linux 6.7"
 fi
 
 stage "A job under Slurm"

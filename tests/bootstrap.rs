@@ -59,12 +59,8 @@ fn it_installs_rust_builds_and_passes_its_arguments_on() {
 fn it_takes_a_release_from_a_folder_or_an_address_and_checks_it() {
     let mut world = World::new();
     world.add_app();
-    let target = format!("{}-unknown-linux-musl", std::env::consts::ARCH);
-    world
-        .bash(&format!(
-            "python3 {ROOT}/scripts/package.py --target {target} --program {TORCHUP} --tool {TORCHUP} --output dist"
-        ))
-        .succeeds();
+    world.write("pack/torchup/share/man/man1/torchup.1", "the manual");
+    world.write_release(std::env::consts::ARCH, &world.torchup_stand_in());
     let server = Server::new(&world.root, Some("ada:hunter22"));
     for release in [
         world.path("dist").display().to_string(),
@@ -73,10 +69,33 @@ fn it_takes_a_release_from_a_folder_or_an_address_and_checks_it() {
         world.set("TORCHUP_RELEASE", release);
         assert!(!bootstrap(&world).succeeds().stderr.contains("hunter22"));
     }
-    world.bash("uv venv --python python3 tool; uv pip install --python tool/bin/python dist/*.whl; tool/bin/torchup tracks; test -s tool/share/man/man1/torchup.1").succeeds();
+    assert_eq!(
+        world.read("home/.local/share/man/man1/torchup.1"),
+        "the manual"
+    );
     world
         .bash("rm home/.local/bin/torchup; truncate -s +1 dist/*.tar.gz")
         .succeeds();
     bootstrap(&world).exits(3).says("checksum");
     assert!(!world.path("home/.local/bin/torchup").exists());
+}
+
+#[test]
+#[ignore = "needs the Arm release"]
+fn full_the_releases_wheels_keep_their_names_and_this_machines_installs() {
+    let release = std::env::var("TORCHUP_TEST_RELEASE").unwrap();
+    let wheel = |arch: &str| {
+        let version = env!("CARGO_PKG_VERSION");
+        format!(
+            "{release}/torchup-{version}-py3-none-manylinux_2_17_{arch}.musllinux_1_1_{arch}.whl"
+        )
+    };
+    assert!(Path::new(&wheel("aarch64")).is_file());
+    let own = wheel(std::env::consts::ARCH);
+    World::new()
+        .bash(&format!(
+            "uv venv --python python3 tool; uv pip install --python tool/bin/python '{own}'
+            tool/bin/torchup tracks; test -s tool/share/man/man1/torchup.1"
+        ))
+        .succeeds();
 }

@@ -7,6 +7,7 @@ mod project;
 mod random;
 mod server;
 mod source;
+mod sshd;
 pub(crate) mod tools;
 mod wheel;
 mod world;
@@ -23,6 +24,7 @@ pub(crate) use image::Image;
 pub(crate) use output::Output;
 pub(crate) use random::{Random, number_in};
 pub(crate) use server::{Server, closed_port};
+pub(crate) use sshd::{Remote, add_host};
 pub(crate) use wheel::{Wheel, tar_gz};
 pub(crate) use world::World;
 

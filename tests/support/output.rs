@@ -56,6 +56,15 @@ impl Output {
         self.exits(status)
     }
 
+    /// Returns the object of the one machine of `--ssh`, after asserting its exit status.
+    #[track_caller]
+    pub(crate) fn host_result(self, status: i32) -> Value {
+        let json = self.exits(status).json();
+        assert_eq!(json["hosts"].as_array().unwrap().len(), 1);
+        assert_eq!(json["hosts"][0]["exit"], status);
+        json["hosts"][0]["result"].clone()
+    }
+
     /// Asserts that a person sees `text`. They see stderr, and stdout too unless it holds JSON.
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {

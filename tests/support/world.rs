@@ -228,6 +228,36 @@ impl World {
         self.run(TORCHUP, args)
     }
 
+    /// Returns a command for the machine `box`.
+    pub(crate) fn ssh_command(&self, args: &[&str]) -> Command {
+        self.command(TORCHUP, &[&["--ssh", "box"], args].concat())
+    }
+
+    pub(crate) fn ssh(&self, args: &[&str]) -> Output {
+        Output::capture(&mut self.ssh_command(args))
+    }
+
+    /// Runs `up` on `box` from this machine's wheelhouse alone, followed by `args`.
+    pub(crate) fn ssh_up(&self, args: &[&str]) -> Output {
+        self.ssh(&[&["up", "--offline", "--wheelhouse", "wheels"], args].concat())
+    }
+
+    /// Packs `program` as a release for a Linux processor, in the folder `dist`.
+    pub(crate) fn write_release(&self, arch: &str, program: &Path) {
+        let program = program.display();
+        self.bash(&format!(
+            "mkdir -p dist pack/torchup/bin; ln -sf '{program}' pack/torchup/bin/torchup
+            tar -C pack -ch torchup | gzip -1 >dist/torchup-{arch}-unknown-linux-musl.tar.gz
+            cd dist; sha256sum torchup-* >SHA256SUMS"
+        ))
+        .succeeds();
+    }
+
+    /// Writes a small program that hands over to this torchup, and is quick to pack and to send.
+    pub(crate) fn torchup_stand_in(&self) -> PathBuf {
+        self.script("stand-in", &format!("exec '{TORCHUP}' \"$@\""))
+    }
+
     /// Returns the command `up --json` with the profile and the venv, followed by `args`.
     pub(crate) fn up_command(&self, args: &[&str]) -> Command {
         let mut command = self.command(TORCHUP, &["up", "--json", "--profile", "profile.toml"]);

@@ -61,6 +61,13 @@ impl BenchRecord {
         Ok(recorder.into_report())
     }
 
+    /// Adds a word to the row's name, before the words at its end by which `compare` knows it.
+    pub fn add_to_name(&mut self, word: &str) {
+        let ending = if self.tiny { "_tiny_v2" } else { "_v2" };
+        let stem = self.name.trim_end_matches(ending);
+        self.name = format!("{stem}_{word}{ending}");
+    }
+
     /// Returns the number of results that are failures.
     pub fn failure_count(&self) -> usize {
         self.results

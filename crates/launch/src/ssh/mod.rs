@@ -17,6 +17,6 @@ mod protocol;
 
 pub use client::{
     Argument, Destination, Event, Interrupts, Program, ReleaseFetcher, Role, Session, Shipment,
-    SshCommand, Task, holds_credential,
+    SshCommand, Task,
 };
 pub use protocol::{Ending, Lifetime, Source, Terminal, WindowSize};

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
+use torchup_base::secrets::is_secret_variable;
 use torchup_base::text::shell_word;
 use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::{Host, Os};
-use torchup_launch::ssh::{Argument, Role, Shipment, Source, holds_credential};
+use torchup_launch::ssh::{Argument, Role, Shipment, Source};
 use torchup_profile::{Origin, Profile, Selection};
 use torchup_project::ProjectFile;
 use torchup_provision::Lock;
@@ -149,6 +150,9 @@ impl<'a> Inputs<'a> {
     fn add_files_of(&self, shipment: &mut Shipment, profile: &Profile) -> Result<()> {
         for path in profile.files.iter().filter_map(|path| real_path(path)) {
             shipment.add(&path, Role::Definition)?;
+            if sets_secret_variable(&path, profile) {
+                shipment.mark_as_secret(&path);
+            }
         }
         for path in profile.local_sources() {
             self.add_package(shipment, &path)?;
@@ -201,6 +205,15 @@ impl<'a> Inputs<'a> {
     }
 }
 
+/// Says whether `file` is one in which the profile gives a secret variable its value.
+fn sets_secret_variable(file: &Path, profile: &Profile) -> bool {
+    let text = String::from_utf8_lossy(&std::fs::read(file).unwrap_or_default()).into_owned();
+    profile.variables().any(|(name, value)| {
+        let is_secret = profile.secrets.contains(name) || is_secret_variable(name, value);
+        is_secret && !value.is_empty() && text.contains(name)
+    })
+}
+
 /// Returns the absolute path of what exists, with no link or `..` in the path of its folder.
 fn real_path(path: &Path) -> Option<PathBuf> {
     if path.is_dir() {
@@ -215,20 +228,18 @@ fn real_path(path: &Path) -> Option<PathBuf> {
 
 /// Fails if a file without which the command cannot work holds a credential.
 pub(super) fn refuse_credentials(shipment: &Shipment) -> Result<()> {
-    for path in shipment.unapproved_definitions() {
-        if holds_credential(path, Role::Definition) {
-            return Err(Error::bad_input(
-                ErrorKind::BadArguments,
-                format!(
-                    "{} holds a credential, which is sent only if you say so",
-                    path.display()
-                ),
-                format!(
-                    "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
-                    shell_word(path)
-                ),
-            ));
-        }
-    }
-    Ok(())
+    let Some(path) = shipment.withheld_definition() else {
+        return Ok(());
+    };
+    Err(Error::bad_input(
+        ErrorKind::BadArguments,
+        format!(
+            "{} holds a credential, which is sent only if you say so",
+            path.display()
+        ),
+        format!(
+            "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
+            shell_word(path)
+        ),
+    ))
 }

@@ -103,8 +103,7 @@ fn bench_records(report: &HostsReport) -> Vec<BenchRecord> {
     let names: Vec<String> = records.iter().map(|record| record.name.clone()).collect();
     for (record, destination) in records.iter_mut().zip(destinations) {
         if names.iter().filter(|name| **name == record.name).count() > 1 {
-            let stem = record.name.trim_end_matches("_v2");
-            record.name = format!("{stem}_{destination}_v2");
+            record.add_to_name(destination);
         }
     }
     records

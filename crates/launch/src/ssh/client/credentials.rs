@@ -6,8 +6,6 @@ use std::path::Path;
 use torchup_base::files;
 use torchup_base::secrets::{has_login_in_url, has_real_credential};
 
-use super::shipment::Role;
-
 /// Files with these names hold credentials, whatever their content looks like.
 const SECRET_FILES: [&str; 10] = [
     ".env",
@@ -29,7 +27,9 @@ const EXAMPLE_EXTENSIONS: [&str; 4] = ["dist", "example", "sample", "template"];
 const MAX_SCANNED_BYTES: u64 = 4 << 20;
 
 /// Says whether a file holds a credential, going by its name and its content.
-pub fn holds_credential(path: &Path, role: Role) -> bool {
+///
+/// `is_definition` says whether torchup itself reads the file.
+pub(super) fn holds_credential(path: &Path, is_definition: bool) -> bool {
     if has_secret_name(path) {
         return true;
     }
@@ -44,7 +44,7 @@ pub fn holds_credential(path: &Path, role: Role) -> bool {
         return false;
     }
     // Source code and manuals show logins as examples. In a file that torchup reads, a login is real.
-    has_real_credential(&text) || (role == Role::Definition && has_login_in_url(&text))
+    has_real_credential(&text) || (is_definition && has_login_in_url(&text))
 }
 
 fn has_secret_name(path: &Path) -> bool {

@@ -10,15 +10,16 @@ mod interrupts;
 mod relocation;
 mod session;
 mod shipment;
+mod shipped_file;
 mod task;
 mod upload;
 
 pub use connection::SshCommand;
-pub use credentials::holds_credential;
 pub use destination::Destination;
 pub use event::Event;
 pub use install::{Program, ReleaseFetcher};
 pub use interrupts::Interrupts;
 pub use session::Session;
-pub use shipment::{Role, Shipment};
+pub use shipment::Shipment;
+pub use shipped_file::Role;
 pub use task::{Argument, Task};

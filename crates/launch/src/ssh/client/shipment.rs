@@ -11,31 +11,13 @@ use ignore::{DirEntry, WalkBuilder};
 use torchup_base::text::human_bytes;
 use torchup_base::{Error, ErrorKind, IoContext, Result, files, process};
 
+use super::shipped_file::{Clearance, Role, ShippedFile};
 use crate::ssh::protocol::{Source, stamp};
 
 /// A project beyond these limits almost surely holds data that was meant to be ignored.
 const MAX_PROJECT_FILES: usize = 200_000;
 const MAX_PROJECT_BYTES: u64 = 20 << 30;
 const GIT_DEADLINE: Duration = Duration::from_secs(30);
-
-/// Why a file is sent.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Role {
-    /// It lies in a folder that is sent, or is named by a file that is.
-    Content,
-    /// torchup itself reads it, as it does a profile. The absolute paths in it are adjusted.
-    Definition,
-}
-
-pub(super) struct ShippedFile {
-    pub(super) role: Role,
-    /// The user has named it with `--send`, so it goes even if it holds a credential.
-    pub(super) is_approved: bool,
-    pub(super) stamp: String,
-    pub(super) bytes: u64,
-    pub(super) mode: u32,
-    pub(super) is_link: bool,
-}
 
 /// All of its paths are absolute, and have no `..` in them.
 #[derive(Default)]
@@ -120,10 +102,13 @@ impl Shipment {
             self.unsendable.push(path.to_owned());
             return;
         }
-        let earlier_role = self.files.get(path).map_or(role, |file| file.role);
+        let (role, clearance) = match self.files.get(path) {
+            Some(earlier) => (role.max(earlier.role), earlier.clearance),
+            None => (role, Clearance::Unknown),
+        };
         let file = ShippedFile {
-            role: role.max(earlier_role),
-            is_approved: false,
+            role,
+            clearance,
             stamp: stamp(metadata),
             bytes: metadata.len(),
             mode: metadata.permissions().mode() & 0o777,
@@ -132,24 +117,30 @@ impl Shipment {
         self.files.insert(path.to_owned(), file);
     }
 
-    /// Lets the files at or under `path` go even if they hold credentials. Call this after all are added.
+    /// Lets the files at or under `path` go even if they hold credentials.
     pub fn approve(&mut self, path: &Path) {
         for (file_path, file) in &mut self.files {
             if file_path.starts_with(path) {
-                file.is_approved = true;
+                file.clearance = Clearance::Approved;
             }
         }
     }
 
-    /// Returns the definitions that the user has not approved.
-    pub fn unapproved_definitions(&self) -> Vec<&Path> {
-        let mut paths = Vec::new();
+    /// Records that a file holds a credential which only the caller can recognise.
+    pub fn mark_as_secret(&mut self, path: &Path) {
+        if let Some(file) = self.files.get_mut(path) {
+            file.clearance = Clearance::Secret;
+        }
+    }
+
+    /// Returns a definition that would be held back for its credentials, if there is one.
+    pub fn withheld_definition(&self) -> Option<&Path> {
         for (path, file) in &self.files {
-            if file.role == Role::Definition && !file.is_approved {
-                paths.push(path.as_path());
+            if file.role == Role::Definition && file.must_be_withheld(path) {
+                return Some(path);
             }
         }
-        paths
+        None
     }
 
     pub(super) fn folders(&self) -> Vec<PathBuf> {

@@ -11,11 +11,11 @@ use torchup_base::text::{count, human_bytes, some_of};
 use torchup_base::{IoContext, Result, digest};
 
 use super::connection::Connection;
-use super::credentials::holds_credential;
 use super::event::{Event, Listener};
 use super::failure::Attempt;
 use super::relocation::relocate;
-use super::shipment::{Role, Shipment, ShippedFile};
+use super::shipment::Shipment;
+use super::shipped_file::{Role, ShippedFile};
 use crate::ssh::frames::CHUNK_BYTES;
 use crate::ssh::protocol::{FileEntry, FromClient, mirrored};
 
@@ -125,10 +125,10 @@ impl Upload {
             if wanted.binary_search(&index).is_err() {
                 continue;
             }
-            if file.is_approved || file.is_link || !holds_credential(path, file.role) {
-                files.push((index, path.as_path(), file));
-            } else {
+            if file.must_be_withheld(path) {
                 withheld.push(path.display());
+            } else {
+                files.push((index, path.as_path(), file));
             }
         }
         if !withheld.is_empty() {

@@ -1,0 +1,252 @@
+//! The files that `--ssh` takes along, and those that it must not send or overwrite.
+
+use std::fs;
+
+use crate::support::{Output, Remote, Wheel, World};
+
+fn laptop_and_box() -> (World, Remote) {
+    let mut laptop = World::new();
+    laptop.add_app();
+    let remote = Remote::new(&mut laptop, "box");
+    (laptop, remote)
+}
+
+fn add_project(laptop: &World) {
+    laptop.write("project/requirements.txt", "app==1.0\n");
+    laptop.write("project/train.py", "print('first')\n");
+    laptop.write("project/.gitignore", "data/\n*.log\n");
+    laptop.write("project/data/big.bin", "data");
+}
+
+fn run_in_project(laptop: &World, args: &[&str]) -> Output {
+    let args = [&["--ssh", "box", "run"], args].concat();
+    Output::capture(&mut laptop.command_in("project", &args))
+}
+
+fn files_in_copy(remote: &Remote) -> String {
+    let folder = remote.copy_of("project");
+    let script = format!(
+        "cd {folder:?}; find . -name .venv -prune -o ! -type d -print | LC_ALL=C sort | xargs"
+    );
+    remote.world.bash(&script).succeeds().stdout.trim().into()
+}
+
+#[test]
+fn a_project_goes_without_what_git_ignores_and_later_edits_follow() {
+    let (laptop, remote) = laptop_and_box();
+    add_project(&laptop);
+    laptop.script("project/tool.sh", "echo tool");
+    laptop
+        .bash(
+            "cd project; git init -q; touch kept.log other.log; git add -f kept.log
+            ln -s train.py link.py; mkdir env; touch env/pyvenv.cfg",
+        )
+        .succeeds();
+    laptop.ssh_up(&["project"]).succeeds();
+    assert_eq!(
+        files_in_copy(&remote),
+        "./.gitignore ./kept.log ./link.py ./requirements.txt ./tool.sh ./train.py"
+    );
+    assert_eq!(
+        run_in_project(&laptop, &["./tool.sh"]).succeeds().stdout,
+        "tool\n"
+    );
+
+    laptop.write("project/train.py", "import app; print('second')\n");
+    fs::remove_file(laptop.path("project/tool.sh")).unwrap();
+    run_in_project(&laptop, &["python", "link.py"])
+        .succeeds()
+        .says("second")
+        .says("Sent 1 file");
+    assert!(!remote.copy_of("project/tool.sh").exists());
+    remote
+        .world
+        .bash("grep -rq 'echo tool' home/torchup-work/.torchup/deleted")
+        .succeeds();
+
+    run_in_project(&laptop, &["--send", "data", "true"]).succeeds();
+    let output = run_in_project(&laptop, &["cat", "data/big.bin"]).succeeds();
+    assert_eq!(
+        (output.stdout.as_str(), output.stderr.as_str()),
+        ("data", "")
+    );
+}
+
+#[test]
+fn a_file_that_was_changed_over_there_is_never_overwritten() {
+    let (laptop, remote) = laptop_and_box();
+    add_project(&laptop);
+    laptop.ssh_up(&["project"]).succeeds();
+    let copy = remote.copy_of("project/train.py");
+    remote.world.write(&copy, "print('there')\n");
+    for _ in ["as it is", "merely touched"] {
+        let output = run_in_project(&laptop, &["python", "train.py"]).succeeds();
+        assert_eq!(output.says("kept as changed").stdout, "there\n");
+        laptop.bash("touch project/train.py").succeeds();
+    }
+
+    laptop.write("project/train.py", "print('here')\n");
+    laptop.write("project/notes.txt", "mine");
+    remote
+        .world
+        .write(remote.copy_of("project/notes.txt"), "written there");
+    let output = run_in_project(&laptop, &["--json", "true"]).says("2 files changed both");
+    assert_eq!(output.host_result(3)["error"]["kind"], "file-conflict");
+    assert_eq!(remote.world.read(&copy), "print('there')\n");
+
+    // Deleting either version settles it.
+    fs::remove_file(&copy).unwrap();
+    fs::remove_file(laptop.path("project/notes.txt")).unwrap();
+    run_in_project(&laptop, &["python", "train.py"])
+        .succeeds()
+        .says("here");
+    assert_eq!(
+        remote.world.read(remote.copy_of("project/notes.txt")),
+        "written there"
+    );
+
+    remote.world.write(&copy, "print('there')\n");
+    fs::remove_file(laptop.path("project/train.py")).unwrap();
+    run_in_project(&laptop, &["python", "train.py"])
+        .succeeds()
+        .says("there");
+}
+
+#[test]
+fn no_credential_travels_unless_it_is_named() {
+    let (mut laptop, remote) = laptop_and_box();
+    add_project(&laptop);
+    let token = format!("hf_{}", "aB3".repeat(11));
+    laptop.set("HF_TOKEN", &token);
+    laptop.write("project/.env", "A=hunter22");
+    laptop.write("project/.env.example", "A=");
+    laptop.write("project/login.py", format!("login('{token}')"));
+    laptop
+        .bash("ssh-keygen -q -t ed25519 -N '' -f project/deploy; rm project/deploy.pub")
+        .succeeds();
+    laptop
+        .ssh_up(&["project"])
+        .succeeds()
+        .says("login.py")
+        .says("--send");
+    assert_eq!(
+        files_in_copy(&remote),
+        "./.env.example ./.gitignore ./requirements.txt ./train.py"
+    );
+    run_in_project(&laptop, &["printenv", "HF_TOKEN"]).exits(1);
+
+    for (text, file, args) in [
+        (
+            "[env]\nMY_PASSWORD = 'tr0ub4dor'",
+            "profile.toml",
+            &["--profile", "profile.toml"][..],
+        ),
+        (
+            "secrets = ['PIN']\n[env]\nPIN = 'abc'",
+            "profile.toml",
+            &["--profile", "profile.toml"],
+        ),
+        (
+            "-i https://ada:secret@localhost/simple",
+            "other/requirements.txt",
+            &["other"],
+        ),
+    ] {
+        laptop.write(file, text);
+        laptop
+            .ssh_up(args)
+            .exits(2)
+            .says(&format!("{file} holds a credential"));
+        assert!(!remote.copy_of(file).exists());
+    }
+
+    let output = run_in_project(&laptop, &["--send-env", "HF_TOKEN", "printenv", "HF_TOKEN"]);
+    assert_eq!(output.succeeds().stdout.trim(), token);
+    laptop
+        .ssh_up(&["project", "--send-env", "HF_TOKEN"])
+        .succeeds();
+    remote.world.run("grep", &["-r", &token, "home"]).exits(1);
+    run_in_project(&laptop, &["--send", ".env", "cat", ".env"])
+        .succeeds()
+        .says("hunter22");
+    laptop
+        .ssh_up(&["--profile", "profile.toml", "--send", "profile.toml"])
+        .succeeds();
+}
+
+#[test]
+fn the_home_folder_is_never_taken_for_a_project() {
+    let (laptop, remote) = laptop_and_box();
+    laptop.write("home/requirements.txt", "app\n");
+    laptop.write("home/diary.txt", "private");
+    laptop.ssh_up(&["home/requirements.txt"]).succeeds();
+    assert!(remote.copy_of("home/.venv/bin/app").exists());
+    assert!(!remote.copy_of("home/diary.txt").exists());
+}
+
+#[test]
+fn a_profile_takes_along_the_files_that_it_names_by_any_path() {
+    let (laptop, remote) = laptop_and_box();
+    let wheel = Wheel::lib("2.0").write(&laptop.path("home"));
+    laptop.write(
+        "shared/base.toml",
+        format!("packages = ['lib @ file://{}']", wheel.display()),
+    );
+    laptop.write("team/check.py", "import lib");
+    laptop.write("team/unrelated.txt", "");
+    let profile = laptop.write(
+        "team/train.toml",
+        "extends = '../shared/base.toml'\n[[verify.command]]\nid = 'mine'\nrun = ['python', 'check.py']",
+    );
+    let result = laptop
+        .ssh_up(&["--json", "--profile", profile.to_str().unwrap()])
+        .host_result(0);
+    assert!(
+        result["checks"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .any(|check| check["id"] == "mine")
+    );
+    assert!(!remote.copy_of("team/unrelated.txt").exists());
+    // Both machines share a disk here, so only this shows that the copy was used.
+    let freeze = remote.world.read("home/venvs/train.freeze.txt");
+    assert!(
+        freeze.contains(remote.copy_of("home/lib-2.0").to_str().unwrap()),
+        "{freeze}"
+    );
+}
+
+#[test]
+fn a_lock_and_a_bundle_go_with_their_wheels() {
+    let (laptop, remote) = laptop_and_box();
+    let from_wheelhouse = "--profile profile.toml --offline --wheelhouse wheels";
+    laptop
+        .bash(&format!(
+            "torchup lock {from_wheelhouse}; torchup bundle {from_wheelhouse} -o all.tar"
+        ))
+        .succeeds();
+    laptop
+        .ssh(&[
+            "up",
+            "--offline",
+            "--lock",
+            "pylock.toml",
+            "--venv",
+            "locked",
+        ])
+        .succeeds();
+    assert!(remote.copy_of("locked/bin/app").exists());
+    assert!(
+        remote
+            .world
+            .read(remote.copy_of("pylock.toml"))
+            .contains("torchup-work")
+    );
+    assert_eq!(fs::read_dir(remote.copy_of("wheels")).unwrap().count(), 2);
+
+    laptop
+        .ssh(&["up", "--bundle", "all.tar", "--venv", "bundled"])
+        .succeeds();
+    assert!(remote.copy_of("bundled/bin/app").exists());
+}

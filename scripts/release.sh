@@ -37,7 +37,7 @@ build() {
     # clang and Rust's own linker and C library serve every target, so no cross toolchain is needed.
     *-musl) export "CC_${1//-/_}=clang" "CARGO_TARGET_${variable}_LINKER=rust-lld" ;;
     esac
-    cargo build --release --locked --target-dir target --target "$1"
+    cargo build --release --locked --package torchup --target-dir target --target "$1"
 }
 
 # write_documents FOLDER: writes the man page, the completions and the licence under FOLDER/share.

@@ -185,7 +185,7 @@ fn a_package_that_brings_cuda_13_is_refused_on_driver_570() {
     world
         .up_online()
         .fails(3, "driver-too-old")
-        .says("server` would bring nvidia-cudnn-cu13 9.1, and CUDA 13 needs driver 580, not 570");
+        .says("server` (profile.toml:1) would bring nvidia-cudnn-cu13 9.1, and CUDA 13 needs driver 580, not 570");
     assert!(!world.site("torch").exists());
 
     world.gpu("NVIDIA GH200 480GB", "9.0", "580.65");

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use torchup_profile::Origin;
 
-use crate::support::{Output, ROOT, TORCHUP, World, list, tools};
+use crate::support::{Output, ROOT, TORCHUP, World, commands_in_page, list, tools};
 
 #[test]
 fn every_toml_block_is_a_profile() {
@@ -77,13 +77,7 @@ fn every_link_leads_to_a_page_and_a_heading() {
 
 /// Runs a page's commands as they stand, in the caller's own environment but with a scratch home and no GPU.
 fn run_page(world: &World, page: &str) {
-    let text = std::fs::read_to_string(Path::new(ROOT).join("docs").join(page)).unwrap();
-    let blocks: String = text
-        .split("```sh\n")
-        .skip(1)
-        .filter_map(|rest| rest.split("```").next())
-        .collect();
-    assert!(blocks.contains("torchup"), "{page}");
+    let blocks = commands_in_page(page);
     let script = format!(
         "PATH={:?}:$HOME/venvs/train/bin:$PATH\n{blocks}",
         Path::new(TORCHUP).parent().unwrap()

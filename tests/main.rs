@@ -32,6 +32,7 @@ mod forked_probes;
 mod formats;
 mod generations;
 mod gpu_health;
+mod guides;
 mod indexes;
 mod inherit;
 mod interruptions;

@@ -3,13 +3,13 @@
 use std::io;
 use std::path::Path;
 
-use clap::CommandFactory;
 use clap_complete::Shell;
 use clap_mangen::Man;
 use torchup_base::{IoContext, Result};
 use torchup_workflow::{Context, DockerfileOptions, GenerateReport};
 
-use crate::args::command::{Cli, GenerateArgs, Generated};
+use crate::args::command::{GenerateArgs, Generated};
+use crate::args::help::definition;
 
 pub(crate) fn generate(context: &Context, args: GenerateArgs) -> Result<GenerateReport> {
     let text = match args.what {
@@ -31,13 +31,13 @@ pub(crate) fn generate(context: &Context, args: GenerateArgs) -> Result<Generate
 
 fn completions(shell: Shell) -> String {
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "torchup", &mut script);
+    clap_complete::generate(shell, &mut definition(), "torchup", &mut script);
     String::from_utf8_lossy(&script).into_owned()
 }
 
 /// Returns one page, with a section for each command.
 fn man_page() -> io::Result<String> {
-    let mut cli = Cli::command().disable_help_subcommand(true);
+    let mut cli = definition().disable_help_subcommand(true);
     cli.build();
     let man = Man::new(cli.clone());
     let mut head = Vec::new();

@@ -14,7 +14,7 @@ mod ui;
 use std::ffi::OsString;
 use std::process::ExitCode;
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches};
+use clap::{ArgMatches, FromArgMatches};
 use torchup_base::{Error, ErrorKind, Log, Settings, mask_secrets, signals};
 use torchup_launch::ssh::agent;
 use torchup_workflow::Context;
@@ -67,7 +67,7 @@ fn main() -> ExitCode {
 }
 
 fn parse_arguments() -> Result<(Cli, ArgMatches), clap::Error> {
-    let matches = Cli::command().try_get_matches()?;
+    let matches = args::help::definition().try_get_matches()?;
     Ok((Cli::from_arg_matches(&matches)?, matches))
 }
 

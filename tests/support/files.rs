@@ -76,3 +76,21 @@ pub(crate) fn snapshot(top: &Path) -> BTreeMap<PathBuf, Stamp> {
     }
     stamps
 }
+
+/// Returns the `sh` blocks of a page of the manual as one script. A command that the page says
+/// fails is made to succeed only if it does fail.
+pub(crate) fn commands_in_page(page: &str) -> String {
+    let text = std::fs::read_to_string(Path::new(ROOT).join("docs").join(page)).unwrap();
+    let mut script = String::new();
+    for rest in text.split("```sh\n").skip(1) {
+        let (block, _) = rest.split_once("```").unwrap();
+        for line in block.lines() {
+            match line.split_once("# this fails") {
+                Some((command, _)) => script += &format!("if {command}; then exit 1; fi\n"),
+                None => script += &format!("{line}\n"),
+            }
+        }
+    }
+    assert!(script.contains("torchup"), "{page}");
+    script
+}

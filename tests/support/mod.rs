@@ -18,7 +18,8 @@ use torchup_base::Settings;
 use torchup_profile::{Loader, Origin, Profile};
 
 pub(crate) use files::{
-    ROOT, Stamp, TORCHUP, copy_tree, file_name, fixture, list, sha256_hex, snapshot,
+    ROOT, Stamp, TORCHUP, commands_in_page, copy_tree, file_name, fixture, list, sha256_hex,
+    snapshot,
 };
 pub(crate) use image::Image;
 pub(crate) use output::Output;

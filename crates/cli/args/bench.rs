@@ -19,11 +19,11 @@ pub(crate) struct BenchArgs {
     #[arg(long, value_name = "NAME", value_parser = ["lambda"], conflicts_with = "compile")]
     suite: Option<String>,
 
-    /// Of resnet50, bert_base_squad, bert_large_squad, decoder and moe_decoder. The suite has ssd, gnmt, tacotron2 and waveglow in place of the last two [default: all]
+    /// Train only these of resnet50, bert_base_squad, bert_large_squad, decoder and moe_decoder. The suite has ssd, gnmt, tacotron2 and waveglow in place of the last two
     #[arg(long, value_name = "MODEL,..", value_delimiter = ',')]
     only: Vec<String>,
 
-    /// Of fp32, fp16 and bf16 [default: all]. fp32 uses TF32 where the GPU has it
+    /// Train only in these of fp32, fp16 and bf16. fp32 uses TF32 where the GPU has it
     #[arg(long, value_name = "NAME,..", value_delimiter = ',', value_parser = parse_name::<Precision>)]
     precision: Vec<Precision>,
 
@@ -43,7 +43,7 @@ pub(crate) struct BenchArgs {
     #[arg(long)]
     tiny: bool,
 
-    /// The folder for the JSON and the two tables [default: the current one, or with --suite NAME_RESULTS]
+    /// The folder for the record and the two tables [default: the current folder; with --suite, $NAME_RESULTS if that is set]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
 }
@@ -69,7 +69,7 @@ impl From<BenchArgs> for BenchCommandOptions {
 
 #[derive(Args)]
 pub(crate) struct CompareArgs {
-    /// JSON or CSV files
+    /// Records or tables of `bench`, the JSON of `verify`, or Lambda's tables
     #[arg(required = true, value_name = "FILE")]
     pub(crate) files: Vec<PathBuf>,
 
@@ -81,7 +81,7 @@ pub(crate) struct CompareArgs {
     #[arg(long, value_name = "NAME=DOLLARS", value_parser = parse_price)]
     price: Vec<HourlyPrice>,
 
-    /// Which results of bench's JSON [default: that of the tables, else fp16]
+    /// The precision to take from the records of `bench` [default: that of the tables, else fp16]
     #[arg(long, value_name = "NAME", value_parser = parse_name::<Precision>)]
     precision: Option<Precision>,
 

@@ -48,7 +48,7 @@ pub(crate) enum Command {
     /// Build or repair the environment, then prove that it trains
     #[command(
         after_help = "Examples:\n  torchup up\n  torchup up . --extra train\n  torchup up requirements.txt\n  torchup up --profile train.toml --venv ./venv --dry-run\n  \
-torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels"
+torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./wheels\n  torchup --ssh ubuntu@box up ."
     )]
     Up(UpArgs),
 
@@ -95,13 +95,13 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
     /// Return to an earlier generation, with no download
     #[command(after_help = "Examples:\n  torchup rollback\n  torchup rollback 3 --dry-run")]
     Rollback(RollbackArgs),
-    /// Write the exact environment as a pylock.toml
+    /// Write the exact version of every package to a pylock.toml
     #[command(
         after_help = "Examples:\n  torchup lock .\n  torchup lock . --check\n  torchup lock --host gh200.json -o pylock.toml"
     )]
     Lock(LockArgs),
 
-    /// Gather all that a machine without a network needs
+    /// Pack the environment for a machine without a network
     #[command(after_help = "Example:\n  torchup bundle --host gh200.json -o train.tar")]
     Bundle(BundleArgs),
 
@@ -114,11 +114,11 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
 
     /// Measure what this machine trains per second
     #[command(
-        after_help = "Examples:\n  torchup bench\n  torchup bench --suite lambda\n  torchup bench --only resnet50,decoder --precision bf16 --compile --gpus 8 -o results"
+        after_help = "Examples:\n  torchup bench\n  torchup bench --suite lambda\n  torchup bench --only resnet50,decoder --precision bf16 --gpus 8 -o results"
     )]
     Bench(BenchArgs),
 
-    /// Show results side by side: those of bench and verify, and Lambda's tables
+    /// Show benchmark results side by side, with Lambda's published ones
     #[command(
         after_help = "Examples:\n  torchup compare results/*.json --html report.html\n  torchup compare results/*.json --price 1xH100=2.49 --price 1xGH200=1.49"
     )]
@@ -135,7 +135,7 @@ torchup up --container\n  torchup up --track gh200 --offline --wheelhouse ./whee
         after_help = "Examples:\n  torchup explain slurm-1234.out\n  python train.py 2>&1 | torchup explain"
     )]
     Explain {
-        /// The log; - or nothing for standard input
+        /// The log to read [default: standard input, which `-` also names]
         file: Option<PathBuf>,
     },
 
@@ -184,10 +184,10 @@ impl Command {
 
 #[derive(Subcommand)]
 pub(crate) enum CacheAction {
-    /// Delete it, or some of its parts
+    /// Delete what torchup has stored, or some parts of it
     #[command(after_help = "Examples:\n  torchup cache clear\n  torchup cache clear wheels logs")]
     Clear {
-        /// As `torchup cache` lists them, or generations [default: all but generations]
+        /// The parts to delete, as `torchup cache` names them, or `generations` [default: all but generations]
         parts: Vec<String>,
     },
 }
@@ -203,6 +203,7 @@ pub(crate) enum Generated {
 
 #[derive(Args)]
 pub(crate) struct GenerateArgs {
+    /// What to print
     pub(crate) what: Generated,
 
     /// The lock that the image installs

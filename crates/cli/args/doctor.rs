@@ -7,7 +7,7 @@ use torchup_workflow::DoctorOptions;
 
 #[derive(Args)]
 pub(crate) struct DoctorArgs {
-    /// The venv's folder [default: as for `up`; without one, the python3 on PATH]
+    /// The venv's folder [default: the one that `up` would use, or the python3 on PATH if that does not exist]
     #[arg(long, value_name = "DIR")]
     venv: Option<PathBuf>,
 

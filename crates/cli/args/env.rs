@@ -9,11 +9,11 @@ use torchup_workflow::{ContainerChoice, EnvOptions};
 /// Which environment, from which profile.
 #[derive(Args)]
 pub(crate) struct EnvArgs {
-    /// A built-in profile [default: what the venv was last built from, else the detected track]
+    /// Use this built-in profile [default: what the venv was last built from, or the track that fits this machine]
     #[arg(long, value_name = "NAME", conflicts_with = "profile")]
     track: Option<String>,
 
-    /// A profile of your own
+    /// Use this profile of your own
     #[arg(long, value_name = "FILE")]
     profile: Option<PathBuf>,
 
@@ -21,11 +21,11 @@ pub(crate) struct EnvArgs {
     #[arg(long, value_name = "DIR")]
     venv: Option<PathBuf>,
 
-    /// Work in a container: this image, else the profile's. The venv remembers it
+    /// Work in a container of this image, which the venv remembers [default: the profile's image]
     #[arg(long, value_name = "IMAGE", help_heading = "Container")]
     container: Option<Option<ImageName>>,
 
-    /// Work on this machine itself, whatever the venv or the profile has
+    /// Use no container, even if the venv or the profile names one
     #[arg(long, conflicts_with = "container", help_heading = "Container")]
     no_container: bool,
 

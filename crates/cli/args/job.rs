@@ -12,7 +12,7 @@ pub(crate) struct JobArgs {
     #[command(flatten)]
     env: EnvArgs,
 
-    /// How many nodes
+    /// The number of nodes to ask for
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=100_000))]
     nodes: u32,
 
@@ -20,7 +20,7 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(0..=1024))]
     gpus_per_node: Option<u32>,
 
-    /// The same, but a venv for the CPU gets no GPUs
+    /// The ranks to start on each node. Each gets a GPU, unless the venv is for the CPU
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(1..=1024))]
     ranks_per_node: Option<u32>,
 
@@ -32,7 +32,7 @@ pub(crate) struct JobArgs {
     #[arg(long, value_name = "SIZE")]
     memory_per_node: Option<String>,
 
-    /// One more line for the scheduler, as in --directive=--qos=high; can be repeated
+    /// One more line for the scheduler, as in --directive=--qos=high; may be repeated
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     directive: Vec<String>,
 

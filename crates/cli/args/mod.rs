@@ -7,6 +7,7 @@ mod change;
 pub(crate) mod command;
 mod doctor;
 mod env;
+pub(crate) mod help;
 mod job;
 mod parse;
 mod run;

@@ -9,14 +9,14 @@ use super::command::{Cli, Command};
 /// Parses each line from its `torchup` up to any redirection, and returns the number of such lines.
 fn assert_accepted(lines: &str) -> usize {
     let mut accepted = 0;
-    for line in lines.lines() {
+    for line in lines.lines().filter(|line| line.contains("torchup ")) {
         let words: Vec<String> = shlex::split(line)
             .unwrap()
             .into_iter()
             .skip_while(|word| word != "torchup")
             .take_while(|word| word != ">")
             .collect();
-        if words.is_empty() {
+        if words.len() < 2 {
             continue;
         }
         if let Err(error) = Cli::try_parse_from(&words) {

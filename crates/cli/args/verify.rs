@@ -33,7 +33,7 @@ pub(crate) struct VerifyArgs {
     #[arg(long)]
     native: bool,
 
-    /// Check the ranks of a job together: under a launcher its ranks, else one for each GPU here
+    /// Check that the ranks of a job work together. Without a launcher such as mpiexec, start one for each GPU
     #[arg(long)]
     distributed: bool,
 
@@ -45,7 +45,7 @@ pub(crate) struct VerifyArgs {
     #[arg(long)]
     gpu: bool,
 
-    /// Hold the matmul's load for this long, and check every result
+    /// Multiply matrices for this long, and check every result
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..=86_400))]
     burn: Option<u32>,
 
@@ -84,7 +84,7 @@ impl From<VerifyArgs> for VerifyOptions {
 #[derive(Args)]
 #[command(next_help_heading = "The train check")]
 struct TrainArgs {
-    /// Optimiser steps
+    /// The number of optimiser steps
     #[arg(long, value_name = "N", default_value_t = TrainOptions::default().steps, value_parser = value_parser!(u32).range(1..=1_000_000))]
     steps: u32,
 
@@ -92,15 +92,15 @@ struct TrainArgs {
     #[arg(long, value_name = "N", value_parser = value_parser!(u32).range(16..=1 << 18))]
     size: Option<u32>,
 
-    /// Hidden layers
+    /// The number of hidden layers
     #[arg(long, value_name = "N", default_value_t = TrainOptions::default().layers, value_parser = value_parser!(u32).range(1..=1024))]
     layers: u32,
 
-    /// Samples in the one batch
+    /// The number of samples in the batch
     #[arg(long, value_name = "N", default_value_t = TrainOptions::default().batch_size, value_parser = value_parser!(u32).range(1..=1 << 20))]
     batch_size: u32,
 
-    /// auto is bf16 where that is native, else fp32
+    /// The precision to train in. auto means bf16 where the device has it, and otherwise fp32
     #[arg(long, default_value = "auto", value_parser = ["auto", "bf16", "fp16", "fp32"])]
     precision: String,
 

@@ -5,7 +5,7 @@ use torchup_base::Error;
 
 use super::screen::Ui;
 use super::stream::Stream;
-use super::text::printable;
+use super::text::{printable, wrap};
 
 pub(super) fn print_warning(ui: &Ui, text: &str) {
     let lead = format!("{} ", style("warning:").yellow().bold());
@@ -32,8 +32,14 @@ fn print_problem(ui: &Ui, error: &Error) {
     };
     ui.hanging(Stream::Stderr, &lead, &text);
     for line in &error.excerpt {
-        let line = style(printable(line)).dim();
-        ui.line(Stream::Stderr, &format!("    {line}"));
+        let mut line = format!("    {}", printable(line));
+        if let Some(width) = Stream::Stderr.width() {
+            // A tool's own indentation shows which of its lines belong together.
+            let text = line.trim_start();
+            let indent = line.len() - text.len();
+            line = " ".repeat(indent) + &wrap(text, width, indent);
+        }
+        ui.line(Stream::Stderr, &style(line).dim().to_string());
     }
     ui.fix(Stream::Stderr, &error.fix);
 }

@@ -24,6 +24,8 @@ pub(crate) struct Ui {
     format: Format,
     /// This is set where the command has come over SSH. Its JSON object then goes into this file.
     result_file: Option<PathBuf>,
+    /// The home folder with a slash at its end.
+    home: String,
     is_quiet: Arc<AtomicBool>,
     activity: Arc<Mutex<Option<Activity>>>,
 }
@@ -38,6 +40,7 @@ impl Ui {
         Self {
             format,
             result_file: None,
+            home: format!("{}/", settings.home().display()),
             is_quiet: Arc::default(),
             activity: Arc::default(),
         }
@@ -56,6 +59,21 @@ impl Ui {
 
     pub(crate) fn format(&self) -> Format {
         self.format
+    }
+
+    /// Writes the home folder as `~` on a terminal, where a long path would take a line of its own.
+    pub(super) fn with_short_paths(&self, text: &str) -> String {
+        if !self.report_stream().is_terminal() {
+            return text.to_owned();
+        }
+        let mut words = Vec::new();
+        for word in text.split(' ') {
+            words.push(match word.strip_prefix(&self.home) {
+                Some(rest) => format!("~/{rest}"),
+                None => word.to_owned(),
+            });
+        }
+        words.join(" ")
     }
 
     pub(super) fn set_quiet(&self, is_quiet: bool) {

@@ -47,6 +47,9 @@ pub(super) fn print_event(ui: &Ui, event: &Event) {
 
 fn print_step(ui: &Ui, step: &StepReport) {
     ui.end_activity();
+    if step.is_repair && step.result.is_some() {
+        print_note(ui, style("found").yellow(), &step.reason);
+    }
     let word = match step.status {
         StepStatus::Unchanged => style("ok").green(),
         StepStatus::Changed => style("done").green().bold(),
@@ -67,15 +70,12 @@ fn print_step(ui: &Ui, step: &StepReport) {
         None => describe_step(step),
     };
     let lead = format!("  {word:5} {kind:12} {:>5}  ", style(time).dim());
-    ui.hanging(ui.report_stream(), &lead, &text);
+    ui.hanging(ui.report_stream(), &lead, &ui.with_short_paths(&text));
 }
 
+/// A finished step says what it has done. Any other says how things stand.
 fn describe_step(step: &StepReport) -> String {
-    match &step.result {
-        Some(result) if step.is_repair => format!("{}; {result}", step.reason),
-        Some(result) => result.clone(),
-        None => step.reason.clone(),
-    }
+    step.result.as_ref().unwrap_or(&step.reason).clone()
 }
 
 /// Prints the first few of one package's damaged files.
@@ -96,7 +96,11 @@ fn print_damage(ui: &Ui, damage: &[Damage]) {
 }
 
 fn print_note(ui: &Ui, word: StyledObject<&str>, text: &str) {
-    ui.hanging(ui.report_stream(), &format!("  {word:5} "), text);
+    ui.hanging(
+        ui.report_stream(),
+        &format!("  {word:5} "),
+        &ui.with_short_paths(text),
+    );
 }
 
 pub(crate) fn print_ending(ui: &Ui, report: &UpReport) {

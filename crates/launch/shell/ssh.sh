@@ -103,7 +103,7 @@ install_source() {
     { read -r _ <&3 || kill 0; } &
     watcher=$!
     exec 3<&-
-    bash -c 'cd "$1" && . scripts/rust.sh && ensure_rust . && cargo build --release --locked --target-dir target' \
+    bash -c 'cd "$1" && . scripts/rust.sh && ensure_rust . && cargo build --release --locked --package torchup --target-dir target' \
         bash "$work" </dev/null 2>&1
     status=$?
     kill "$watcher"

@@ -17,6 +17,8 @@ pub(crate) struct BuildConstraints {
     pub(crate) preferred: Vec<String>,
     /// A build for a GPU must begin with each of these, such as `cu12`.
     pub(crate) families: Vec<String>,
+    /// Where one of the user's own files sets the release, as in `torchup.toml:3`.
+    pub(crate) version_place: Option<String>,
 }
 
 /// The question of which build of one release should train on one device of a machine.
@@ -320,8 +322,13 @@ impl<'a> BuildChoice<'a> {
                 constraints: BuildConstraints::default(),
             };
             if let Some(build) = other.best_build() {
+                let place = self
+                    .constraints
+                    .version_place
+                    .as_deref()
+                    .unwrap_or("a profile");
                 return Some(format!(
-                    "set `version = \"{}\"` under [torch] in a profile, which runs here as {}",
+                    "set `version = \"{}\"` under [torch] in {place}, which runs here as {}",
                     release.torch, build.name
                 ));
             }

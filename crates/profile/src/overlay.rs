@@ -9,7 +9,6 @@ use pep508_rs::PackageName;
 use torchup_base::{Settings, files, text};
 use url::Url;
 
-use crate::builds::table::table;
 use crate::catalogue;
 use crate::cluster::Cluster;
 use crate::container::Container;
@@ -68,8 +67,15 @@ impl Overlay<'_> {
 
     /// Returns words such as `torchup.toml:3`.
     fn place_of<T>(&self, value: &Located<T>) -> String {
-        let line = text::line_at(self.document.text.as_bytes(), value.start());
+        self.place_at(text::line_at(self.document.text.as_bytes(), value.start()))
+    }
+
+    fn place_at(&self, line: usize) -> String {
         match &self.document.origin {
+            // Only a stored profile is taken on trust, and its lines are not those of the user's file.
+            Origin::File(path) if self.builtin_checks.is_none() => {
+                format!("stored from {}", files::name_of(path))
+            }
             Origin::File(path) => format!("{}:{line}", files::name_of(path)),
             Origin::Track(name) => format!("track {name}"),
         }
@@ -128,17 +134,18 @@ impl Overlay<'_> {
         let folder = self.resolve_path(Path::new(""));
         let mut own = Vec::new();
         let mut requirements = Vec::new();
+        // Counting each package's line from the start of the text would take too long for a long list.
+        let mut counted_bytes = 0;
+        let mut line = 1;
         for text in &keys.packages {
+            let uncounted = &self.document.text.as_bytes()[counted_bytes..text.start()];
+            line += text::line_at(uncounted, uncounted.len()) - 1;
+            counted_bytes = text.start();
             match Package::parse(text, &folder) {
                 Ok(Package::Unnamed(unnamed)) => profile.unnamed.push(unnamed),
-                Ok(Package::Named(mut requirement)) => {
-                    // Counting lines takes time, and only what bears on torch is ever cited.
-                    if table().is_torch_or_companion(&requirement.name) || text.contains(['@', '+'])
-                    {
-                        requirement = requirement.at(&self.place_of(text));
-                    }
+                Ok(Package::Named(requirement)) => {
                     own.push((requirement.name.clone(), text));
-                    requirements.push(requirement);
+                    requirements.push(requirement.at(&self.place_at(line)));
                 }
                 Err(problem) => {
                     return Err(Mistake::at(

@@ -138,11 +138,15 @@ impl Target {
         } else {
             None
         };
+        let mut constraints = choice.build_constraints(written.or(small));
+        if !torch.is_version_of_track {
+            constraints.version_place.clone_from(&torch.version_place);
+        }
         TorchTarget::choose(
             &torch,
             host,
             override_build,
-            choice.build_constraints(written.or(small)),
+            constraints,
             &mut self.warnings,
         )
     }

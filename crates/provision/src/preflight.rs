@@ -289,10 +289,16 @@ fn wrong_torch_for(spec: &Spec, snapshot: &Snapshot, extension: &Extension) -> O
         return None;
     }
     let name = &extension.name;
+    let mut fix = "use such a torch".to_owned();
+    if let Some(torch) = &spec.profile.torch
+        && let Some(place) = &torch.version_place
+    {
+        fix += &format!(" in place of the one in {place}");
+    }
     Some(Error::new(
         ErrorKind::ExtensionTorchMismatch,
         format!("{name} builds only with torch {range}, not {version}"),
-        format!("use such a torch, or `--skip {name}`"),
+        format!("{fix}, or `--skip {name}`"),
     ))
 }
 

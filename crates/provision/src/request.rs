@@ -67,6 +67,11 @@ pub enum Goal {
 }
 
 impl Change {
+    /// Says whether the command only brings the venv to its profile, and asks for nothing new.
+    pub(crate) fn is_up(&self) -> bool {
+        self.command.split(' ').next() == Some("up")
+    }
+
     /// Returns `None` unless this is an upgrade.
     pub(crate) fn names_to_upgrade(&self) -> Option<Vec<PackageName>> {
         match &self.goal {

@@ -383,7 +383,7 @@ impl Run<'_> {
             reason: redact(reason),
             result: result.map(redact),
             seconds: rounded_seconds((inspection + started.elapsed()).as_secs_f64()),
-            is_repair: self.was_in_use && !has_obvious_reason,
+            is_repair: self.was_in_use && self.spec.change.is_up() && !has_obvious_reason,
         });
     }
 }

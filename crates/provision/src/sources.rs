@@ -24,7 +24,7 @@ pub(crate) struct Sources {
     pub(crate) project: Option<Project>,
     /// The packages to leave out if the index has none of their name.
     pub(crate) optional: Vec<PackageName>,
-    /// The project's requirements, which know their files and lines.
+    /// The profile's requirements, which know their files and lines.
     pub(crate) written: Vec<Requirement>,
     /// The folders that uv may build.
     pub(crate) local: Vec<PathBuf>,
@@ -48,9 +48,9 @@ impl Sources {
     /// Reads the user's settings for uv and pip.
     pub(crate) fn new(spec: &Spec) -> Self {
         let mut indexes = Indexes::from_settings(&spec.settings);
-        let mut written = Vec::new();
+        let mut written = spec.profile.packages.clone();
         if let Some(project) = spec.project() {
-            written = [spec.profile.packages.as_slice(), &project.constraints].concat();
+            written.extend_from_slice(&project.constraints);
             indexes.add_project(&spec.settings, project);
         }
         match &spec.wheelhouse {

@@ -93,7 +93,8 @@ pub struct StepReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub result: Option<String>,
     pub seconds: f64,
-    /// The step changed a venv that had been in use, so its reason matters as much as its result.
+    /// The step changed a venv that had been in use, and the command does not say why. So its
+    /// reason is shown as well as its result.
     #[serde(skip)]
     pub is_repair: bool,
 }

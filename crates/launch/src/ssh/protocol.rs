@@ -43,7 +43,7 @@ pub(super) fn stamp(metadata: &Metadata) -> String {
 
 #[derive(Deserialize, Serialize)]
 pub(super) enum FromClient {
-    Request(Request),
+    Request(Box<Request>),
     /// The content of the request's file with this index follows, as `Data` up to `FileEnd`.
     File(usize),
     Data,

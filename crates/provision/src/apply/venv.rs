@@ -65,7 +65,7 @@ pub(super) fn create(context: &ApplyContext, create: &CreateVenv) -> Result<Stri
     let verb = if snapshot.layout.site_minors.is_empty() {
         "created"
     } else {
-        "mended"
+        "repaired"
     };
     Ok(format!("{verb} {}", create.path.display()))
 }

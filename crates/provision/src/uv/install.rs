@@ -150,14 +150,22 @@ impl Uv<'_> {
         false
     }
 
-    /// uv has read a copy of the project's requirements, so it cannot say where they stand.
+    /// uv has read a copy of the requirements, so it cannot say where they stand.
     fn point_into_files(&self, error: Error) -> Error {
-        match cite_named(&error, &self.sources.written) {
-            Some(cited) if is_unavailable(&error) && !self.sources.offline => {
-                error.with_fix(format!("loosen, correct or remove {cited}"))
-            }
-            _ => error,
+        let Some(cited) = cite_named(&error, &self.sources.written) else {
+            return error;
+        };
+        if !is_unavailable(&error) {
+            return error;
         }
+        let mut fix = format!("loosen, correct or remove {cited}");
+        if cited.contains("(track ") {
+            fix += "; a package in your own profile replaces its track's";
+        }
+        if self.sources.offline {
+            fix = format!("add what is missing to the wheelhouse, or {fix}");
+        }
+        error.with_fix(fix)
     }
 
     fn install_once(&self, mut request: InstallRequest, doing: &str) -> Result<Finished> {

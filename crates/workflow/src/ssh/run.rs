@@ -24,7 +24,8 @@ use super::returns::Returns;
 use crate::context::Context;
 use crate::output::{Document, ErrorReport};
 
-const COMMANDS: [&str; 6] = ["up", "verify", "doctor", "detect", "bench", "run"];
+/// The commands that work with `--ssh`.
+pub const SSH_COMMANDS: [&str; 6] = ["up", "verify", "doctor", "detect", "bench", "run"];
 /// These variables change what a command does or prints, hold no credential, and name no path.
 const VARIABLES_ALWAYS_SENT: [&str; 6] = [
     "NAME_GPU",
@@ -100,12 +101,12 @@ pub fn run_over_ssh(context: &Context, options: &SshOptions) -> Result<HostsRepo
 }
 
 fn validate(options: &SshOptions) -> Result<()> {
-    if !COMMANDS.contains(&options.command) {
+    if !SSH_COMMANDS.contains(&options.command) {
         return Err(Error::bad_input(
             ErrorKind::BadArguments,
             format!(
                 "--ssh works with {}, and not with {}",
-                COMMANDS.join(", "),
+                SSH_COMMANDS.join(", "),
                 options.command
             ),
             "log in and run it there, or edit your files here and run `up` with --ssh again",

@@ -285,3 +285,33 @@ fn write_state(root: &Path, name: &str, state: &impl Serialize) -> Result<()> {
         .or_could_not("write", &path)?;
     files::write_atomically(&path, &json)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_records_of_format_1_still_prove_a_file_to_be_ours() {
+        let root = tempfile::tempdir().unwrap();
+        let root = root.path();
+        let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/fixtures/formats");
+        files::create_dir(&root.join(OWN_FOLDER)).unwrap();
+        for name in ["files-1.json", "sources-1.json"] {
+            let copy = root.join(OWN_FOLDER).join(name);
+            fs::copy(fixtures.join(format!("ssh-{name}")), copy).unwrap();
+        }
+        files::write_atomically(&root.join("project/train.py"), b"first").unwrap();
+        assert!(Mirror::sources(root)[0].is_project);
+
+        let entry = FileEntry {
+            path: "/project/train.py".into(),
+            stamp: "later".into(),
+            mode: 0o644,
+            is_link: false,
+        };
+        let mut content = Some(b"second".to_vec());
+        let mut mirror = Mirror::open(root).unwrap();
+        mirror.receive(&entry, || Ok(content.take())).unwrap();
+        assert_eq!(fs::read(root.join("project/train.py")).unwrap(), b"second");
+    }
+}

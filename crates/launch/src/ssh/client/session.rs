@@ -61,7 +61,9 @@ impl Session<'_> {
             folders: upload.shipment().folders(),
             source: upload.shipment().source.clone(),
         };
-        connection.send(&FromClient::Request(request), &[]).await?;
+        connection
+            .send(&FromClient::Request(Box::new(request)), &[])
+            .await?;
         // The agent may attach to a command that is running already.
         *stage = Stage::Running(self.task.lifetime);
         self.follow(connection, &upload, stage).await

@@ -93,6 +93,14 @@ pub fn change_packages(
     }
     change.edits = editor.finish()?;
     environment.resolved.profile = editor.profile()?;
+    if let PackagesCommand::Add(added) = command {
+        // No file holds these yet, and none will if they cannot be installed.
+        for package in &mut environment.resolved.profile.packages {
+            if added.contains(package) {
+                *package = package.clone().at("the command line");
+            }
+        }
+    }
     let profile = &environment.resolved.profile;
     environment
         .resolved

@@ -1,8 +1,9 @@
 //! The files that `--ssh` takes along, and those that it must not send or overwrite.
 
 use std::fs;
+use std::process::Stdio;
 
-use crate::support::{Output, Remote, Wheel, World};
+use crate::support::{Output, Remote, Wheel, World, wait_until};
 
 fn laptop_and_box() -> (World, Remote) {
     let mut laptop = World::new();
@@ -70,6 +71,114 @@ fn a_project_goes_without_what_git_ignores_and_later_edits_follow() {
         (output.stdout.as_str(), output.stderr.as_str()),
         ("data", "")
     );
+    laptop.write("project/data/big.bin", "more data");
+    run_in_project(&laptop, &["true"])
+        .succeeds()
+        .says("keeps the version that was sent before")
+        .says("big.bin");
+}
+
+#[test]
+fn outside_a_project_run_says_that_a_sent_file_is_out_of_date() {
+    let (laptop, _remote) = laptop_and_box();
+    laptop.ssh_up(&["--profile", "profile.toml"]).succeeds();
+    laptop.write("project/train.py", "print('first')");
+    run_in_project(&laptop, &["--send", "train.py", "true"]).succeeds();
+    assert!(
+        !run_in_project(&laptop, &["true"])
+            .succeeds()
+            .stderr
+            .contains("warning")
+    );
+    laptop.write("project/train.py", "print('second')");
+    run_in_project(&laptop, &["true"]).says("keeps the version that was sent before");
+}
+
+#[test]
+fn a_path_can_change_between_a_file_a_folder_and_a_link() {
+    let (laptop, remote) = laptop_and_box();
+    add_project(&laptop);
+    laptop
+        .bash(
+            "cd project; mkdir v1 pkg cfg gone; touch conf v1/a pkg/__init__.py cfg/b gone/__init__.py
+            ln -s v1 current; ln -s $PWD/train.py absolute.py; ln -s ../home outside",
+        )
+        .succeeds();
+    laptop
+        .ssh_up(&["project"])
+        .succeeds()
+        .says("links lead to files that are not sent")
+        .says("run --venv");
+    assert_eq!(
+        fs::read_link(remote.copy_of("project/absolute.py")).unwrap(),
+        remote.copy_of("project/train.py")
+    );
+    let import = "import sys; sys.dont_write_bytecode = False; import gone, pkg";
+    run_in_project(&laptop, &["python", "-c", import]).succeeds();
+
+    laptop
+        .bash(
+            "cd project; rm -r conf current pkg gone absolute.py outside
+            mkdir conf current; touch conf/c current/d pkg; mv cfg cfg2; ln -s cfg2 cfg",
+        )
+        .succeeds();
+    run_in_project(&laptop, &["python", "-c", "import gone"])
+        .exits(1)
+        .says("No module named 'gone'");
+    assert_eq!(
+        files_in_copy(&remote),
+        "./.gitignore ./cfg ./cfg2/b ./conf/c ./current/d ./pkg ./requirements.txt ./train.py ./v1/a"
+    );
+
+    // A file that was edited there does not make way for a folder.
+    remote.world.write(remote.copy_of("project/pkg"), "mine");
+    laptop
+        .bash("cd project; rm pkg; mkdir pkg; touch pkg/e pkg/f")
+        .succeeds();
+    run_in_project(&laptop, &["true"])
+        .exits(3)
+        .says("1 file changed both");
+    assert_eq!(remote.world.read(remote.copy_of("project/pkg")), "mine");
+}
+
+#[test]
+fn the_old_copy_of_a_file_that_now_holds_a_credential_is_not_run() {
+    let (laptop, _remote) = laptop_and_box();
+    add_project(&laptop);
+    laptop.ssh_up(&["project"]).succeeds();
+    let token = format!("hf_{}", "aB3".repeat(11));
+    laptop.write("project/train.py", format!("print('second') # {token}"));
+    let output = run_in_project(&laptop, &["python", "train.py"]).exits(3);
+    assert_eq!(output.says("has an earlier version").stdout, "");
+    run_in_project(&laptop, &["--send", "train.py", "true"]).succeeds();
+    run_in_project(&laptop, &["python", "train.py"])
+        .succeeds()
+        .says("second");
+}
+
+#[test]
+fn another_commands_upload_holds_up_only_those_that_send_files_and_they_say_so() {
+    let (laptop, remote) = laptop_and_box();
+    add_project(&laptop);
+    let lock = remote.world.write("home/torchup-work/.torchup/lock", "");
+    let lock = fs::File::open(lock).unwrap();
+    lock.lock().unwrap();
+    laptop.ssh(&["detect"]).succeeds();
+
+    let start_waiting = || {
+        let log = fs::File::create(laptop.path("log")).unwrap();
+        let mut command = laptop.ssh_command(&["detect", "--send", "project"]);
+        let child = command.stdout(Stdio::null()).stderr(log).spawn().unwrap();
+        wait_until("it waits", || laptop.read("log").contains("Waiting for it"));
+        child
+    };
+    let mut first = start_waiting();
+    laptop.bash(&format!("kill -INT {}", first.id())).succeeds();
+    assert_eq!(first.wait().unwrap().code(), None);
+    let mut second = start_waiting();
+    lock.unlock().unwrap();
+    assert!(second.wait().unwrap().success());
+    assert!(remote.copy_of("project/train.py").exists());
 }
 
 #[test]
@@ -120,6 +229,8 @@ fn no_credential_travels_unless_it_is_named() {
     laptop.set("HF_TOKEN", &token);
     laptop.write("project/.env", "A=hunter22");
     laptop.write("project/.env.example", "A=");
+    laptop.write("project/.aws/sso/cache/login.json", "{}");
+    laptop.write("project/.ssh/password.sample", "hunter22");
     laptop.write("project/login.py", format!("login('{token}')"));
     laptop
         .bash("ssh-keygen -q -t ed25519 -N '' -f project/deploy; rm project/deploy.pub")
@@ -134,6 +245,16 @@ fn no_credential_travels_unless_it_is_named() {
         "./.env.example ./.gitignore ./requirements.txt ./train.py"
     );
     run_in_project(&laptop, &["printenv", "HF_TOKEN"]).exits(1);
+    // Naming a folder does not name the credentials in it, unless it is a folder for them.
+    laptop.write(
+        "project/.git/config",
+        format!("url = https://ada:{token}@localhost/repo"),
+    );
+    run_in_project(&laptop, &["--send", ".", "--send", ".aws", "true"]).succeeds();
+    assert_eq!(
+        files_in_copy(&remote),
+        "./.aws/sso/cache/login.json ./.env.example ./.gitignore ./data/big.bin ./requirements.txt ./train.py"
+    );
 
     for (text, file, args) in [
         (

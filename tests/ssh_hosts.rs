@@ -58,6 +58,9 @@ fn machines_work_side_by_side_and_a_silent_one_holds_up_nobody() {
     let _remotes = ["a", "b"].map(|name| Remote::new(&mut laptop, name));
     let up = "torchup --ssh a,b up --profile profile.toml --offline --wheelhouse wheels";
     laptop.bash(up).succeeds().says("All 2 machines");
+    laptop
+        .bash("echo \"$(torchup --ssh a,b run yes | head -n1)\"")
+        .says(" | y");
     // This accepts a connection and never answers.
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     add_host(

@@ -70,7 +70,7 @@ fn another_processor_gets_the_release_whose_checksum_is_right() {
     laptop.write_release(OTHER_ARCH, &laptop.torchup_stand_in());
     let head = remote
         .world
-        .script("bin/head", "/usr/bin/head \"$@\" | tr a b");
+        .script("bin/head", "/usr/bin/head \"$@\" && echo more");
     assert_eq!(error_kind(&laptop), "checksum-mismatch");
     fs::remove_file(head).unwrap();
 

@@ -78,9 +78,14 @@ fn arguments_and_streams_arrive_unchanged_through_every_shell() {
             "head -c 5000000 /dev/urandom >in
             torchup --ssh box run -- sh -c 'cat; echo oops >&2; exit 7' <in >out 2>err || [ $? = 7 ]
             cmp in out; [ \"$(cat err)\" = oops ]
-            [ \"$(torchup --ssh box run yes </dev/zero | head -n1)\" = y ]",
+            [ \"$(torchup --ssh box run yes </dev/zero | head -n1)\" = y ]
+            torchup --ssh box run echo lost 2>err >/dev/full || grep 'No space left' err",
         )
-        .succeeds();
+        .succeeds()
+        .says("could not write the output");
+    let output = laptop.ssh(&["--json", "run", "echo", "not JSON"]);
+    assert!(output.stderr.contains("not JSON"));
+    assert_eq!(output.json()["hosts"][0]["exit"], 0);
 }
 
 /// Gives the profile a check that notes each start on the other machine, and then waits for `go`.
@@ -94,6 +99,9 @@ fn add_waiting_check(laptop: &World, remote: &Remote) {
 
 fn start_up(laptop: &World, log: &str) -> Child {
     let mut command = laptop.ssh_command(&["up", "--offline", "--wheelhouse", "wheels"]);
+    if laptop.env.contains_key("MODE") {
+        command.arg("--send-env=MODE");
+    }
     let log = fs::File::create(laptop.path(log)).unwrap();
     command
         .args(PROFILE)
@@ -159,6 +167,19 @@ fn a_run_with_older_files_does_not_answer_for_the_new_ones() {
 }
 
 #[test]
+fn a_run_with_other_variables_does_not_answer_for_the_new_ones() {
+    let (mut laptop, remote) = drop_connection_during_up();
+    laptop.set("MODE", "other");
+    let second = start_up(&laptop, "second.log");
+    wait_until("it waits", || {
+        laptop.read("second.log").contains("files or variables")
+    });
+    remote.world.write("go", "");
+    Output::from(second.wait_with_output().unwrap()).host_result(0);
+    assert_eq!(starts(&remote).len(), 2);
+}
+
+#[test]
 fn ctrl_c_ends_the_remote_up_even_after_attaching() {
     let (laptop, remote) = drop_connection_during_up();
     let check = starts(&remote).remove(0);
@@ -201,7 +222,8 @@ fn on_a_terminal_ssh_may_prompt_and_ctrl_c_reaches_the_command() {
     laptop.write(
         "job.py",
         "import os, time\nprint('columns', os.get_terminal_size(1).columns, input('name? '))\n\
-         try:\n    print('training'); time.sleep(100)\nexcept KeyboardInterrupt:\n    time.sleep(0.5); print('saved'); exit(5)",
+         for _ in range(2):\n    try:\n        print('training'); time.sleep(100)\n    \
+         except KeyboardInterrupt:\n        time.sleep(2.1); print('saved')\nexit(5)",
     );
     let driver = fs::read_to_string(fixture("terminal.py")).unwrap();
     laptop.write(
@@ -215,9 +237,10 @@ terminal.type("yes\n")
 terminal.expect("name? ")
 terminal.type("Ada\n")
 terminal.expect("columns 80 Ada")
-terminal.expect("training")
-terminal.type("\x03")
-terminal.expect("saved")
+for _ in range(2):
+    terminal.expect("training")
+    terminal.type("\x03")
+    terminal.expect("saved")
 terminal.expect(PROMPT)
 assert terminal.status() == 5
 "#,

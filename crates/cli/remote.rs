@@ -5,10 +5,10 @@ use std::process::ExitCode;
 
 use clap::{ArgMatches, CommandFactory};
 use torchup_base::{Error, ErrorKind, Result, signals};
-use torchup_workflow::{Context, SshOptions, VerifyOptions, run_over_ssh};
+use torchup_workflow::{Context, INTERRUPTED_EXIT, SshOptions, VerifyOptions, run_over_ssh};
 
 use crate::args::command::{Cli, Command};
-use crate::args::ssh::{remote_arguments, selection};
+use crate::args::ssh::{chooses_venv, remote_arguments, selection};
 use crate::exit;
 use crate::ui::hosts;
 use crate::ui::screen::Ui;
@@ -16,8 +16,6 @@ use crate::ui::screen::Ui;
 /// `build.rs` makes these two.
 const BUILD_ID: &str = env!("TORCHUP_BUILD_ID");
 const SOURCE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/source.tar.gz"));
-/// A shell gives this status to a command that Ctrl-C has ended.
-const INTERRUPTED: u8 = 130;
 
 pub(crate) fn run(cli: Cli, matches: &ArgMatches, context: &Context, ui: &Ui) -> Result<ExitCode> {
     let name = cli.command.name();
@@ -59,10 +57,10 @@ pub(crate) fn run(cli: Cli, matches: &ArgMatches, context: &Context, ui: &Ui) ->
     }
 
     let report = run_over_ssh(context, &options)?;
-    hosts::print_report(ui, &report, name);
+    hosts::print_report(ui, &report, name, chooses_venv(matches));
     let own_status = exit::with_report(ui, &report)?;
     // The user's own command of `run` may have handled Ctrl-C, and then its status stands.
-    let has_own_status = name == "run" && report.worst_exit() != INTERRUPTED;
+    let has_own_status = name == "run" && report.worst_exit() != INTERRUPTED_EXIT;
     if report.was_interrupted && !has_own_status {
         signals::die_of_interrupt();
     }

@@ -32,7 +32,7 @@ pub(crate) struct SshArgs {
     )]
     pub(crate) ssh: Vec<Destination>,
 
-    /// Also send this file or folder, even if git ignores it or it holds a credential; may be repeated
+    /// Also send this file or folder, even if git ignores it. A file that you name may hold a credential
     #[arg(long, global = true, value_name = "PATH")]
     pub(crate) send: Vec<PathBuf>,
 
@@ -103,6 +103,16 @@ fn value_word(id: &str, value: &OsStr) -> RemoteArgument {
         _ => return RemoteArgument::Text(value.into()),
     };
     RemoteArgument::Path(kind, value.into())
+}
+
+/// Says whether the command names a venv that a plain `run` in the same folder would not find.
+pub(crate) fn chooses_venv(matches: &ArgMatches) -> bool {
+    if let Ok(Some(mut projects)) = matches.try_get_raw("project")
+        && projects.any(|project| project != ".")
+    {
+        return true;
+    }
+    matches.try_contains_id("venv").unwrap_or(false)
 }
 
 /// Returns the extras and groups that `up` has been given.

@@ -4,8 +4,9 @@
 //! line gets its machine's name in front.
 
 use std::collections::HashMap;
+use std::io;
 
-use console::style;
+use console::{strip_ansi_codes, style};
 use torchup_base::Error;
 use torchup_launch::ssh::{Destination, Event};
 
@@ -23,6 +24,8 @@ pub(super) struct HostOutput {
     name_width: Option<usize>,
     /// The unfinished line of each machine's standard output and standard error.
     unfinished: HashMap<String, [Vec<u8>; 2]>,
+    /// Whether a machine's output could not be written.
+    has_lost_output: bool,
 }
 
 impl HostOutput {
@@ -38,7 +41,8 @@ impl HostOutput {
     pub(super) fn print_event(&mut self, ui: &Ui, host: &Destination, event: &Event) -> bool {
         let host = host.as_str();
         if self.name_width.is_none() {
-            return print_event_of_only_host(ui, host, event);
+            self.print_event_of_only_host(ui, host, event);
+            return !self.has_lost_output;
         }
         match *event {
             Event::Progress { .. } => {}
@@ -49,7 +53,7 @@ impl HostOutput {
             Event::Stdout(bytes) => self.print_finished_lines(ui, host, 0, bytes),
             Event::Stderr(bytes) => self.print_finished_lines(ui, host, 1, bytes),
         }
-        true
+        !self.has_lost_output
     }
 
     pub(super) fn end_host(&mut self, ui: &Ui, host: &Destination, error: Option<&Error>) {
@@ -79,6 +83,35 @@ impl HostOutput {
         }
     }
 
+    fn print_event_of_only_host(&mut self, ui: &Ui, host: &str, event: &Event) {
+        if !matches!(event, Event::Progress { .. }) {
+            ui.end_activity();
+        }
+        match *event {
+            Event::Progress { text, done } => {
+                if !ui.has_activity() {
+                    ui.begin_activity(host, text);
+                }
+                ui.show_progress(text, done);
+            }
+            Event::Status(text) => ui.hanging(Stream::Stderr, "", &format!("{host}: {text}")),
+            Event::Warning(text) => print_warning(ui, text),
+            Event::Stdout(bytes) => self.write(ui, ui.report_stream(), bytes),
+            Event::Stderr(bytes) => self.write(ui, Stream::Stderr, bytes),
+        }
+    }
+
+    fn write(&mut self, ui: &Ui, stream: Stream, bytes: &[u8]) {
+        let Err(error) = stream.write_bytes(bytes) else {
+            return;
+        };
+        // A reader such as `head` leaves on purpose, but the user must hear of a full disk.
+        if !self.has_lost_output && error.kind() != io::ErrorKind::BrokenPipe {
+            print_warning(ui, &format!("could not write the output: {error}"));
+        }
+        self.has_lost_output = true;
+    }
+
     /// `index` is the stream's place in [`streams`].
     fn print_finished_lines(&mut self, ui: &Ui, host: &str, index: usize, bytes: &[u8]) {
         let pending = &mut self.unfinished.entry(host.to_owned()).or_default()[index];
@@ -96,14 +129,15 @@ impl HostOutput {
         }
     }
 
-    fn print_line(&self, ui: &Ui, stream: Stream, host: &str, line: &str) {
+    fn print_line(&mut self, ui: &Ui, stream: Stream, host: &str, line: &str) {
         if line.trim().is_empty() {
             return;
         }
         let width = self.name_width.unwrap_or(0);
         let lead = style(format!("{host:width$} | ")).dim();
         let Some(columns) = stream.width() else {
-            return ui.line(stream, &format!("{lead}{line}"));
+            let line = format!("{lead}{line}\n");
+            return self.write(ui, stream, strip_ansi_codes(&line).as_bytes());
         };
         const INDENT: usize = 8;
         let line = printable(line);
@@ -122,23 +156,4 @@ impl HostOutput {
 /// Returns where a machine's standard output and standard error go.
 fn streams(ui: &Ui) -> [Stream; 2] {
     [ui.report_stream(), Stream::Stderr]
-}
-
-fn print_event_of_only_host(ui: &Ui, host: &str, event: &Event) -> bool {
-    if !matches!(event, Event::Progress { .. }) {
-        ui.end_activity();
-    }
-    match *event {
-        Event::Progress { text, done } => {
-            if !ui.has_activity() {
-                ui.begin_activity(host, text);
-            }
-            ui.show_progress(text, done);
-        }
-        Event::Status(text) => ui.hanging(Stream::Stderr, "", &format!("{host}: {text}")),
-        Event::Warning(text) => print_warning(ui, text),
-        Event::Stdout(bytes) => return ui.report_stream().write_bytes(bytes).is_ok(),
-        Event::Stderr(bytes) => return Stream::Stderr.write_bytes(bytes).is_ok(),
-    }
-    true
 }

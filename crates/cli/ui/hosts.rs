@@ -24,10 +24,11 @@ pub(crate) fn terminal(ui: &Ui) -> Terminal {
     }
 }
 
-pub(crate) fn print_report(ui: &Ui, report: &HostsReport, command: &str) {
+/// `names_venv` says whether a suggested command must name the venv in order to find it.
+pub(crate) fn print_report(ui: &Ui, report: &HostsReport, command: &str, names_venv: bool) {
     if let [host] = report.hosts.as_slice() {
         print_files(ui, report);
-        print_next_step(ui, host, command);
+        print_next_step(ui, host, command, names_venv);
         return;
     }
     print_table(ui, &report.hosts);
@@ -67,13 +68,16 @@ fn print_files(ui: &Ui, report: &HostsReport) {
 }
 
 /// The machine's own advice is for someone who is logged in there.
-fn print_next_step(ui: &Ui, host: &HostReport, command: &str) {
+fn print_next_step(ui: &Ui, host: &HostReport, command: &str, names_venv: bool) {
     let Some(result) = &host.result else {
         return;
     };
     if command == "up" && host.exit == 0 && result["dry_run"] == false {
-        let ssh = format!("torchup --ssh {}", shell_word(&host.host));
-        let text = format!("Or run a command in it from here: `{ssh} run -- CMD`");
+        let mut run = format!("torchup --ssh {} run", shell_word(&host.host));
+        if names_venv && let Some(venv) = result["venv"].as_str() {
+            run += &format!(" --venv {}", shell_word(venv));
+        }
+        let text = format!("Or run a command in it from here: `{run} -- CMD`");
         ui.hanging(ui.report_stream(), "", &text);
     }
 }

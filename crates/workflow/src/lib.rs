@@ -48,7 +48,7 @@ pub use facts::Fact;
 pub use output::{Document, ErrorReport, GenerateReport, Report};
 pub use reporter::Reporter;
 pub use ssh::{
-    HostFacts, HostReport, HostsReport, PathKind, RemoteArgument, SSH_COMMANDS, SshOptions,
-    run_over_ssh,
+    HostFacts, HostReport, HostsReport, INTERRUPTED_EXIT, PathKind, RemoteArgument, SSH_COMMANDS,
+    SshOptions, run_over_ssh,
 };
 pub use torchup_launch::job::NodeRequest;

@@ -1,7 +1,8 @@
 //! The messages between the client and the agent.
 //!
-//! The usual order is `Hello`, `Request`, `Wanted`, the files, `Start`, the output, `Finished` and
-//! `Received`. If the agent finds the same command already running, it goes straight to the output.
+//! The usual order is `Hello`, `Request`, `Wanted`, `Deleted`, the files, `Start`, the output,
+//! `Finished` and `Received`. If the agent finds the same command already running, it goes straight
+//! to the output.
 
 use std::ffi::OsString;
 use std::fs::Metadata;
@@ -44,14 +45,14 @@ pub(super) fn stamp(metadata: &Metadata) -> String {
 #[derive(Deserialize, Serialize)]
 pub(super) enum FromClient {
     Request(Box<Request>),
+    /// These `unlisted` files no longer exist. They go first, because a new file may need the place.
+    Deleted(Vec<PathBuf>),
     /// The content of the request's file with this index follows, as `Data` up to `FileEnd`.
     File(usize),
     Data,
     FileEnd,
-    /// All files have been sent. The paths are those of the `unlisted` ones that no longer exist.
-    Start {
-        deleted: Vec<PathBuf>,
-    },
+    /// All files have been sent.
+    Start,
     /// The frame's data is for the command's standard input.
     Input,
     InputEnd,
@@ -69,12 +70,7 @@ pub(super) enum FromAgent {
         /// The profiles and projects that have been sent before, the newest last.
         sources: Vec<Source>,
     },
-    Wanted {
-        /// The indexes of the request's files that the agent lacks, or has in another version.
-        files: Vec<usize>,
-        /// The files that were sent before into one of the request's folders, and are not in it now.
-        unlisted: Vec<PathBuf>,
-    },
+    Wanted(Wanted),
     Status(String),
     Warning(String),
     /// The frame's data is what the command has printed on that stream.
@@ -89,6 +85,18 @@ pub(super) enum FromAgent {
         message: String,
         fix: String,
     },
+}
+
+/// The agent's answer to a request. Both lists of indexes are in ascending order.
+#[derive(Deserialize, Serialize)]
+pub(super) struct Wanted {
+    /// The indexes of the request's files that the agent lacks, or has in another version.
+    pub(super) files: Vec<usize>,
+    /// The indexes of those `files` of which the agent has an earlier version.
+    pub(super) outdated: Vec<usize>,
+    /// The files that the command may use, which were sent before and are not in this request.
+    /// Each has the stamp with which it was sent.
+    pub(super) unlisted: Vec<(PathBuf, String)>,
 }
 
 /// All paths in a request are absolute paths of the client's machine.

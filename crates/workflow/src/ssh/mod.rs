@@ -13,4 +13,4 @@ mod run;
 pub use facts::HostFacts;
 pub use options::{PathKind, RemoteArgument, SshOptions};
 pub use report::{HostReport, HostsReport};
-pub use run::{SSH_COMMANDS, run_over_ssh};
+pub use run::{INTERRUPTED_EXIT, SSH_COMMANDS, run_over_ssh};

@@ -19,7 +19,7 @@ pub struct SshOptions {
     pub bench: Option<BenchCommandOptions>,
     /// The file of `verify --record`, to which each machine's entry is appended here.
     pub notebook: Option<PathBuf>,
-    /// More files and folders to send, even if git ignores them or they hold credentials.
+    /// More files and folders to send, even if git ignores them. A file goes even with a credential.
     pub send: Vec<PathBuf>,
     /// The variables to send, each as `NAME` or `NAME=VALUE`.
     pub send_env: Vec<String>,

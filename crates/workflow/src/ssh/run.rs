@@ -37,6 +37,8 @@ const VARIABLES_ALWAYS_SENT: [&str; 6] = [
 ];
 /// This is the status of any work that could not be done.
 const UNUSABLE_HOST_EXIT: u8 = 3;
+/// A shell gives this status to a command that Ctrl-C has ended.
+pub const INTERRUPTED_EXIT: u8 = 130;
 
 /// An error means that no machine was contacted. What goes wrong on one is in its part of the report.
 pub fn run_over_ssh(context: &Context, options: &SshOptions) -> Result<HostsReport> {
@@ -151,6 +153,7 @@ fn make_task(
         },
         returns_notebook: options.notebook.is_some(),
         forwards_input: is_alone && options.command == "run",
+        ends_with_reader: options.command == "run",
     })
 }
 
@@ -231,9 +234,13 @@ fn release_fetcher(context: &Context, release: &str, folder: &Path) -> ReleaseFe
 
 /// Gives a machine that could not be used the same kind of result as a command that has failed.
 fn ending_of(error: Error, command: &str) -> Ending {
+    let exit = match error.kind {
+        ErrorKind::Interrupted => INTERRUPTED_EXIT,
+        _ => UNUSABLE_HOST_EXIT,
+    };
     let report = ErrorReport::new(command, error);
     Ending {
-        exit: UNUSABLE_HOST_EXIT,
+        exit,
         result: serde_json::to_value(Document::new(&report)).ok(),
         notebook_entry: None,
     }

@@ -2,8 +2,9 @@
 
 use std::io::{self, Write};
 use std::path::Path;
-use std::sync::mpsc::{Receiver, sync_channel};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, sync_channel};
 use std::thread;
+use std::time::Duration;
 
 use torchup_base::{Error, ErrorKind, IoContext, Result};
 
@@ -12,6 +13,8 @@ use crate::ssh::protocol::{FromAgent, FromClient};
 
 /// At most this many frames wait in memory while the disk is slower than the network.
 const QUEUED_FRAMES: usize = 16;
+/// sshd can take hours to notice that a laptop was closed, and other commands wait for an upload.
+const SILENCE_LIMIT: Duration = Duration::from_secs(180);
 
 /// The client's messages. It is disconnected when the connection is.
 pub(super) type Inbox = Receiver<Frame<FromClient>>;
@@ -31,8 +34,16 @@ pub(super) fn open_inbox() -> Inbox {
 
 /// Waits for the next message before the command has started, when Ctrl-C simply ends the agent.
 pub(super) fn receive(inbox: &Inbox) -> Result<Frame<FromClient>> {
-    match inbox.recv() {
+    match inbox.recv_timeout(SILENCE_LIMIT) {
         Ok(frame) if !matches!(frame.message, FromClient::Interrupt) => Ok(frame),
+        Err(RecvTimeoutError::Timeout) => Err(Error::new(
+            ErrorKind::ConnectionLost,
+            format!(
+                "none of your files arrived for {} seconds",
+                SILENCE_LIMIT.as_secs()
+            ),
+            "run the same command again",
+        )),
         _ => Err(interrupted()),
     }
 }
@@ -54,4 +65,17 @@ pub(super) fn write_frame(message: &FromAgent, data: &[u8]) -> io::Result<()> {
 
 pub(super) fn send(message: &FromAgent) -> Result<()> {
     write_frame(message, &[]).or_could_not("write to", Path::new("the connection"))
+}
+
+/// Shows the user a line about what the agent is doing.
+pub(super) fn report(text: &str) -> Result<()> {
+    send(&FromAgent::Status(text.into()))
+}
+
+pub(super) fn unexpected_message() -> Error {
+    Error::new(
+        ErrorKind::StepFailed,
+        "the two copies of torchup do not understand each other",
+        "use the same release here and in TORCHUP_RELEASE",
+    )
 }

@@ -19,7 +19,7 @@ use torchup_host::resources::host_name;
 use super::channel::{Inbox, interrupted, write_frame};
 use super::command::{RunningCommand, SERVE_FLAG, signal_command, torchup_in_new_session};
 use crate::ssh::frames::{Decoder, encode};
-use crate::ssh::protocol::{Ending, FromAgent, FromClient, Invocation, Request};
+use crate::ssh::protocol::{Ending, FromAgent, FromClient, Invocation, Lifetime, Request};
 
 pub(super) const KEEPER_ROLE: &str = "keep";
 const FOLLOW_INTERVAL: Duration = Duration::from_millis(10);
@@ -29,8 +29,10 @@ const LOCK_FILE: &str = "lock";
 const RUN_FOLDER: &str = "run";
 const OUTPUT_FILE: &str = "output";
 const PID_FILE: &str = "pid";
-/// This holds a hash of the files that the run was started with.
+/// This holds a hash of the files and the variables that the run was started with.
 const INPUTS_FILE: &str = "inputs";
+/// These variables differ between terminals, and change only how the output looks.
+const DISPLAY_VARIABLES: [&str; 2] = ["NO_COLOR", "TERM"];
 
 pub(super) struct Job {
     lock: PathBuf,
@@ -65,7 +67,7 @@ impl Job {
         Ok(Self {
             lock: folder.join(LOCK_FILE),
             run: folder.join(RUN_FOLDER),
-            inputs: digest::key(request.files.iter().map(|file| &file.stamp)),
+            inputs: hash_inputs(request),
         })
     }
 
@@ -76,23 +78,25 @@ impl Job {
         }
     }
 
-    /// Says whether the last run was started with the same files as this request has.
+    /// Says whether the last run was started with the same inputs as this request has.
     pub(super) fn has_same_inputs(&self) -> bool {
         fs::read_to_string(self.run.join(INPUTS_FILE)).is_ok_and(|inputs| inputs == self.inputs)
     }
 
-    /// Says whether a run has ended by itself, and no client has received its result.
-    pub(super) fn has_unreceived_result(&self) -> bool {
-        let Ok(mut output) = File::open(self.run.join(OUTPUT_FILE)) else {
-            return false;
-        };
+    /// Returns how long ago a run has ended by itself, if no client has received its result.
+    pub(super) fn age_of_unreceived_result(&self) -> Option<Duration> {
+        let mut output = File::open(self.run.join(OUTPUT_FILE)).ok()?;
+        let ended = output.metadata().ok()?.modified().ok()?;
         let mut decoder = Decoder::default();
         while let Ok(Some(frame)) = decoder.read_frame(&mut output) {
-            if let FromAgent::Finished(ending) = frame.message {
-                return ending.exit < 128;
+            if let FromAgent::Finished(ending) = frame.message
+                && ending.exit < 128
+            {
+                // A file server's clock can be ahead of this machine's.
+                return Some(ended.elapsed().unwrap_or_default());
             }
         }
-        false
+        None
     }
 
     pub(super) fn start(&self, invocation: &Invocation) -> Result<()> {
@@ -166,6 +170,23 @@ impl Job {
     pub(super) fn forget_run(&self) -> Result<()> {
         files::remove(&self.run)
     }
+}
+
+/// Returns a hash of what decides a run's result, apart from its command line.
+fn hash_inputs(request: &Request) -> String {
+    let mut words = Vec::new();
+    for (name, value) in &request.invocation.variables {
+        if !DISPLAY_VARIABLES.contains(&name.as_str()) {
+            words.extend([name.as_bytes(), value.as_encoded_bytes()]);
+        }
+    }
+    // A benchmark runs none of the user's files, so an edit to them must not cost its result.
+    if request.lifetime != Lifetime::KeepsResult {
+        for file in &request.files {
+            words.push(file.stamp.as_bytes());
+        }
+    }
+    digest::key(words)
 }
 
 /// Passes the user's Ctrl-C on to a job.

@@ -14,7 +14,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use torchup_base::{IoContext, Result, Settings, digest, files, outputs};
 
-use crate::ssh::protocol::{FileEntry, OWN_FOLDER, Request, Source, mirrored, stamp};
+use crate::ssh::protocol::{FileEntry, OWN_FOLDER, Request, Source, Wanted, mirrored, stamp};
 
 /// The number in these names is the version of the file's format.
 const RECORDS_FILE: &str = "files-1.json";
@@ -44,8 +44,6 @@ pub(super) struct Mirror {
     records: BTreeMap<PathBuf, Record>,
     has_new_records: bool,
     differences: Vec<(PathBuf, Outcome)>,
-    /// Machines that share a home folder take turns.
-    _lock: File,
 }
 
 impl Mirror {
@@ -57,19 +55,13 @@ impl Mirror {
         read_state(root, SOURCES_FILE)
     }
 
-    pub(super) fn open(root: &Path) -> Result<Self> {
-        let own = root.join(OWN_FOLDER);
-        files::create_dir(&own)?;
-        let lock = File::create(own.join("lock")).or_could_not("write into", &own)?;
-        // Where the file system has no locks, the folder is used without one.
-        let _ = lock.lock();
-        Ok(Self {
+    pub(super) fn open(root: &Path) -> Self {
+        Self {
             root: root.to_owned(),
             records: read_state(root, RECORDS_FILE),
             has_new_records: false,
             differences: Vec::new(),
-            _lock: lock,
-        })
+        }
     }
 
     pub(super) fn save(&self) -> Result<()> {
@@ -108,31 +100,46 @@ impl Mirror {
         paths
     }
 
-    /// Returns the indexes of the files that must be sent. Stamps decide that, so an unchanged
-    /// file is read on neither machine.
-    pub(super) fn wanted(&mut self, entries: &[FileEntry]) -> Result<Vec<usize>> {
-        let mut wanted = Vec::new();
-        for (index, entry) in entries.iter().enumerate() {
+    /// Works out which files must be sent. Stamps decide that, so an unchanged file is read on
+    /// neither machine.
+    pub(super) fn wanted(&mut self, request: &Request) -> Result<Wanted> {
+        let mut wanted = Wanted {
+            files: Vec::new(),
+            outdated: Vec::new(),
+            unlisted: self.unlisted(request),
+        };
+        for (index, entry) in request.files.iter().enumerate() {
             let path = mirrored(&self.root, &entry.path);
-            match (self.records.get(&entry.path), path.symlink_metadata()) {
-                (Some(record), Ok(metadata)) if record.client_stamp == entry.stamp => {
-                    if stamp(&metadata) != record.stamp && !has_content(&path, &record.content)? {
-                        self.differences.push((path, Outcome::ChangedHere));
-                    }
-                }
-                _ => wanted.push(index),
+            let (Some(record), Ok(metadata)) =
+                (self.records.get(&entry.path), path.symlink_metadata())
+            else {
+                wanted.files.push(index);
+                continue;
+            };
+            if record.client_stamp != entry.stamp {
+                wanted.files.push(index);
+                wanted.outdated.push(index);
+            } else if stamp(&metadata) != record.stamp && !has_content(&path, &record.content)? {
+                self.differences.push((path, Outcome::ChangedHere));
             }
         }
         Ok(wanted)
     }
 
-    pub(super) fn unlisted(&self, request: &Request) -> Vec<PathBuf> {
+    fn unlisted(&self, request: &Request) -> Vec<(PathBuf, String)> {
+        let invocation = &request.invocation;
         let listed: HashSet<&PathBuf> = request.files.iter().map(|file| &file.path).collect();
         let mut unlisted = Vec::new();
-        for path in self.records.keys() {
-            let is_covered = request.folders.iter().any(|one| path.starts_with(one));
-            if is_covered && !listed.contains(path) {
-                unlisted.push(path.clone());
+        for (path, record) in &self.records {
+            if listed.contains(path) {
+                continue;
+            }
+            let is_in_sent_folder = request.folders.iter().any(|one| path.starts_with(one));
+            // The user's own command may read any file in its working folder.
+            let is_in_working_folder = invocation.command == "run"
+                && mirrored(&self.root, path).starts_with(&invocation.folder);
+            if is_in_sent_folder || is_in_working_folder {
+                unlisted.push((path.clone(), record.client_stamp.clone()));
             }
         }
         unlisted
@@ -142,9 +149,19 @@ impl Mirror {
     pub(super) fn receive(
         &mut self,
         entry: &FileEntry,
-        next_chunk: impl FnMut() -> Result<Option<Vec<u8>>>,
+        mut next_chunk: impl FnMut() -> Result<Option<Vec<u8>>>,
     ) -> Result<()> {
         let path = mirrored(&self.root, &entry.path);
+        let nearest = files::nearest_existing(path.parent().unwrap_or(&path));
+        if !nearest.is_dir() {
+            // A file of this machine stands where the client has a folder.
+            let conflict = (nearest.to_owned(), Outcome::ChangedOnBothSides);
+            if !self.differences.contains(&conflict) {
+                self.differences.push(conflict);
+            }
+            while next_chunk()?.is_some() {}
+            return Ok(());
+        }
         // The draft lies beside its place, because a rename cannot cross file systems.
         let draft = path.with_file_name(".torchup-incoming");
         let outcome = match write_draft(&draft, entry, next_chunk) {
@@ -214,9 +231,14 @@ impl Mirror {
     }
 }
 
-/// Python takes an empty folder for a package.
+/// Python takes a folder for a package even if it is empty, or holds only bytecode.
 fn remove_empty_parents(path: &Path, root: &Path) {
     for folder in path.ancestors().skip(1) {
+        let bytecode = folder.join("__pycache__");
+        if files::list(folder) == [bytecode.clone()] {
+            // If this fails, the folder is not empty, and stays.
+            let _ = files::remove(&bytecode);
+        }
         if folder == root || fs::remove_dir(folder).is_err() {
             break;
         }
@@ -310,7 +332,7 @@ mod tests {
             is_link: false,
         };
         let mut content = Some(b"second".to_vec());
-        let mut mirror = Mirror::open(root).unwrap();
+        let mut mirror = Mirror::open(root);
         mirror.receive(&entry, || Ok(content.take())).unwrap();
         assert_eq!(fs::read(root.join("project/train.py")).unwrap(), b"second");
     }

@@ -5,6 +5,7 @@ mod command;
 mod job;
 mod mirror;
 mod session;
+mod transfer;
 
 use std::ffi::OsStr;
 use std::io::{self, Write};

@@ -1,22 +1,24 @@
 //! Serves one client: takes its files, runs its command, and reports the result.
 
 use std::io::{self, Write};
-use std::path::Path;
 use std::process::{ChildStdin, Stdio};
 use std::sync::mpsc::{self, Sender};
 use std::thread;
+use std::time::Duration;
 
 use rustix::process::Signal;
-use torchup_base::text::{count, some_of};
-use torchup_base::{Error, ErrorKind, IoContext, Result, Scratch, Settings, files};
+use torchup_base::text::count;
+use torchup_base::{IoContext, Result, Scratch, Settings};
 
-use super::channel::{Inbox, open_inbox, receive, send, write_frame};
+use super::channel::{Inbox, open_inbox, receive, report, send, unexpected_message, write_frame};
 use super::command::{RunningCommand, signal_command};
 use super::job::Job;
-use super::mirror::{Mirror, Outcome};
-use crate::ssh::protocol::{FromAgent, FromClient, Invocation, Lifetime, Request};
+use super::mirror::Mirror;
+use super::transfer::take_files;
+use crate::ssh::protocol::{FromAgent, FromClient, Invocation, Lifetime};
 
-const MAX_NAMED_FILES: usize = 5;
+/// Whoever repeats a command after this long has forgotten the earlier run, and wants a new one.
+const MAX_RESULT_AGE: Duration = Duration::from_secs(24 * 3600);
 
 pub(super) fn serve(settings: &Settings) -> io::Result<()> {
     match serve_request(settings) {
@@ -63,104 +65,31 @@ fn serve_request(settings: &Settings) -> Result<()> {
 
 /// Says whether an earlier run of the same command answers this request.
 fn attach_to_earlier_run(job: &Job, lifetime: Lifetime, inbox: &Inbox) -> Result<bool> {
-    let keeps_result = lifetime == Lifetime::KeepsResult;
     if !job.is_running() {
-        let has_result = keeps_result && job.has_unreceived_result();
-        if has_result {
-            report("This command finished while you were disconnected. Here is its output.")?;
+        if lifetime == Lifetime::KeepsResult
+            && job.has_same_inputs()
+            && let Some(age) = job.age_of_unreceived_result()
+            && age < MAX_RESULT_AGE
+        {
+            report(&format!(
+                "This command finished {} ago, while you were disconnected. Here is its output. \
+                 Run it once more for a new result.",
+                count((age.as_secs() / 60) as usize, "minute")
+            ))?;
+            return Ok(true);
         }
-        return Ok(has_result);
+        return Ok(false);
     }
-    if keeps_result || job.has_same_inputs() {
+    if job.has_same_inputs() {
         report("This command is already running. Attaching to it.")?;
         return Ok(true);
     }
-    // That run's verdict would be about the old files.
-    report("This command is still running with your earlier files. Waiting for it to end.")?;
+    // That run's result would not be about what the user has asked for now.
+    report(
+        "This command is still running with your earlier files or variables. Waiting for it to end.",
+    )?;
     job.wait(inbox)?;
     Ok(false)
-}
-
-fn report(text: &str) -> Result<()> {
-    send(&FromAgent::Status(text.into()))
-}
-
-fn unexpected_message() -> Error {
-    Error::new(
-        ErrorKind::StepFailed,
-        "the two copies of torchup do not understand each other",
-        "use the same release here and in TORCHUP_RELEASE",
-    )
-}
-
-/// Brings the copies of the client's files up to date. Fails if one has changed on both sides.
-fn take_files(root: &Path, request: &Request, inbox: &Inbox) -> Result<()> {
-    let mut mirror = Mirror::open(root)?;
-    let received = receive_files(&mut mirror, request, inbox);
-    // The files that did arrive must be known as ours, even if the connection has dropped.
-    mirror.save()?;
-    received?;
-
-    let kept = mirror.paths_with(Outcome::ChangedHere);
-    if !kept.is_empty() {
-        send(&FromAgent::Warning(format!(
-            "{} changed on that machine, and kept as changed: {}",
-            count(kept.len(), "file"),
-            some_of(&kept, MAX_NAMED_FILES, ", ")
-        )))?;
-    }
-    let conflicts = mirror.paths_with(Outcome::ChangedOnBothSides);
-    if !conflicts.is_empty() {
-        return Err(Error::new(
-            ErrorKind::FileConflict,
-            format!(
-                "{} changed both here and on that machine, where nothing was overwritten: {}",
-                count(conflicts.len(), "file"),
-                some_of(&conflicts, MAX_NAMED_FILES, ", ")
-            ),
-            "copy that machine's version here with scp to keep it, or delete it there to use yours",
-        ));
-    }
-    if let Some(source) = &request.source {
-        mirror.remember(source)?;
-    }
-    files::create_dir(&request.invocation.folder)
-}
-
-fn receive_files(mirror: &mut Mirror, request: &Request, inbox: &Inbox) -> Result<()> {
-    mirror.create_folders(&request.folders)?;
-    send(&FromAgent::Wanted {
-        files: mirror.wanted(&request.files)?,
-        unlisted: mirror.unlisted(request),
-    })?;
-    loop {
-        match receive(inbox)?.message {
-            FromClient::File(index) if index < request.files.len() => {
-                mirror.receive(&request.files[index], || next_chunk(inbox))?;
-            }
-            FromClient::Start { deleted } => {
-                if let Some((moved, folder)) = mirror.set_aside(&deleted)? {
-                    report(&format!(
-                        "Moved {} that you have deleted to {}.",
-                        count(moved, "file"),
-                        folder.display()
-                    ))?;
-                }
-                return Ok(());
-            }
-            _ => return Err(unexpected_message()),
-        }
-    }
-}
-
-/// Returns the next piece of the file that is being sent, or `None` at its end.
-fn next_chunk(inbox: &Inbox) -> Result<Option<Vec<u8>>> {
-    let frame = receive(inbox)?;
-    match frame.message {
-        FromClient::Data => Ok(Some(frame.data)),
-        FromClient::FileEnd => Ok(None),
-        _ => Err(unexpected_message()),
-    }
 }
 
 fn run_while_connected(invocation: &Invocation, inbox: Inbox, settings: &Settings) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Recognises the files that must not leave this machine unless the user names them.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, Read};
 use std::path::Path;
 
 use torchup_base::files;
@@ -25,6 +26,8 @@ const SECRET_EXTENSIONS: [&str; 4] = ["env", "key", "p12", "pfx"];
 const EXAMPLE_EXTENSIONS: [&str; 4] = ["dist", "example", "sample", "template"];
 /// A larger file is data, and reading it twice would slow the sending down.
 const MAX_SCANNED_BYTES: u64 = 4 << 20;
+/// A zero byte within this many marks a binary file, as it does for git.
+const SNIFFED_BYTES: u64 = 8000;
 
 /// Says whether a file holds a credential, going by its name and its content.
 ///
@@ -33,29 +36,42 @@ pub(super) fn holds_credential(path: &Path, is_definition: bool) -> bool {
     if has_secret_name(path) {
         return true;
     }
-    if !path
-        .metadata()
-        .is_ok_and(|file| file.len() <= MAX_SCANNED_BYTES)
-    {
+    // A file that cannot be read gets its error when it is sent.
+    let Ok(Some(text)) = read_small_text(path) else {
         return false;
-    }
-    let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    if text.contains('\0') {
-        return false;
-    }
+    };
     // Source code and manuals show logins as examples. In a file that torchup reads, a login is real.
     has_real_credential(&text) || (is_definition && has_login_in_url(&text))
 }
 
+/// Returns `None` for a file that is large or binary.
+fn read_small_text(path: &Path) -> io::Result<Option<String>> {
+    let mut file = File::open(path)?;
+    let mut bytes = Vec::new();
+    (&mut file).take(SNIFFED_BYTES).read_to_end(&mut bytes)?;
+    if bytes.contains(&0) || file.metadata()?.len() > MAX_SCANNED_BYTES {
+        return Ok(None);
+    }
+    file.read_to_end(&mut bytes)?;
+    Ok(Some(String::from_utf8_lossy(&bytes).into_owned()))
+}
+
+/// Says whether the path is a folder of credentials, such as `.aws`, or lies in one.
+pub(super) fn is_in_secret_folder(path: &Path) -> bool {
+    path.ancestors()
+        .any(|folder| SECRET_FOLDERS.contains(&files::name_of(folder)))
+}
+
 fn has_secret_name(path: &Path) -> bool {
+    if path.parent().is_some_and(is_in_secret_folder) {
+        return true;
+    }
     let name = files::name_of(path);
     let extension = name.rsplit_once('.').map_or("", |(_, extension)| extension);
     if EXAMPLE_EXTENSIONS.contains(&extension) {
         return false;
     }
-    let folder = path.parent().map_or("", files::name_of);
     SECRET_FILES.contains(&name)
         || name.starts_with(".env.")
         || SECRET_EXTENSIONS.contains(&extension)
-        || SECRET_FOLDERS.contains(&folder)
 }

@@ -4,6 +4,7 @@ use std::io::{self, Read};
 use std::path::Path;
 use std::rc::Rc;
 use std::thread;
+use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc::{self, Receiver};
 use tokio::time::timeout;
@@ -25,6 +26,9 @@ use crate::ssh::protocol::{Ending, FromAgent, FromClient, Request, Source};
 const INPUT_WINDOW: usize = 32;
 /// This is the status of a program that SIGPIPE has ended.
 const BROKEN_PIPE_EXIT: u8 = 141;
+/// Two presses of Ctrl-C within this time stop the waiting. One that comes later is passed on like
+/// the first, because a debugger takes any number of them.
+const DOUBLE_PRESS_TIME: Duration = Duration::from_secs(2);
 
 pub struct Session<'a> {
     pub ssh: &'a SshCommand,
@@ -110,15 +114,16 @@ impl Session<'_> {
         let mut input = None;
         let mut input_under_way = 0;
         let mut interrupts_handled = 0;
+        let mut last_interrupt: Option<Instant> = None;
         loop {
             // A write that fails is left to the next read, which may yet bring the result.
             let frame = tokio::select! {
                 biased;
                 () = self.interrupts.after(interrupts_handled) => {
-                    // The first Ctrl-C lets the command tidy up, and the second stops the waiting.
-                    if interrupts_handled > 0 {
+                    if last_interrupt.is_some_and(|time| time.elapsed() < DOUBLE_PRESS_TIME) {
                         return Err(Failure::Interrupted);
                     }
+                    last_interrupt = Some(Instant::now());
                     interrupts_handled += 1;
                     let _ = connection.send(&FromClient::Interrupt, &[]).await;
                     continue;
@@ -143,9 +148,9 @@ impl Session<'_> {
                     input_under_way -= 1;
                     continue;
                 }
-                FromAgent::Wanted { files, unlisted } => {
+                FromAgent::Wanted(wanted) => {
                     *stage = Stage::Preparing;
-                    let sending = upload.send(connection, files, unlisted, self.listener);
+                    let sending = upload.send(connection, wanted, self.listener);
                     match self.until_interrupted(sending).await {
                         // The agent has hung up, and its last message says why.
                         Err(Failure::Disconnected) => continue,
@@ -170,7 +175,7 @@ impl Session<'_> {
             };
             let is_heard = (self.listener)(event);
             // The user's own command ends when its reader does, as in `torchup run yes | head`.
-            if !is_heard && self.task.forwards_input {
+            if !is_heard && self.task.ends_with_reader {
                 return Ok(Ending {
                     exit: BROKEN_PIPE_EXIT,
                     result: None,

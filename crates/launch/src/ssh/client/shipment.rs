@@ -11,6 +11,7 @@ use ignore::{DirEntry, WalkBuilder};
 use torchup_base::text::human_bytes;
 use torchup_base::{Error, ErrorKind, IoContext, Result, files, process};
 
+use super::credentials::is_in_secret_folder;
 use super::shipped_file::{Clearance, Role, ShippedFile};
 use crate::ssh::protocol::{Source, stamp};
 
@@ -117,10 +118,14 @@ impl Shipment {
         self.files.insert(path.to_owned(), file);
     }
 
-    /// Lets the files at or under `path` go even if they hold credentials.
+    /// Lets the file at `path` go even if it holds a credential.
+    ///
+    /// Whoever names a folder may not know that it holds one. So a folder's files are approved only
+    /// if credentials are what the folder is for, as with `.aws`.
     pub fn approve(&mut self, path: &Path) {
+        let approves_folder = is_in_secret_folder(path);
         for (file_path, file) in &mut self.files {
-            if file_path.starts_with(path) {
+            if file_path == path || (approves_folder && file_path.starts_with(path)) {
                 file.clearance = Clearance::Approved;
             }
         }
@@ -141,6 +146,11 @@ impl Shipment {
             }
         }
         None
+    }
+
+    /// Says whether the path lies in a folder whose files are all listed.
+    pub(super) fn covers(&self, path: &Path) -> bool {
+        self.folders.iter().any(|folder| path.starts_with(folder))
     }
 
     pub(super) fn folders(&self) -> Vec<PathBuf> {

@@ -17,6 +17,8 @@ pub struct Task {
     pub returns_notebook: bool,
     /// Whether this process's standard input goes to the command.
     pub forwards_input: bool,
+    /// Whether the command ends once its output can no longer be written.
+    pub ends_with_reader: bool,
 }
 
 pub enum Argument {

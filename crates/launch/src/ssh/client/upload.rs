@@ -7,8 +7,8 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use torchup_base::text::{count, human_bytes, some_of};
-use torchup_base::{IoContext, Result, digest};
+use torchup_base::text::{count, human_bytes, shell_word, some_of};
+use torchup_base::{Error, ErrorKind, IoContext, Result, digest};
 
 use super::connection::Connection;
 use super::event::{Event, Listener};
@@ -17,9 +17,14 @@ use super::relocation::relocate;
 use super::shipment::Shipment;
 use super::shipped_file::{Role, ShippedFile};
 use crate::ssh::frames::CHUNK_BYTES;
-use crate::ssh::protocol::{FileEntry, FromClient, mirrored};
+use crate::ssh::protocol::{FileEntry, FromClient, Wanted, mirrored, stamp};
 
 const MAX_NAMED_FILES: usize = 10;
+/// In the stamp of a relocated file, this stands between the file's own stamp and the new text's hash.
+const STAMP_SEPARATOR: char = '|';
+
+/// A file that is to be sent, with its index in the request and its path.
+type Outgoing<'a> = (usize, &'a Path, &'a ShippedFile);
 
 pub(super) struct Upload {
     shipment: Rc<Shipment>,
@@ -61,7 +66,7 @@ impl Upload {
             entries.push(FileEntry {
                 path: path.clone(),
                 stamp: match self.relocated.get(path) {
-                    Some(text) => digest::key([text]),
+                    Some(text) => format!("{}{STAMP_SEPARATOR}{}", file.stamp, digest::key([text])),
                     None => file.stamp.clone(),
                 },
                 mode: file.mode,
@@ -75,11 +80,19 @@ impl Upload {
     pub(super) async fn send(
         &self,
         connection: &mut Connection,
-        wanted: &[usize],
-        unlisted: &[PathBuf],
+        wanted: &Wanted,
         listener: Listener<'_>,
     ) -> Attempt<()> {
-        let files = self.without_credentials(wanted, listener);
+        let files = self.without_credentials(wanted, listener)?;
+        self.warn_of_what_stays_here(&files, &wanted.unlisted, listener);
+        let mut deleted = Vec::new();
+        for (path, _) in &wanted.unlisted {
+            if self.shipment.covers(path) && is_deleted(path) {
+                deleted.push(path.clone());
+            }
+        }
+        connection.send(&FromClient::Deleted(deleted), &[]).await?;
+
         let total_bytes: u64 = files.iter().map(|(_, _, file)| file.bytes).sum();
         let summary = format!(
             "{} ({})",
@@ -107,44 +120,90 @@ impl Upload {
                 folder.display()
             )));
         }
-
-        let mut deleted = unlisted.to_vec();
-        deleted.retain(|path| path.symlink_metadata().is_err());
-        Ok(connection.send(&FromClient::Start { deleted }, &[]).await?)
+        Ok(connection.send(&FromClient::Start, &[]).await?)
     }
 
-    /// Returns the index, the path and the facts of each wanted file that may go, and warns of the others.
+    /// Returns each wanted file that may go, and warns of the others.
     fn without_credentials(
         &self,
-        wanted: &[usize],
+        wanted: &Wanted,
         listener: Listener,
-    ) -> Vec<(usize, &Path, &ShippedFile)> {
+    ) -> Result<Vec<Outgoing<'_>>> {
         let mut files = Vec::new();
         let mut withheld = Vec::new();
         for (index, (path, file)) in self.shipment.files.iter().enumerate() {
-            if wanted.binary_search(&index).is_err() {
+            if wanted.files.binary_search(&index).is_err() {
                 continue;
             }
-            if file.must_be_withheld(path) {
-                withheld.push(path.display());
-            } else {
+            if !file.must_be_withheld(path) {
                 files.push((index, path.as_path(), file));
+            } else if wanted.outdated.binary_search(&index).is_ok() {
+                return Err(outdated_copy_error(path));
+            } else {
+                withheld.push(path.as_path());
             }
         }
-        if !withheld.is_empty() {
-            listener(Event::Warning(&format!(
-                "not sent, as each may hold a credential: {}; `--send FILE` sends one anyway",
-                some_of(withheld, MAX_NAMED_FILES, ", ")
-            )));
+        warn(
+            listener,
+            "not sent, as each may hold a credential",
+            &withheld,
+            "`--send FILE` sends one anyway",
+        );
+        Ok(files)
+    }
+
+    /// Warns wherever the command would see something else there than it would here.
+    fn warn_of_what_stays_here(
+        &self,
+        files: &[Outgoing],
+        unlisted: &[(PathBuf, String)],
+        listener: Listener,
+    ) {
+        warn(
+            listener,
+            "not sent, as their names are not UTF-8",
+            &self.shipment.unsendable,
+            "rename them",
+        );
+
+        let mut links = Vec::new();
+        for &(_, path, file) in files {
+            if file.is_link
+                && let Ok(target) = path.canonicalize()
+                && !self.shipment.covers(&target)
+                && !self.shipment.files.contains_key(&target)
+            {
+                links.push(path);
+            }
         }
-        if !self.shipment.unsendable.is_empty() {
-            let names = self.shipment.unsendable.iter().map(|path| path.display());
-            let names = some_of(names, MAX_NAMED_FILES, ", ");
-            listener(Event::Warning(&format!(
-                "not sent, as their names are not UTF-8: {names}"
-            )));
+        warn(
+            listener,
+            "these links lead to files that are not sent",
+            &links,
+            "each may lead nowhere on that machine",
+        );
+
+        let mut changed = Vec::new();
+        for (path, sent_stamp) in unlisted {
+            if !is_deleted(path) && !has_stamp(path, sent_stamp) {
+                changed.push(path);
+            }
         }
-        files
+        warn(
+            listener,
+            "changed here, but that machine keeps the version that was sent before",
+            &changed,
+            "`--send PATH` sends the new one",
+        );
+    }
+
+    /// Returns the target that the copy of a link is to have.
+    fn link_target(&self, path: &Path) -> Result<PathBuf> {
+        let target = fs::read_link(path).or_could_not("read", path)?;
+        if self.shipment.covers(&target) {
+            return Ok(mirrored(&self.root, &target));
+        }
+        Ok(target)
     }
 
     fn open(&self, path: &Path, file: &ShippedFile) -> Result<Box<dyn Read>> {
@@ -152,11 +211,52 @@ impl Upload {
             return Ok(Box::new(Cursor::new(text.clone())));
         }
         if file.is_link {
-            let target = fs::read_link(path).or_could_not("read", path)?;
+            let target = self.link_target(path)?;
             return Ok(Box::new(Cursor::new(target.into_os_string().into_vec())));
         }
         Ok(Box::new(File::open(path).or_could_not("read", path)?))
     }
+}
+
+fn warn(listener: Listener, problem: &str, paths: &[impl AsRef<Path>], advice: &str) {
+    if !paths.is_empty() {
+        let names = paths.iter().map(|path| path.as_ref().display());
+        let names = some_of(names, MAX_NAMED_FILES, ", ");
+        listener(Event::Warning(&format!("{problem}: {names}; {advice}")));
+    }
+}
+
+/// Leaving such a file out would have the command run its old copy, and report on that.
+fn outdated_copy_error(path: &Path) -> Error {
+    Error::new(
+        ErrorKind::FileConflict,
+        format!(
+            "{} holds a credential, so it is not sent, but that machine has an earlier version",
+            path.display()
+        ),
+        format!(
+            "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
+            shell_word(path)
+        ),
+    )
+}
+
+/// Says whether a file is as it was when it was sent. A link may have gone as a link or as a file.
+fn has_stamp(path: &Path, sent_stamp: &str) -> bool {
+    let sent_stamp = sent_stamp.split(STAMP_SEPARATOR).next().unwrap_or_default();
+    [path.symlink_metadata(), path.metadata()]
+        .into_iter()
+        .flatten()
+        .any(|metadata| stamp(&metadata) == sent_stamp)
+}
+
+/// Says whether a file that was sent before is gone. It is also gone if a folder has taken its
+/// place, or a link has taken the place of its folder.
+fn is_deleted(path: &Path) -> bool {
+    let (Ok(metadata), Some(folder)) = (path.symlink_metadata(), path.parent()) else {
+        return true;
+    };
+    metadata.is_dir() || folder.canonicalize().is_ok_and(|real| real != folder)
 }
 
 /// Returns the deepest folder that holds all of these files, if there are any.

@@ -69,10 +69,10 @@ def peak_megabytes_with_children(command: Command) -> float:
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as torchup:
         while torchup.poll() is None:
             kilobytes = 0
-            # A process can end between being listed and being read.
-            with contextlib.suppress(OSError):
-                children = Path(f"/proc/{torchup.pid}/task/{torchup.pid}/children").read_text().split()
-                for pid in [str(torchup.pid), *children]:
+            children = subprocess.run(["pgrep", "-P", str(torchup.pid)], capture_output=True, text=True, check=False)
+            for pid in [str(torchup.pid), *children.stdout.split()]:
+                # A process can end between being listed and being read.
+                with contextlib.suppress(OSError):
                     for line in Path(f"/proc/{pid}/smaps_rollup").read_text().splitlines():
                         if line.startswith("Pss:"):
                             kilobytes += int(line.split()[1])

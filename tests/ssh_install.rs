@@ -44,6 +44,16 @@ fn this_program_is_sent_once_and_again_if_it_is_damaged() {
 }
 
 #[test]
+fn machines_that_share_a_home_folder_install_at_once() {
+    let mut laptop = World::new();
+    let _remote = Remote::bare(&mut laptop, "a b c");
+    laptop.write("data", "");
+    laptop
+        .torchup(&["--ssh", "a,b,c", "detect", "--send", "data"])
+        .succeeds();
+}
+
+#[test]
 fn another_processor_gets_the_release_whose_checksum_is_right() {
     let mut laptop = World::new();
     let remote = Remote::bare(&mut laptop, "box");

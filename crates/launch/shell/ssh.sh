@@ -68,6 +68,12 @@ link_program() {
     esac
 }
 
+# place_program FILE: machines that share a home folder install at the same time, and none may
+# replace the program that another is running. ln never replaces a file.
+place_program() {
+    ln "$1" "$folder/torchup" 2>/dev/null || is_usable "$folder/torchup" || mv -f "$1" "$folder/torchup"
+}
+
 # adopt FOLDER: moves the programs in the folder into place and starts torchup, if it runs here.
 adopt() {
     if ! is_usable "$1/torchup"; then
@@ -75,7 +81,12 @@ adopt() {
         reply unusable
         return
     fi
-    { mkdir -p "$folder" && mv -f "$1"/torchup* "$folder/"; } 2>&1 || fail write
+    mkdir -p "$folder" 2>&1 || fail write
+    # A release can have native probes beside the program.
+    for probe in "$1"/torchup-*; do
+        [ ! -e "$probe" ] || mv -f "$probe" "$folder/" 2>&1 || fail write
+    done
+    place_program "$1/torchup" 2>&1 || fail write
     link_program 2>/dev/null
     remove_work
     start

@@ -43,14 +43,19 @@ fn this_program_is_sent_once_and_again_if_it_is_damaged() {
         .says("H100");
 }
 
+/// Machines can share a home folder, and a program that is replaced cannot start its children.
 #[test]
-fn machines_that_share_a_home_folder_install_at_once() {
+fn a_program_that_another_machine_installs_during_the_upload_is_kept() {
     let mut laptop = World::new();
-    let _remote = Remote::bare(&mut laptop, "a b c");
-    laptop.write("data", "");
-    laptop
-        .torchup(&["--ssh", "a,b,c", "detect", "--send", "data"])
-        .succeeds();
+    let remote = Remote::bare(&mut laptop, "box");
+    let program = remote.program(ARCH);
+    let folder = program.parent().unwrap();
+    remote.world.script(
+        "bin/head",
+        &format!("mkdir -p {folder:?}; ln -s '{TORCHUP}' {program:?}; exec /usr/bin/head \"$@\""),
+    );
+    laptop.ssh(&["detect"]).succeeds().says("Installed a copy");
+    assert!(program.is_symlink());
 }
 
 #[test]

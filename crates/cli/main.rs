@@ -79,6 +79,6 @@ fn report_interrupts(ui: Ui, command: &'static str) {
             "run the same command again to finish",
         );
         // The status is not needed, because the process dies of the signal.
-        exit::with_error(&ui, command, error);
+        let _ = exit::with_error(&ui, command, error);
     });
 }

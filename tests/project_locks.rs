@@ -26,6 +26,53 @@ fn run(world: &World, folder: &str, args: &[&str]) -> Output {
 }
 
 #[test]
+fn a_lock_that_is_written_again_without_the_gpu_stays_a_lock_for_it() {
+    let (world, _server) = locked();
+    let lock = world.read("repo/pylock.toml");
+    run(&world, "repo", &["lock", "."])
+        .succeeds()
+        .says("same machine");
+    assert_eq!(world.read("repo/pylock.toml"), lock);
+
+    fs::remove_file(world.path("repo/pylock.toml")).unwrap();
+    run(&world, "repo", &["lock", "."]).succeeds();
+    assert!(!world.read("repo/pylock.toml").contains("sm_90"));
+}
+
+#[test]
+fn a_login_node_remembers_the_gpu_that_it_has_built_for() {
+    let (world, _server) = locked();
+    let sbatch = world.script("bin/sbatch", "exit 1");
+    run(&world, "repo", &["up", ".", "--for", "../h100.json"])
+        .succeeds()
+        .says("A job checks its own");
+    world.add(Wheel::new("extra", "1.0"));
+    let added = run(&world, "repo", &["add", "extra", "--json"]).succeeds();
+    assert_eq!(added.changes(), ["extra - 1.0"]);
+    assert_eq!(added.says("sm_90").json()["verdict"], "not-proven");
+
+    // A machine without a scheduler is no login node, so its missing GPU is not excused.
+    fs::remove_file(sbatch).unwrap();
+    run(&world, "repo", &["up", "--dry-run"]).says("no GPU");
+    world.script("bin/sbatch", "exit 1");
+    let for_cpu = ["up", ".", "--no-verify", "--torch-build", "cpu"];
+    Wheel::torch("2.13.0+cpu", None).write(&world.path("whl/cpu"));
+    run(&world, "repo", &for_cpu).succeeds();
+    assert!(!world.path("repo/.venv/.torchup/host.json").exists());
+}
+
+#[test]
+fn a_dry_run_names_the_lines_that_conflict() {
+    let (world, _server) = locked();
+    world.add(Wheel::lib("2.0"));
+    world.write("other/requirements.txt", "-r base.txt\nlib==2.0\n");
+    world.write("other/base.txt", "lib==1.0\n");
+    run(&world, "other", &["up", ".", "--dry-run"])
+        .says("base.txt:1")
+        .says("requirements.txt:2");
+}
+
+#[test]
 fn a_lock_is_checked_and_installed_in_another_checkout_without_the_gpu() {
     let (world, _server) = locked();
     let lock = world.read("repo/pylock.toml");

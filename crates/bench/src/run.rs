@@ -58,7 +58,7 @@ impl<'a> Benchmark<'a> {
             return Err(Error::bad_input(
                 ErrorKind::BadArguments,
                 format!("{} has no torch", profile.origin),
-                "use a track, or add [torch]",
+                "install it with `torchup add torch`, or name another venv with --venv",
             ));
         };
         device.require(target.host)?;

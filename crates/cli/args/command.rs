@@ -26,11 +26,11 @@ pub(crate) struct Cli {
     #[command(subcommand)]
     pub(crate) command: Command,
 
-    /// Print the result as one JSON object, on failure too
+    /// Print torchup's own result as one JSON object, on failure too
     #[arg(long, global = true)]
     pub(crate) json: bool,
 
-    /// Say why each choice was made, such as the profile, the Python and the torch build
+    /// Say why each choice was made
     #[arg(short, long, global = true)]
     pub(crate) verbose: bool,
 

@@ -12,7 +12,7 @@ const EDITING_COMMANDS: &[&str] = &["add", "remove", "upgrade"];
 const EXPORTING_COMMANDS: &[&str] = &["lock", "bundle"];
 
 /// Each row has the commands, the id of an argument, and its help there.
-const OWN_HELP: [(&[&str], &str, &str); 13] = [
+const OWN_HELP: [(&[&str], &str, &str); 15] = [
     (
         &["up"],
         "host",
@@ -56,7 +56,7 @@ const OWN_HELP: [(&[&str], &str, &str); 13] = [
     (
         &["lock"],
         "host",
-        "Lock for the machine in this file from `torchup detect --json` [default: this machine]",
+        "Lock for the machine in this file from `torchup detect --json` [default: this one, or that of a project's lock]",
     ),
     (
         &["bundle"],
@@ -68,6 +68,16 @@ const OWN_HELP: [(&[&str], &str, &str); 13] = [
         &["rollback"],
         "dry_run",
         "Print what returning to that generation would change, and change nothing",
+    ),
+    (
+        &["rollback"],
+        "offline",
+        "Use no network, even if a stored package is damaged",
+    ),
+    (
+        &["rollback"],
+        "wheelhouse",
+        "If a stored package is damaged, also look for it in this folder",
     ),
     (
         &["kernel"],

@@ -11,7 +11,7 @@ pub(crate) struct RunArgs {
     #[command(flatten)]
     pub(crate) env: EnvArgs,
 
-    /// In a job with one task on each node: the command is a launcher, and starts this many ranks
+    /// In a job, say that CMD is a launcher such as torchrun, which starts N ranks on its node
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..=1024))]
     pub(crate) ranks_per_node: Option<u32>,
 

@@ -51,7 +51,7 @@ fn print_generation(ui: &Ui, generation: &GenerationReport) {
     let status = if generation.verified {
         style("passed").green()
     } else {
-        style("not passed").dim()
+        style("unproven").dim()
     };
     let lead = format!(
         "{mark} {:<3} {}  {status:10}  ",

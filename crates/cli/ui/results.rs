@@ -17,7 +17,7 @@ pub(crate) fn print_lock(ui: &Ui, report: &LockReport) {
                 "{file} is out of date: {}.",
                 some_of(reasons, 5, "; ")
             ));
-            return ui.result_line("The same command without --check writes it again.");
+            return ui.result_line("The same command without --check writes it.");
         }
         None => {}
     }

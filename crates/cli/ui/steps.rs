@@ -125,7 +125,7 @@ pub(crate) fn print_ending(ui: &Ui, report: &UpReport) {
             next,
         } => {
             ui.paragraph(&format!(
-                "Installed, but not verified: `{verify_command}` does that."
+                "The checks have not run. `{verify_command}` runs them."
             ));
             print_next_steps(ui, next);
         }

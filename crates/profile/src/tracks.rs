@@ -57,7 +57,12 @@ pub fn text(name: &str) -> Result<&'static str> {
 
     let known: Vec<_> = names().collect();
     let list = format!("The tracks are {}", known.join(", "));
-    let fix = match closest_match(name, &known) {
+    // The closest spelling of these words is `cpu`, which is the opposite of what they mean.
+    let guess = match name {
+        "cuda" | "gpu" => Some("nvidia"),
+        _ => closest_match(name, &known),
+    };
+    let fix = match guess {
         Some(guess) => format!("did you mean `{guess}`? {list}"),
         None => list,
     };

@@ -130,7 +130,7 @@ impl Package<'_> {
                 .push(format!("{name} {reason}, so its kernels may not run here"));
             return;
         }
-        let mut fix = format!("remove it from the packages, or use `--skip {name}`");
+        let mut fix = format!("remove {}, or use `--skip {name}`", self.requirement.cite());
         let is_named = self
             .spec
             .named

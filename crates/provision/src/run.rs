@@ -18,6 +18,8 @@ use crate::step::{StepId, StepReport, StepStatus, had_no_effect};
 use crate::tools::Tools;
 use crate::transaction::Transaction;
 
+const NOTHING_TO_INSTALL: &str = "checked the versions, and had nothing to install";
+
 /// How long the first look at the venv took. The report shows it beside the steps that it served.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timings {
@@ -209,6 +211,9 @@ impl Run<'_> {
         }
         if results.is_empty() {
             return Ok("nothing could be mended".into());
+        }
+        if results.iter().any(|result| result != NOTHING_TO_INSTALL) {
+            results.retain(|result| result != NOTHING_TO_INSTALL);
         }
         Ok(results.join("; "))
     }
@@ -463,7 +468,7 @@ fn describe(applied: Applied, spec: &Spec, after: &State, is_torch_new: bool) ->
             Some(format!("restored {}", some_of(restored, 4, ", ")))
         }
         Applied::Installed { packages, .. } => Some(match packages.len() {
-            0 => "uv found the installed packages right".into(),
+            0 => NOTHING_TO_INSTALL.into(),
             1..=3 => format!("installed {}", packages.join(", ")),
             number => match spec.expected_torch(&after.snapshot.site) {
                 Some(torch) if is_torch_new => format!("installed {number} packages, with {torch}"),

@@ -363,7 +363,13 @@ impl TrialResolver<'_> {
             Err(error) if error.kind == ErrorKind::Interrupted => Err(error),
             Err(error) => {
                 info!("What the packages need of torch is not known: {error}");
-                if is_dry_run {
+                if is_dry_run && error.kind == ErrorKind::NoSolution {
+                    let culprits = cite_named(&error, &spec.profile.packages);
+                    let culprits = culprits.unwrap_or_else(|| "the packages".into());
+                    spec.notes.push(format!(
+                        "the real run is likely to fail, because uv finds no versions for {culprits}"
+                    ));
+                } else if is_dry_run {
                     spec.notes.push(format!("this plan rests on the files alone, so a package may yet need another torch: {error}"));
                 }
                 Ok(spec)

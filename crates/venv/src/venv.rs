@@ -131,6 +131,11 @@ impl Venv {
         }
     }
 
+    /// Returns the copy of the host file that `up --for` was given.
+    pub fn host_file(&self) -> PathBuf {
+        self.state_dir().join("host.json")
+    }
+
     /// Returns the file that `up` locks while it changes the venv.
     pub fn lock_file(&self) -> PathBuf {
         self.state_dir().join("lock")

@@ -19,7 +19,7 @@ pub(crate) fn examine(context: RuleContext, diagnosis: &mut Diagnosis) {
             ErrorKind::NoTorch,
             Layer::TorchBuild,
             "this environment has no torch",
-            "`torchup up` builds one that has",
+            "if it is meant to train, run `torchup add torch`",
         ));
         return;
     };

@@ -162,8 +162,10 @@ impl Uv<'_> {
         if cited.contains("(track ") {
             fix += "; a package in your own profile replaces its track's";
         }
-        if self.sources.offline {
+        if self.sources.offline && self.sources.wheelhouse.is_some() {
             fix = format!("add what is missing to the wheelhouse, or {fix}");
+        } else if self.sources.offline {
+            fix = format!("leave out --offline, or {fix}");
         }
         error.with_fix(fix)
     }

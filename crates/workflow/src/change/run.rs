@@ -7,7 +7,7 @@ use std::sync::OnceLock;
 use pep508_rs::PackageName;
 use torchup_base::{Result, files};
 use torchup_launch::container::require_linux;
-use torchup_profile::Profile;
+use torchup_profile::{Device, Profile};
 use torchup_provision::{Event, Provisioner, Request, StepReport, StepStatus};
 use torchup_venv::Receipt;
 use torchup_verify::{Check, CheckId, Options, Summary, Verdict, VerifyTarget};
@@ -16,6 +16,7 @@ use super::container::{self, Limits};
 use super::report::{Activation, NextSteps, ProjectReport, UpEnding, UpReport};
 use crate::checks::{changes_since_last_pass, run_checks, run_remaining_checks, venv_target};
 use crate::context::Context;
+use crate::environment::login_node::{has_scheduler, remember_host};
 use crate::environment::options::{EnvOptions, InstallOptions};
 use crate::environment::resolver::{Environment, Location};
 
@@ -138,6 +139,9 @@ impl<'a> ChangeRun<'a> {
         let mut checks = Vec::new();
         let mut since_last_pass = None;
         let mut result = provisioner.bring_up();
+        if result.is_ok() && !self.limits.dry_run {
+            result = self.record_absent_gpu();
+        }
         if result.is_ok() && self.verify && !self.limits.dry_run {
             let mut profile = environment.profile().clone();
             if provisioner.has_found_torch() {
@@ -181,6 +185,19 @@ impl<'a> ChangeRun<'a> {
             error: result.err(),
             ending,
         })
+    }
+
+    /// Keeps the GPU that the venv is built for, until the venv is built for something else here.
+    fn record_absent_gpu(&self) -> Result<()> {
+        let environment = self.environment;
+        let file = environment.venv.host_file();
+        if environment.device() == Some(Device::Cpu) || environment.container.is_some() {
+            return files::remove(&file);
+        }
+        if environment.is_for_absent_gpu {
+            return remember_host(&file, &environment.host);
+        }
+        Ok(())
     }
 
     /// `profile` is the environment's, with the torch that its packages have turned out to need.
@@ -254,7 +271,9 @@ impl<'a> ChangeRun<'a> {
     }
 
     fn next_steps(&self) -> NextSteps {
-        let job_command = if self.environment.is_login_node {
+        let is_login_node = self.environment.is_login_node
+            || (self.environment.is_for_absent_gpu && has_scheduler(self.context.settings));
+        let job_command = if is_login_node {
             Some(self.command("job"))
         } else {
             None

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use torchup_base::outputs::{self, TextFormat};
 use torchup_base::{Result, files};
+use torchup_host::Host;
 use torchup_profile::Profile;
 use torchup_provision::{Event, Lock, LockSummary, Request};
 
@@ -93,11 +94,17 @@ pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
     } else if output.exists() {
         earlier = Some(Lock::read(&output, context.settings)?);
     }
+    // A check in CI, which has no GPU, must judge the lock for the machine that it was made for.
+    let machine = match &earlier {
+        Some(earlier) => earlier.machine().cloned(),
+        None => machine_to_keep(context, options, &output),
+    };
     let (mut lock, profile) = export(
         context,
         options,
         "lock",
         earlier.as_ref(),
+        machine.as_ref(),
         |request, on_event| {
             torchup_provision::lock(request, &|| context.host(), context.log, on_event)
         },
@@ -125,12 +132,40 @@ pub fn lock(context: &Context, options: &ExportOptions) -> Result<LockReport> {
     Ok(report)
 }
 
+/// Returns the GPU machine of a project's present lock, if this is another kind of machine.
+/// Otherwise updating the lock on a laptop would turn it into a lock for the laptop.
+fn machine_to_keep(context: &Context, options: &ExportOptions, output: &Path) -> Option<Host> {
+    let is_chosen =
+        options.install.is_for_another_machine() || options.install.torch_build.is_some();
+    if is_chosen || options.env.project.is_none() || !output.is_file() {
+        return None;
+    }
+    let lock = Lock::read(output, context.settings).ok()?;
+    let machine = lock.machine()?;
+    let this = context.host();
+    let is_same_kind = machine.os == this.os && machine.arch == this.arch && !this.gpus.is_empty();
+    if is_same_kind || machine.gpus.is_empty() {
+        return None;
+    }
+    context.reporter.status(&format!(
+        "The new lock is for the same machine as {} is. To lock for this one, delete that file first.",
+        options.output.display()
+    ));
+    Some(machine.clone())
+}
+
 pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport> {
     let output = files::absolute(&context.settings.expand_home(&options.output));
-    let ((lock, manifest), profile) =
-        export(context, options, "bundle", None, |request, on_event| {
+    let ((lock, manifest), profile) = export(
+        context,
+        options,
+        "bundle",
+        None,
+        None,
+        |request, on_event| {
             torchup_provision::bundle(request, &output, &|| context.host(), context.log, on_event)
-        })?;
+        },
+    )?;
     Ok(BundleReport {
         lock: LockReport::new(options, &lock, &profile),
         bytes: manifest.bytes(),
@@ -139,26 +174,28 @@ pub fn bundle(context: &Context, options: &ExportOptions) -> Result<BundleReport
 }
 
 /// Resolves the environment, and does `work` on it as an activity named `label`. Returns the
-/// profile too.
+/// profile too. `machine` stands in for this machine, unless a host file is named.
 fn export<T>(
     context: &Context,
     options: &ExportOptions,
     label: &str,
     earlier_lock: Option<&Lock>,
+    machine: Option<&Host>,
     work: impl FnOnce(Request, &dyn Fn(Event)) -> Result<T>,
 ) -> Result<(T, Profile)> {
     let install = &options.install;
     let resolver = Resolver::new(context, &options.env, Purpose::Export(install))?;
-    // A check in CI, which has no GPU, must judge the lock for the machine that it was made for.
-    let machine_of_lock = earlier_lock.and_then(Lock::machine);
-    if let Some(machine) = machine_of_lock {
+    if let Some(machine) = machine {
         resolver.assume_host(machine);
     }
     let environment = resolver.resolve()?;
     let container = environment.container.as_ref();
+    let is_written_for_other_machine = machine.is_some() && !options.check;
     let request = Request {
         // What an image holds cannot be seen from outside it, so it counts as another machine.
-        host_is_remote: install.is_for_another_machine() || container.is_some(),
+        host_is_remote: install.is_for_another_machine()
+            || is_written_for_other_machine
+            || container.is_some(),
         earlier_lock,
         torch_build: environment.resolved.torch_build.clone(),
         skip: environment.resolved.skipped.clone(),

@@ -13,6 +13,7 @@ use super::rollback::finish_earlier_change;
 use crate::change::report::{UpEnding, UpReport};
 use crate::change::run::{ChangeOptions, ChangeRun};
 use crate::context::Context;
+use crate::environment::login_node::has_scheduler;
 use crate::environment::options::InstallOptions;
 use crate::environment::profile::ProfileSource;
 use crate::environment::purpose::Purpose;
@@ -48,9 +49,7 @@ fn is_unprepared_login_node(
         && !asks_for_cpu
         && !torch.is_inherited(None)
         && !install.is_for_another_machine()
-        && ["sbatch", "qsub"]
-            .iter()
-            .any(|name| context.settings.which(name).is_some())
+        && has_scheduler(context.settings)
 }
 
 /// Brings a venv to what its profile asks for.

@@ -5,6 +5,7 @@
 
 pub(crate) mod container_request;
 pub(crate) mod loading;
+pub(crate) mod login_node;
 pub(crate) mod options;
 pub(crate) mod profile;
 pub(crate) mod purpose;

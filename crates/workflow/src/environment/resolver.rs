@@ -2,9 +2,9 @@
 
 use std::cell::OnceCell;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use torchup_base::{Error, ErrorKind, Result, files};
+use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::{Host, Image};
 use torchup_profile::{Device, Draft, Origin, Profile, Selection};
 use torchup_venv::{BaseEnv, ContainerRecord, Receipt, Venv};
@@ -12,6 +12,7 @@ use tracing::info;
 
 use super::container_request::ContainerRequest;
 use super::loading::{Profiles, can_read_again, imply_torch, load_for_variables};
+use super::login_node::remembered_host_file;
 use super::options::{ContainerChoice, EnvOptions};
 use super::profile::{ProfileSource, ResolvedProfile};
 use super::purpose::Purpose;
@@ -27,7 +28,7 @@ pub(crate) struct Environment<'a> {
     /// The machine that the environment is for. On a login node, it has a compute node's GPU.
     pub(crate) host: Host,
     pub(crate) is_login_node: bool,
-    /// `--for` names a GPU that this machine does not have.
+    /// `--for` names a GPU that this machine does not have, or has done so before on a login node.
     pub(crate) is_for_absent_gpu: bool,
     /// The container that the environment belongs in, whether or not it has yet to be entered.
     pub(crate) container: Option<ContainerRequest>,
@@ -84,7 +85,7 @@ impl<'a> Resolver<'a> {
     ) -> Result<Self> {
         let settings = context.settings;
         let venv = options.find_venv(settings)?;
-        trace_venv(&venv, options, purpose);
+        trace_venv(&venv, options, purpose, settings);
         let mut receipt = if purpose.reads_receipt(options) {
             Receipt::read(&venv)
         } else {
@@ -150,23 +151,35 @@ impl<'a> Resolver<'a> {
             return Ok(host);
         }
         let install = self.purpose.install_options();
-        let Some(file) =
-            install.and_then(|install| install.host_file.as_ref().or(install.for_file.as_ref()))
-        else {
+        let (host, file) = if let Some(file) = install.and_then(|install| install.host_file.clone())
+        {
+            (Host::from_file(&file)?, file)
+        } else if let Some(file) = self.absent_gpu_file() {
+            let other = Host::from_file(&file)?;
+            (with_this_system(other, self.context.host(), &file)?, file)
+        } else {
             return Ok(self.context.host());
         };
-        let mut host = Host::from_file(file)?;
-        if self.is_for_absent_gpu() {
-            host = with_this_system(host, self.context.host(), file)?;
-        }
         info!("The machine is the one in {}.", file.display());
         Ok(self.host_from_file.get_or_init(|| host))
     }
 
-    fn is_for_absent_gpu(&self) -> bool {
-        self.purpose
-            .install_options()
-            .is_some_and(|install| install.for_file.is_some())
+    /// Returns the host file of the GPU that this machine lacks, if the venv is built for one.
+    fn absent_gpu_file(&self) -> Option<PathBuf> {
+        let install = self.purpose.install_options()?;
+        if install.for_file.is_some() {
+            return install.for_file.clone();
+        }
+        let asks_for_cpu = matches!(&self.options.profile, Some(Origin::Track(name)) if name == "cpu")
+            || install
+                .torch_build
+                .as_ref()
+                .is_some_and(|build| build.to_string() == "cpu");
+        if asks_for_cpu || install.is_for_another_machine() || self.options.container.is_requested()
+        {
+            return None;
+        }
+        remembered_host_file(self.context, &self.venv)
     }
 
     /// Puts the profile of a lock on the command line in place of any other.
@@ -246,7 +259,7 @@ impl<'a> Resolver<'a> {
         let compute_node = self.compute_node(&resolved, this_host);
         let is_login_node = compute_node.is_some();
         let host = compute_node.unwrap_or_else(|| this_host.clone());
-        let is_for_absent_gpu = self.is_for_absent_gpu();
+        let is_for_absent_gpu = self.absent_gpu_file().is_some();
         // An image's build is inside its container already.
         // A venv of wheels stays one, although its profile would use an image.
         let keeps_wheels = resolved.source == ProfileSource::Receipt
@@ -508,12 +521,15 @@ fn with_this_system(other: Host, this: &Host, file: &Path) -> Result<Host> {
     })
 }
 
-fn trace_venv(venv: &Venv, options: &EnvOptions, purpose: Purpose) {
+fn trace_venv(venv: &Venv, options: &EnvOptions, purpose: Purpose, settings: &Settings) {
     let path = venv.path().display();
     match purpose {
         // These commands are about an interpreter, and not about a venv that the user has chosen.
         Purpose::UseInterpreter | Purpose::Diagnose => {}
         _ if options.venv.is_some() => info!("The venv is {path}, because --venv names it."),
+        _ if settings.path("TORCHUP_VENV").is_some() && options.project.is_none() => {
+            info!("The venv is {path}, because TORCHUP_VENV names it.");
+        }
         _ if venv.is_in_project() => info!("The venv is {path}, because that is the project's."),
         _ => info!("The venv is {path}, because that is the default."),
     }

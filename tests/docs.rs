@@ -103,7 +103,7 @@ fn full_the_manuals_commands_work() {
     world.write("train.py", "import torch; torch.ones(1).cuda()");
     world.write(
         "pytorch-train-throughput-v2-fp16.csv",
-        ",resnet50\nanother,100\n",
+        ",resnet50\nanother_1xH100,100\nanother_1xGH200,110\n",
     );
     run_page(&world, "offline.md");
     world

@@ -135,7 +135,7 @@ fn full_the_guide_to_a_cluster_works() {
     follow(&world, "guide-cluster.md")
         .says("H100")
         .says("Submitted");
-    assert!(world.read("job.sh").contains("verify --distributed"));
+    assert!(world.read("job.sh").contains("--distributed --gpu"));
 }
 
 /// project_locks.rs has Docker build such a Dockerfile.

@@ -120,7 +120,7 @@ fn full_the_guide_to_a_rented_machine_works_on_the_cpu() {
     );
 }
 
-/// jobs.rs runs a job under a real Slurm.
+/// clusters.rs runs a job under a real Slurm.
 #[test]
 #[ignore = "needs real torch, and is slow"]
 fn full_the_guide_to_a_cluster_works() {

@@ -310,14 +310,14 @@ fn a_profile_takes_along_the_files_that_it_names_by_any_path() {
     let (laptop, remote) = laptop_and_box();
     let wheel = Wheel::lib("2.0").write(&laptop.path("home"));
     laptop.write(
-        "shared/base.toml",
+        "common/base.toml",
         format!("packages = ['lib @ file://{}']", wheel.display()),
     );
     laptop.write("team/check.py", "import lib");
     laptop.write("team/unrelated.txt", "");
     let profile = laptop.write(
         "team/train.toml",
-        "extends = '../shared/base.toml'\n[[verify.command]]\nid = 'mine'\nrun = ['python', 'check.py']",
+        "extends = '../common/base.toml'\n[[verify.command]]\nid = 'mine'\nrun = ['python', 'check.py']",
     );
     let result = laptop
         .ssh_up(&["--json", "--profile", profile.to_str().unwrap()])

@@ -26,11 +26,12 @@ pub(crate) fn running_groups() -> MutexGuard<'static, Vec<u32>> {
         .unwrap_or_else(PoisonError::into_inner)
 }
 
-pub(crate) fn to_pid(pid: u32) -> Option<Pid> {
+pub fn to_pid(pid: u32) -> Option<Pid> {
     Pid::from_raw(i32::try_from(pid).ok()?)
 }
 
-pub(crate) fn signal_group(leader: u32, signal: Signal) {
+/// Sends a signal to the process group that `leader` leads.
+pub fn signal_group(leader: u32, signal: Signal) {
     if let Some(group) = to_pid(leader) {
         // This fails when the group is gone already, which is what the caller is after.
         let _ = kill_process_group(group, signal);

@@ -134,7 +134,7 @@ fn cells(host: &HostReport) -> [String; 6] {
         facts.gpus.clone().unwrap_or_default(),
         facts.driver.clone().unwrap_or_default(),
         facts.versions.get("torch").cloned().unwrap_or_default(),
-        facts.tflops.map(format_figure).unwrap_or_default(),
+        facts.tflops().map(format_figure).unwrap_or_default(),
     ]
 }
 

@@ -18,6 +18,7 @@ use crate::step::{StepId, StepReport, StepStatus, had_no_effect};
 use crate::tools::Tools;
 use crate::transaction::Transaction;
 
+/// The result of an install that changed nothing. It is shown only if its step did nothing else.
 const NOTHING_TO_INSTALL: &str = "checked the versions, and had nothing to install";
 
 /// How long the first look at the venv took. The report shows it beside the steps that it served.

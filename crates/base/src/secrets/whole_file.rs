@@ -9,10 +9,7 @@ use super::values::{reveals, tokens_in};
 /// Says whether `text` has a private key, a service's token, the value of one of the user's secret
 /// variables, or a URL whose password is more than a plain word.
 pub fn has_real_credential(text: &str) -> bool {
-    let has_private_key = text.lines().any(|line| {
-        line.contains("-----BEGIN") && line.contains("PRIVATE KEY") && !line.contains("-----END")
-    }) || text.contains("PRIVATE KEY-----\\n");
-    has_private_key
+    has_private_key(text)
         || tokens_in(text).any(|token| is_real_token(text, token))
         || reveals_masked_secret(text)
         || real_logins(text).any(|secret| reveals(text, secret))
@@ -23,12 +20,27 @@ pub fn has_login_in_url(text: &str) -> bool {
     real_logins(text).next().is_some()
 }
 
+fn has_private_key(text: &str) -> bool {
+    // In JSON, a key is one line whose line breaks are escaped.
+    if text.contains("PRIVATE KEY-----\\n") {
+        return true;
+    }
+    // A line that has both markers is taken for a pattern or an example.
+    text.lines().any(|line| {
+        line.contains("-----BEGIN") && line.contains("PRIVATE KEY") && !line.contains("-----END")
+    })
+}
+
+/// Says whether this only stands for a secret, as `${TOKEN}` and `<password>` do.
+fn is_placeholder(secret: &str) -> bool {
+    secret.starts_with(['$', '{', '<', '*', '%'])
+}
+
 fn real_logins(text: &str) -> impl Iterator<Item = &str> {
-    let is_placeholder = |secret: &str| secret.starts_with(['$', '{', '<', '*', '%']);
     text.split(|c: char| c.is_whitespace() || "\"'`".contains(c))
         .filter(|word| word.contains("://"))
         .flat_map(secrets_in_urls)
-        .filter(move |secret| !is_placeholder(secret))
+        .filter(|secret| !is_placeholder(secret))
 }
 
 fn is_real_token(text: &str, token: &str) -> bool {

@@ -203,12 +203,14 @@ impl Comparison {
 
     fn new_bar(&self, runs: &Runs, spread: Spread) -> Bar {
         let first = runs.rows[0];
-        let name = match runs.precision_to_name() {
-            _ if runs.is_group() => runs.name(),
-            Some(precision) if !first.name.contains(precision) => {
-                format!("{} ({precision})", first.name)
-            }
-            _ => first.name.clone(),
+        let name = if runs.is_group() {
+            runs.name()
+        } else if let Some(precision) = runs.precision_to_name()
+            && !first.name.contains(precision)
+        {
+            format!("{} ({precision})", first.name)
+        } else {
+            first.name.clone()
         };
         Bar {
             is_baseline: !runs.is_group() && first.name == self.baseline,

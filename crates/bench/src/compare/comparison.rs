@@ -149,22 +149,17 @@ fn keep_only(rows: &mut [ComparisonRow], models: &[String]) -> Result<()> {
 /// Returns the first row that has results. If nothing can be compared with that one, it returns
 /// the first of torchup's rows with which something can.
 fn default_baseline(rows: &[ComparisonRow]) -> usize {
-    let mut first = None;
+    let Some(first) = rows.iter().position(|row| !row.results.is_empty()) else {
+        return 0;
+    };
     for (index, row) in rows.iter().enumerate() {
-        if row.results.is_empty() || (first.is_some() && !row.is_torchups) {
-            continue;
-        }
-        if rows
-            .iter()
-            .filter(|other| other.has_same_work(row))
-            .nth(1)
-            .is_some()
-        {
+        let is_candidate = index == first || (row.is_torchups && !row.results.is_empty());
+        // The count includes the row itself.
+        if is_candidate && rows.iter().filter(|other| other.has_same_work(row)).count() > 1 {
             return index;
         }
-        first = first.or(Some(index));
     }
-    first.unwrap_or(0)
+    first
 }
 
 fn add_ratios(rows: &mut [ComparisonRow], baseline_index: usize) {

@@ -65,16 +65,12 @@ pub(super) fn find_rows(rows: &[ComparisonRow], text: &str) -> Result<Vec<usize>
         let name = row.name.to_lowercase();
         if row.name == text {
             exact.push(index);
-        } else if row
-            .hardware
-            .as_ref()
-            .is_some_and(|gpus| gpus.describe() == text)
+        } else if let Some(hardware) = &row.hardware
+            && hardware.describe() == text
         {
             same_gpus.push(index);
-        } else if row
-            .hardware
-            .as_ref()
-            .is_some_and(|gpus| gpus.model_only_ends_with(text))
+        } else if let Some(hardware) = &row.hardware
+            && hardware.model_only_ends_with(text)
         {
             // `H200` must not find a GH200 while there is an H200.
             in_longer_model.push(index);

@@ -14,7 +14,7 @@ const PAGE_TEMPLATE: &str = include_str!("page.html.jinja");
 struct PageValues<'a> {
     sections: Vec<Section>,
     row_count: usize,
-    has_prices: bool,
+    has_any_price: bool,
     baseline: &'a str,
     findings: &'a [String],
     notes: &'a [String],
@@ -28,7 +28,7 @@ impl Comparison {
         let values = PageValues {
             sections: self.sections(),
             findings: &self.findings,
-            has_prices: self.rows.iter().any(|row| row.dollars_an_hour.is_some()),
+            has_any_price: self.rows.iter().any(|row| row.dollars_an_hour.is_some()),
             row_count: self.rows.len(),
             baseline: &self.baseline,
             notes: &self.notes,

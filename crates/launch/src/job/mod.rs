@@ -8,4 +8,5 @@ mod script;
 
 pub use directives::gpus_in_directives;
 pub use resources::NodeRequest;
+pub use scheduler::find_scheduler;
 pub use script::{BatchJob, JobScript};

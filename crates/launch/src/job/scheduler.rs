@@ -31,6 +31,14 @@ fn launcher_name(launcher: Launcher) -> &'static str {
     }
 }
 
+/// Returns the scheduler that is on PATH.
+pub fn find_scheduler(settings: &Settings) -> Option<Scheduler> {
+    // Slurm is tried first, because it often comes with a `qsub` too.
+    [Scheduler::Slurm, Scheduler::Pbs]
+        .into_iter()
+        .find(|&scheduler| settings.which(submit_program(scheduler)).is_some())
+}
+
 /// Returns the requested scheduler, or else the one that is on PATH.
 pub(super) fn choose_scheduler(
     settings: &Settings,
@@ -41,14 +49,11 @@ pub(super) fn choose_scheduler(
         tracing::info!("The scheduler is {name}, because --scheduler or the profile names it.");
         return Ok(scheduler);
     }
-    // Slurm is tried first, because it often comes with a `qsub` too.
-    for scheduler in [Scheduler::Slurm, Scheduler::Pbs] {
+    if let Some(scheduler) = find_scheduler(settings) {
+        let name = scheduler_name(scheduler);
         let program = submit_program(scheduler);
-        if settings.which(program).is_some() {
-            let name = scheduler_name(scheduler);
-            tracing::info!("The scheduler is {name}, because {program} is on PATH.");
-            return Ok(scheduler);
-        }
+        tracing::info!("The scheduler is {name}, because {program} is on PATH.");
+        return Ok(scheduler);
     }
     Err(Error::bad_input(
         ErrorKind::BadArguments,

@@ -142,8 +142,7 @@ impl Provisioner<'_> {
         let Ok(url) = Url::parse(&format!("{}/torch/", index.url(&spec.settings))) else {
             return false;
         };
-        let runner = ToolRunner::new(spec, self.log, &self.reporter);
-        let downloader = Downloader::new(sources, runner.log, runner.reporter).without_waiting();
+        let downloader = Downloader::new(sources, self.log, &self.reporter).without_waiting();
         let Ok(page) = downloader.page(&url) else {
             return false;
         };

@@ -4,14 +4,13 @@ use std::path::{Path, PathBuf};
 
 use torchup_base::{IoContext, Result, Settings, files};
 use torchup_host::Host;
+use torchup_launch::job::find_scheduler;
 use torchup_venv::Venv;
 
 use crate::context::Context;
 
 pub(crate) fn has_scheduler(settings: &Settings) -> bool {
-    ["sbatch", "qsub"]
-        .iter()
-        .any(|name| settings.which(name).is_some())
+    find_scheduler(settings).is_some()
 }
 
 /// Returns the host file that the venv was built for, if this is a login node.

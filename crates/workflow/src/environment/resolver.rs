@@ -150,18 +150,22 @@ impl<'a> Resolver<'a> {
         if let Some(host) = self.host_from_file.get() {
             return Ok(host);
         }
-        let install = self.purpose.install_options();
-        let (host, file) = if let Some(file) = install.and_then(|install| install.host_file.clone())
+        if let Some(install) = self.purpose.install_options()
+            && let Some(file) = &install.host_file
         {
-            (Host::from_file(&file)?, file)
-        } else if let Some(file) = self.absent_gpu_file() {
-            let other = Host::from_file(&file)?;
-            (with_this_system(other, self.context.host(), &file)?, file)
-        } else {
-            return Ok(self.context.host());
-        };
+            return Ok(self.use_host(Host::from_file(file)?, file));
+        }
+        if let Some(file) = self.absent_gpu_file() {
+            let host = with_this_system(Host::from_file(&file)?, self.context.host(), &file)?;
+            return Ok(self.use_host(host, &file));
+        }
+        Ok(self.context.host())
+    }
+
+    /// Keeps the machine that was read from `file`, for the rest of the command.
+    fn use_host(&self, host: Host, file: &Path) -> &Host {
         info!("The machine is the one in {}.", file.display());
-        Ok(self.host_from_file.get_or_init(|| host))
+        self.host_from_file.get_or_init(|| host)
     }
 
     /// Returns the host file of the GPU that this machine lacks, if the venv is built for one.
@@ -170,13 +174,17 @@ impl<'a> Resolver<'a> {
         if install.for_file.is_some() {
             return install.for_file.clone();
         }
-        let asks_for_cpu = matches!(&self.options.profile, Some(Origin::Track(name)) if name == "cpu")
-            || install
-                .torch_build
-                .as_ref()
-                .is_some_and(|build| build.to_string() == "cpu");
-        if asks_for_cpu || install.is_for_another_machine() || self.options.container.is_requested()
+        if let Some(Origin::Track(name)) = &self.options.profile
+            && name == "cpu"
         {
+            return None;
+        }
+        if let Some(build) = &install.torch_build
+            && build.to_string() == "cpu"
+        {
+            return None;
+        }
+        if install.is_for_another_machine() || self.options.container.is_requested() {
             return None;
         }
         remembered_host_file(self.context, &self.venv)

@@ -14,13 +14,16 @@ pub struct HostFacts {
     pub driver: Option<String>,
     /// The keys are the names of packages.
     pub versions: BTreeMap<String, String>,
-    /// The speed of the `matmul` check.
-    pub tflops: Option<f64>,
     /// Every speed that was measured, by the name of its check, or of its model and precision.
     pub(super) speeds: BTreeMap<String, f64>,
 }
 
 impl HostFacts {
+    /// Returns the speed of the `matmul` check.
+    pub fn tflops(&self) -> Option<f64> {
+        self.speeds.get("matmul").copied()
+    }
+
     pub(super) fn from_result(result: &Value) -> Self {
         let mut facts = Self {
             outcome: text(&result["error"]["kind"]).or_else(|| text(&result["verdict"])),
@@ -34,9 +37,7 @@ impl HostFacts {
             }
         }
         facts.read_versions(&result["packages"]);
-        if let Some(version) = text(&result["torch"]["version"]) {
-            facts.versions.insert("torch".into(), version);
-        }
+        facts.set_version("torch", &result["torch"]["version"]);
         for check in items(&result["checks"]) {
             facts.read_check(check);
         }
@@ -62,22 +63,25 @@ impl HostFacts {
                 self.gpus = Some(describe_gpus(items(&metrics["devices"])));
                 self.driver = text(&metrics["driver"]);
                 // This version includes the build.
-                if let Some(version) = text(&metrics["torch"]) {
-                    self.versions.insert("torch".into(), version);
-                }
+                self.set_version("torch", &metrics["torch"]);
             }
             Some("libraries") => self.read_versions(&metrics["libraries"]),
-            Some("matmul") => {
-                self.tflops = metrics["tflops"].as_f64();
-                self.speeds
-                    .extend(self.tflops.map(|speed| ("matmul".into(), speed)));
-            }
-            Some("bandwidth") => {
-                let speed = metrics["gbps"].as_f64();
-                self.speeds
-                    .extend(speed.map(|speed| ("bandwidth".into(), speed)));
-            }
+            Some("matmul") => self.add_speed("matmul", &metrics["tflops"]),
+            Some("bandwidth") => self.add_speed("bandwidth", &metrics["gbps"]),
             _ => {}
+        }
+    }
+
+    fn add_speed(&mut self, name: &str, speed: &Value) {
+        if let Some(speed) = speed.as_f64() {
+            self.speeds.insert(name.to_owned(), speed);
+        }
+    }
+
+    /// Replaces any version that is known already.
+    fn set_version(&mut self, name: &str, version: &Value) {
+        if let Some(version) = text(version) {
+            self.versions.insert(name.to_owned(), version);
         }
     }
 
@@ -86,19 +90,17 @@ impl HostFacts {
         let gpus = record["gpus"].as_u64().unwrap_or(1) as usize;
         self.gpus = text(&environment["device"]).map(|name| with_count(&name, gpus));
         self.driver = text(&environment["driver"]);
-        for (name, version) in environment["packages"].as_object().into_iter().flatten() {
-            self.versions
-                .extend(text(version).map(|version| (name.clone(), version)));
+        if let Some(packages) = environment["packages"].as_object() {
+            for (name, version) in packages {
+                self.set_version(name, version);
+            }
         }
-        if let Some(version) = text(&environment["torch"]) {
-            self.versions.insert("torch".into(), version);
-        }
+        self.set_version("torch", &environment["torch"]);
         for result in items(&record["results"]) {
             if let Some(model) = result["model"].as_str()
                 && let Some(precision) = result["precision"].as_str()
-                && let Some(speed) = result["throughput"].as_f64()
             {
-                self.speeds.insert(format!("{model} in {precision}"), speed);
+                self.add_speed(&format!("{model} in {precision}"), &result["throughput"]);
             }
         }
     }

@@ -3,7 +3,6 @@
 use std::path::{Path, PathBuf};
 
 use torchup_base::secrets::is_secret_variable;
-use torchup_base::text::shell_word;
 use torchup_base::{Error, ErrorKind, Result, Settings, files};
 use torchup_host::{Host, Os};
 use torchup_launch::ssh::{Argument, Role, Shipment, Source};
@@ -224,22 +223,4 @@ fn real_path(path: &Path) -> Option<PathBuf> {
     }
     let path = files::absolute(path);
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
-}
-
-/// Fails if a file without which the command cannot work holds a credential.
-pub(super) fn refuse_credentials(shipment: &Shipment) -> Result<()> {
-    let Some(path) = shipment.withheld_definition() else {
-        return Ok(());
-    };
-    Err(Error::bad_input(
-        ErrorKind::BadArguments,
-        format!(
-            "{} holds a credential, which is sent only if you say so",
-            path.display()
-        ),
-        format!(
-            "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
-            shell_word(path)
-        ),
-    ))
 }

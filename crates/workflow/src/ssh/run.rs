@@ -17,7 +17,7 @@ use torchup_provision::fetch_release_archive;
 
 use super::differences::mark_differences;
 use super::facts::HostFacts;
-use super::inputs::{Inputs, refuse_credentials};
+use super::inputs::Inputs;
 use super::options::SshOptions;
 use super::report::{HostReport, HostsReport};
 use super::returns::Returns;
@@ -52,7 +52,7 @@ pub fn run_over_ssh(context: &Context, options: &SshOptions) -> Result<HostsRepo
     let inputs = Inputs::new(settings, options);
     let task = make_task(settings, options, inputs.arguments()?)?;
     let named = Rc::new(inputs.collect(&[])?);
-    refuse_credentials(&named)?;
+    named.refuse_credentials()?;
     let returns = Returns::open(context, options)?;
     let downloads = match settings.text("TORCHUP_RELEASE") {
         Some(release) => Some((release, Scratch::new(settings)?)),

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, ChildStdin, Command, Stdio};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::process::{Pid, Signal, kill_process_group, setsid};
+use rustix::process::setsid;
 use rustix::termios::{self, OptionalActions, OutputModes, Winsize};
 
 use crate::ssh::frames::CHUNK_BYTES;
@@ -45,13 +45,6 @@ pub(super) fn torchup_in_new_session() -> io::Result<Command> {
         });
     }
     Ok(command)
-}
-
-pub(super) fn signal_command(pid: u32, signal: Signal) {
-    if let Some(group) = Pid::from_raw(pid.cast_signed()) {
-        // This fails only if the command has just ended, and then needs no signal.
-        let _ = kill_process_group(group, signal);
-    }
 }
 
 impl RunningCommand {

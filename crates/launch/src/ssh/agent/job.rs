@@ -13,11 +13,12 @@ use std::sync::mpsc::RecvTimeoutError;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use torchup_base::signals::signal_group;
 use torchup_base::{Error, ErrorKind, IoContext, Result, Settings, cache, digest, files};
 use torchup_host::resources::host_name;
 
 use super::channel::{Inbox, interrupted, write_frame};
-use super::command::{RunningCommand, SERVE_FLAG, signal_command, torchup_in_new_session};
+use super::command::{RunningCommand, SERVE_FLAG, torchup_in_new_session};
 use crate::ssh::frames::{Decoder, encode};
 use crate::ssh::protocol::{Ending, FromAgent, FromClient, Invocation, Lifetime, Request};
 
@@ -222,7 +223,7 @@ impl<'a> Watch<'a> {
             && let Ok(pid) = fs::read_to_string(self.job.run.join(PID_FILE))
             && let Ok(pid) = pid.parse()
         {
-            signal_command(pid, Signal::INT);
+            signal_group(pid, Signal::INT);
             self.has_signalled = true;
         }
         Ok(())

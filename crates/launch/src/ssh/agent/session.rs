@@ -7,11 +7,12 @@ use std::thread;
 use std::time::Duration;
 
 use rustix::process::Signal;
+use torchup_base::signals::signal_group;
 use torchup_base::text::count;
 use torchup_base::{IoContext, Result, Scratch, Settings};
 
 use super::channel::{Inbox, open_inbox, receive, report, send, unexpected_message, write_frame};
-use super::command::{RunningCommand, signal_command};
+use super::command::RunningCommand;
 use super::job::Job;
 use super::mirror::Mirror;
 use super::transfer::take_files;
@@ -119,12 +120,12 @@ fn obey_client(inbox: &Inbox, pid: u32, mut input: Option<Sender<Vec<u8>>>) {
                 }
             }
             FromClient::InputEnd => input = None,
-            FromClient::Interrupt => signal_command(pid, Signal::INT),
+            FromClient::Interrupt => signal_group(pid, Signal::INT),
             FromClient::Received => return,
             _ => {}
         }
     }
-    signal_command(pid, Signal::HUP);
+    signal_group(pid, Signal::HUP);
 }
 
 /// Writes to the command's input on a thread of its own, so that Ctrl-C still gets through to a

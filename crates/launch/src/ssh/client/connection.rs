@@ -203,7 +203,7 @@ impl Connection {
         drop(self.stdin);
         if timeout(EXIT_GRACE, self.ssh.wait()).await.is_err()
             && let Some(pid) = self.ssh.id()
-            && let Some(pid) = rustix::process::Pid::from_raw(pid.cast_signed())
+            && let Some(pid) = signals::to_pid(pid)
         {
             // Unlike SIGKILL, this lets an ssh at a prompt turn the terminal's echo on again.
             let _ = rustix::process::kill_process(pid, rustix::process::Signal::TERM);

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use torchup_base::files;
 use torchup_base::secrets::{has_login_in_url, has_real_credential};
+use torchup_base::text::shell_word;
 
 /// Files with these names hold credentials, whatever their content looks like.
 const SECRET_FILES: [&str; 10] = [
@@ -42,6 +43,14 @@ pub(super) fn holds_credential(path: &Path, is_definition: bool) -> bool {
     };
     // Source code and manuals show logins as examples. In a file that torchup reads, a login is real.
     has_real_credential(&text) || (is_definition && has_login_in_url(&text))
+}
+
+/// Returns the fix for a file that is needed on the other machine, and holds a credential.
+pub(super) fn how_to_send(path: &Path) -> String {
+    format!(
+        "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
+        shell_word(path)
+    )
 }
 
 /// Returns `None` for a file that is large or binary.

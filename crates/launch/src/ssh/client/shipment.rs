@@ -11,7 +11,7 @@ use ignore::{DirEntry, WalkBuilder};
 use torchup_base::text::human_bytes;
 use torchup_base::{Error, ErrorKind, IoContext, Result, files, process};
 
-use super::credentials::is_in_secret_folder;
+use super::credentials::{how_to_send, is_in_secret_folder};
 use super::shipped_file::{Clearance, Role, ShippedFile};
 use crate::ssh::protocol::{Source, stamp};
 
@@ -138,14 +138,21 @@ impl Shipment {
         }
     }
 
-    /// Returns a definition that would be held back for its credentials, if there is one.
-    pub fn withheld_definition(&self) -> Option<&Path> {
+    /// Fails if a file without which the command cannot work holds a credential.
+    pub fn refuse_credentials(&self) -> Result<()> {
         for (path, file) in &self.files {
             if file.role == Role::Definition && file.must_be_withheld(path) {
-                return Some(path);
+                return Err(Error::bad_input(
+                    ErrorKind::BadArguments,
+                    format!(
+                        "{} holds a credential, which is sent only if you say so",
+                        path.display()
+                    ),
+                    how_to_send(path),
+                ));
             }
         }
-        None
+        Ok(())
     }
 
     /// Says whether the path lies in a folder whose files are all listed.

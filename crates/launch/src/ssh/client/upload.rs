@@ -7,10 +7,11 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
-use torchup_base::text::{count, human_bytes, shell_word, some_of};
+use torchup_base::text::{count, human_bytes, some_of};
 use torchup_base::{Error, ErrorKind, IoContext, Result, digest};
 
 use super::connection::Connection;
+use super::credentials::how_to_send;
 use super::event::{Event, Listener};
 use super::failure::Attempt;
 use super::relocation::relocate;
@@ -234,10 +235,7 @@ fn outdated_copy_error(path: &Path) -> Error {
             "{} holds a credential, so it is not sent, but that machine has an earlier version",
             path.display()
         ),
-        format!(
-            "add `--send {}`, or move the credential into a variable and add `--send-env NAME`",
-            shell_word(path)
-        ),
+        how_to_send(path),
     )
 }
 

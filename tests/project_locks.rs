@@ -62,6 +62,14 @@ fn a_login_node_remembers_the_gpu_that_it_has_built_for() {
 }
 
 #[test]
+fn verbose_says_that_the_variable_names_a_projects_venv() {
+    let (mut world, _server) = locked();
+    world.set("TORCHUP_VENV", world.path("elsewhere"));
+    run(&world, "repo", &["up", ".", "--dry-run", "-v"])
+        .says("elsewhere, because TORCHUP_VENV names it");
+}
+
+#[test]
 fn a_dry_run_names_the_lines_that_conflict() {
     let (world, _server) = locked();
     world.add(Wheel::lib("2.0"));

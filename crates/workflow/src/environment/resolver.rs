@@ -535,7 +535,7 @@ fn trace_venv(venv: &Venv, options: &EnvOptions, purpose: Purpose, settings: &Se
         // These commands are about an interpreter, and not about a venv that the user has chosen.
         Purpose::UseInterpreter | Purpose::Diagnose => {}
         _ if options.venv.is_some() => info!("The venv is {path}, because --venv names it."),
-        _ if settings.path("TORCHUP_VENV").is_some() && options.project.is_none() => {
+        _ if settings.path("TORCHUP_VENV").is_some() => {
             info!("The venv is {path}, because TORCHUP_VENV names it.");
         }
         _ if venv.is_in_project() => info!("The venv is {path}, because that is the project's."),
